@@ -1,0 +1,1 @@
+"""The `zsp` program: one thin module a command."""

@@ -1,0 +1,1 @@
+"""Readers, word-to-subword alignment and packing. No JAX."""

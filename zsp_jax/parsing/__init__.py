@@ -1,0 +1,1 @@
+"""From attention to trees: span scores, CKY, ensembles, selection and presets."""

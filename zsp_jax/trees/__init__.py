@@ -1,0 +1,1 @@
+"""Trees, baselines, the reference scorer and drawing. No JAX."""
