@@ -1,0 +1,26 @@
+"""The shape of an encoder. Every supported model family is one setting of it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class EncoderConfig:
+    """The defaults are tagBERT's: BERT-base with half the feed-forward size."""
+
+    vocab_size: int = 30_000
+    width: int = 768
+    layers: int = 12
+    heads: int = 12
+    feed_forward: int = 1536
+    max_tokens: int = 512
+    activation: str = "gelu"
+    norm_epsilon: float = 1e-12
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    token_types: int = 2  # rows of the segment table; only the first is read
+    position_offset: int = 0  # RoBERTa counts positions from after its padding id
+    embedding_width: int | None = None  # small ELECTRA models project narrower embeddings up
+    embedding_norm: bool = True
+    pre_norm: bool = False  # GPT-2 normalises each sublayer's input, and the last block's output
+    causal: bool = False
+    relative_positions: bool = False  # XLNet

@@ -1,0 +1,152 @@
+"""One Transformer for every model family. It reads packed rows and returns all its intermediates.
+
+Under jit, whatever the caller does not use is never computed: asking for one layer's attention
+costs the blocks below it and that layer's queries and keys.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from zsp_jax.models.config import EncoderConfig
+
+ACTIVATIONS: dict[str, Any] = {
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
+    "gelu_new": partial(nn.gelu, approximate=True),
+    "relu": nn.relu,
+}
+BERT_INIT = nn.initializers.normal(0.02)
+
+
+class EncoderOutput(NamedTuple):
+    """`hidden[0]` is the embeddings and `hidden[n]` block n's output; `attention[0]` is block 1's."""
+
+    hidden: tuple[Float[Array, "batch tokens width"], ...]
+    attention: tuple[Float[Array, "batch heads tokens tokens"], ...]
+
+
+class Encoder(nn.Module):
+    config: EncoderConfig
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        ids: Int[Array, "batch tokens"],
+        positions: Int[Array, "batch tokens"],
+        segments: Int[Array, "batch tokens"],
+        train: bool = False,
+    ) -> EncoderOutput:
+        """A row holds any number of sentences. `segments` tells them apart and is 0 on padding."""
+        config = self.config
+        visible = segments[:, :, None] == segments[:, None, :]
+        if config.causal:
+            visible &= jnp.tri(ids.shape[1], dtype=bool)
+        hidden = [Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)]
+        attention = []
+        for layer in range(config.layers):
+            output, weights = Block(config, self.dtype, name=f"block_{layer}")(hidden[-1], visible, train)
+            hidden.append(output)
+            attention.append(weights)
+        if config.pre_norm:
+            hidden[-1] = layer_norm(config, self.dtype, "final_norm")(hidden[-1])
+        return EncoderOutput(tuple(hidden), tuple(attention))
+
+
+class Embeddings(nn.Module):
+    config: EncoderConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, ids: Int[Array, "batch tokens"], positions: Int[Array, "batch tokens"], train: bool
+    ) -> Float[Array, "batch tokens width"]:
+        config = self.config
+        width = config.embedding_width or config.width
+        x = jnp.asarray(self.param("tokens", BERT_INIT, (config.vocab_size, width)))[ids]
+        if config.token_types:
+            x += self.param("types", BERT_INIT, (config.token_types, width))[0]
+        if not config.relative_positions:
+            table = self.param("positions", BERT_INIT, (config.max_tokens + config.position_offset, width))
+            x += jnp.asarray(table)[positions + config.position_offset]
+        if config.embedding_norm:
+            x = layer_norm(config, self.dtype, "norm")(x)
+        x = nn.Dropout(config.dropout, deterministic=not train)(x.astype(self.dtype))
+        if width != config.width:
+            x = dense(config.width, self.dtype, "projection")(x)
+        return x
+
+
+class Block(nn.Module):
+    config: EncoderConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
+    ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
+        config = self.config
+        dropout = nn.Dropout(config.dropout, deterministic=not train)
+
+        norm = layer_norm(config, self.dtype, "attention_norm")
+        attend = SelfAttention(config, self.dtype, name="attention")
+        update, weights = attend(norm(x) if config.pre_norm else x, visible, train)
+        x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
+
+        norm = layer_norm(config, self.dtype, "feed_forward_norm")
+        update = dense(config.feed_forward, self.dtype, "expand")(norm(x) if config.pre_norm else x)
+        update = dense(config.width, self.dtype, "contract")(ACTIVATIONS[config.activation](update))
+        x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
+        return x, weights
+
+
+class SelfAttention(nn.Module):
+    config: EncoderConfig
+    dtype: Any
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
+    ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
+        config = self.config
+        query, key, value = (
+            dense(config.width, self.dtype, name, bias=not config.relative_positions)(x).reshape(
+                *x.shape[:2], config.heads, -1
+            )
+            for name in ("query", "key", "value")
+        )
+        if config.relative_positions:
+            logits = self._relative_logits(query, key)
+        else:
+            logits = jnp.einsum("bqhd,bkhd->bhqk", query, key)
+        logits = logits.astype(jnp.float32) * query.shape[-1] ** -0.5
+        weights = nn.softmax(jnp.where(visible[:, None], logits, -1e30))
+        dropped = nn.Dropout(config.attention_dropout, deterministic=not train)(weights.astype(self.dtype))
+        mixed = jnp.einsum("bhqk,bkhd->bqhd", dropped, value).reshape(x.shape)
+        return dense(config.width, self.dtype, "output", bias=not config.relative_positions)(mixed), weights
+
+    def _relative_logits(self, query: Array, key: Array) -> Float[Array, "batch heads tokens tokens"]:
+        """XLNet's content and distance terms. Sentences are contiguous, so packing keeps distances."""
+        _, tokens, heads, size = query.shape
+        width = self.config.width
+        angles = jnp.outer(jnp.arange(1 - tokens, tokens), 10_000 ** (-jnp.arange(0, width, 2) / width))
+        sinusoids = jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+        distance_keys = dense(width, self.dtype, "distance", bias=False)(sinusoids).reshape(-1, heads, size)
+        content_query = query + self.param("content_bias", BERT_INIT, (heads, size)).astype(self.dtype)
+        distance_query = query + self.param("distance_bias", BERT_INIT, (heads, size)).astype(self.dtype)
+        by_distance = jnp.einsum("bqhd,rhd->bhqr", distance_query, distance_keys)
+        q, k = jnp.indices((tokens, tokens))
+        return jnp.einsum("bqhd,bkhd->bhqk", content_query, key) + by_distance[:, :, q, q - k + tokens - 1]
+
+
+def dense(width: int, dtype: Any, name: str, bias: bool = True) -> nn.Dense:
+    return nn.Dense(width, use_bias=bias, dtype=dtype, kernel_init=BERT_INIT, name=name)
+
+
+def layer_norm(config: EncoderConfig, dtype: Any, name: str) -> nn.LayerNorm:
+    # The one-pass variance loses digits on the outlier features of RoBERTa and GPT-2.
+    return nn.LayerNorm(config.norm_epsilon, dtype=dtype, use_fast_variance=False, name=name)
