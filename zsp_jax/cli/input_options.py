@@ -1,0 +1,40 @@
+"""The options that say where sentences come from, shared by the commands that read text."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+
+from zsp_jax.data.sentences import KINDS, Sentence, find_files, read_sentences, split_sentences
+from zsp_jax.errors import ZspError
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="files, folders or patterns, gzipped or not (default: standard input)",
+    )
+    parser.add_argument("--text", help="read this text instead of files")
+    parser.add_argument(
+        "--input",
+        choices=KINDS,
+        help="text: running text; lines: a sentence a line; tokens: lines already split by spaces "
+        "(default: text, or what the file's extension says)",
+    )
+    parser.add_argument(
+        "--language", metavar="CODE", help="such as en, fr or ja; sharpens sentence and word splitting"
+    )
+    parser.add_argument("--encoding", help="of the files (default: UTF-8, or what a byte order mark says)")
+
+
+def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
+    """Call this before loading a model: it checks at once that the files exist, and reads them lazily."""
+    if args.text is not None:
+        if args.files:
+            raise ZspError("give files or --text, not both")
+        return split_sentences(args.text, args.input or "text", args.language)
+    if not args.files and sys.stdin.isatty():
+        raise ZspError("there is nothing to read: name a file, give --text, or pipe text in")
+    files = find_files(args.files or ["-"])
+    return read_sentences(files, args.input, encoding=args.encoding, language=args.language)

@@ -1,0 +1,115 @@
+"""Find the sentences and words of raw text. Words are always exact substrings of it.
+
+sentencex finds sentences. Scripts written without spaces go to ICU's dictionaries. Other words follow
+treebank conventions, which Unicode's own word boundaries do not: "can't" is two words, "well-known" one.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import regex
+import sentencex
+from icu4py.breakers import WordBreaker
+
+from zsp_jax.trees.tree import Span
+
+# Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}ーｰﾞﾟ〆]"
+_VISIBLE = r"[^\s\x1c-\x1f]"  # all that str.isspace rejects
+_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}\p{{Cf}}_\ufffd]--{UNSPACED}]"
+
+# Repeats that can fail late are bounded, so that no line takes quadratic time.
+_TOKEN = regex.compile(
+    rf"""
+      (?:https?://|www\.)[{_VISIBLE}--{UNSPACED}--[<>"“”«»()\u3000-\u303f\uff00-\uff65]]{{0,2000}}[a-zA-Z0-9/]
+    | [a-zA-Z0-9][a-zA-Z0-9.+_-]{{0,63}}+@[a-zA-Z0-9-]{{1,63}}+(?:\.[a-zA-Z0-9-]{{1,63}}+)+
+    | (?P<word>
+        (?:(?<!\S)(?:[@\#](?=\p{{L}})|[-−+.](?=\d)))?       # @name, -3, .5
+        {_LETTER}++
+        (?: (?: [-‐‑'’.·&״׳]                                # well-known, beekeeper's, e.g, AT&T
+              | (?<=\d)[,:/](?=\d)                          # 1,000, 10:30, 1/2
+              | (?<=\d)[\xa0\u202f](?=\d{{3}})              # 12 500
+              | (?<=\p{{Hebrew}})"(?=\p{{Hebrew}}\b)        # Hebrew acronyms
+            ) {_LETTER}++
+          | \((?:s|es|e|n|en)\)                             # pen(s)
+        )*+
+        (?P<stop>\.(?!\.))?
+      )
+    | (?P<unspaced>{UNSPACED}[{UNSPACED}\p{{M}}]*+)
+    | (?<!\S)[:;]-?[()DP](?![^\s.,!?])                      # :-)
+    | \.{{2,}} | -{{2,}} | [!?]+ | `` | ''
+    | \p{{RI}}{{2}}                                         # a flag
+    | {_VISIBLE}(?:\u200d{_VISIBLE}|[\p{{M}}\p{{Emoji_Modifier}}\p{{Cf}}])*+
+    """,
+    regex.VERBOSE | regex.V1,
+)
+_LAST_LETTER = regex.compile(r"[\p{L}\p{N}]", regex.REVERSE)
+_INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
+
+# Each pattern ends where a word is cut in two.
+_ELISION = r"^(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|un|(?:a|da|de|ne|su|que)ll|quest)['’](?=[aeiouyhœæà-ü])"
+_INVERSION = r"^.+?(?=(?:-t)?-(?:je|tu|ils?|elles?|nous|vous|ce)$|-t-on$)"
+_CLITIC = r"^.+?(?=(?:n['’]t|['’](?:s|m|d|ll|re|ve))+$)"
+_CUTS = {
+    language: regex.compile("|".join(patterns), regex.IGNORECASE)
+    for language, patterns in {
+        None: (_ELISION, _INVERSION, _CLITIC),
+        "en": (_CLITIC,),
+        "fr": (_ELISION, _INVERSION),
+        "it": (_ELISION,),
+        "ca": (_ELISION,),
+    }.items()
+}
+_LONGEST_WORD = 100  # characters; anything longer is not searched for clitics
+_DICTIONARY_RUN = 10_000  # characters given to a dictionary segmenter at once
+
+
+def split_words(sentence: str, language: str | None = None) -> list[str]:
+    """The words of a sentence. `language` is a code such as "en"; without one, the rules of all apply."""
+    return [sentence[start:end] for start, end in find_words(sentence, language)]
+
+
+def find_sentences(text: str, language: str | None = None) -> list[Span]:
+    """Where sentences lie. They cover all of the text but the white space between them."""
+    cuts = {0, len(text)}
+    cuts.update(found["end_index"] for found in sentencex.get_sentence_boundaries(language or "en", text))
+    return [(start, end) for start, end in pairwise(sorted(cuts)) if text[start:end].strip()]
+
+
+def find_words(sentence: str, language: str | None = None) -> list[Span]:
+    """Where words lie. Every character but white space is in exactly one."""
+    spans: list[Span] = []
+    for offset, end in find_sentences(sentence, language):
+        spans.extend(_find_words(sentence, offset, end, language))
+    return spans
+
+
+def _find_words(text: str, first: int, last: int, language: str | None) -> Iterator[Span]:
+    """The words of exactly one sentence, so a full stop before its last word marks an abbreviation."""
+    cuts = _CUTS.get(language)
+    final = _LAST_LETTER.search(text, first, last)
+    for token in _TOKEN.finditer(text, first, last):
+        start, end = token.span()
+        if token.lastgroup == "unspaced":
+            yield from _segment(text, start, end)
+        elif token.lastgroup != "word" or token[0].isalnum():
+            yield start, end
+        else:
+            is_last = final is None or final.end() <= end
+            stop = bool(token["stop"]) and is_last and not _INITIALS.fullmatch(token[0])
+            end -= stop
+            while cuts and end - start <= _LONGEST_WORD and (cut := cuts.match(text[start:end])):
+                yield start, start + cut.end()
+                start += cut.end()
+                if text[start] == "-":  # "-t-il" stays whole
+                    break
+            yield start, end
+            if stop:
+                yield end, end + 1
+
+
+def _segment(text: str, first: int, last: int) -> Iterator[Span]:
+    for start in range(first, last, _DICTIONARY_RUN):
+        for word in WordBreaker(text[start : min(start + _DICTIONARY_RUN, last)], "und"):
+            yield start, start + len(word)
+            start += len(word)
