@@ -1,0 +1,66 @@
+"""What treebanks' tags and labels mean: which mark punctuation, and which mark no word at all."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from zsp_jax.trees.punctuation import is_punctuation
+from zsp_jax.trees.scoring import category
+
+WRAPPERS = frozenset({"", "TOP", "ROOT", "VROOT"})
+
+PENN_WORD_TAGS = frozenset(
+    "CC CD DT EX FW IN JJ JJR JJS LS MD NN NNS NNP NNPS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH "  # noqa: SIM905
+    "VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB".split()
+)
+_PENN_OTHER_TAGS = frozenset(
+    ". , : `` '' $ # -LRB- -RRB- -LSB- -RSB- -LCB- -RCB- HYPH NFP SU AFX XX ADD GW".split()  # noqa: SIM905
+)
+PENN_TAGS = PENN_WORD_TAGS | _PENN_OTHER_TAGS
+# Real corpora have a few stray tags, and tag sets that merely borrow from Penn's stay far below this.
+_PENN_SHARE = 0.9
+
+_TRACE = re.compile(r"\*(0|\?|T|U|PRO|ICH|EXP|RNR|PPA|OP|pro)\*(-\d+)?|\*-\d+")
+_STARRED = re.compile(r"\*([^*]+\*)?(-\d+)?")
+# Under these tags an asterisk is text: a footnote mark, or *emphasis*.
+_LITERAL_TAGS = PENN_TAGS | {"X", "XY", "PONCT", "PU", "PUNC", "PUNCT"}
+# The Penn historical corpora write a silent complementiser or wh-phrase as 0.
+_SILENT_ZERO_TAG = re.compile(r"C|W[A-Z]+P")
+
+
+class PunctuationRule(NamedTuple):
+    description: str
+    matches: Callable[[str, str], bool]  # given a word and its tag
+
+
+def punctuation_rule(tags: Counter[str]) -> PunctuationRule:
+    """The rule for a file with these tags. A tag set that we do not know goes by characters."""
+    penn = sum(count for tag, count in tags.items() if category(tag) in PENN_TAGS)
+    if penn >= _PENN_SHARE * tags.total():
+        return PunctuationRule(
+            "all but Penn's 36 word tags", lambda _, tag: category(tag) not in PENN_WORD_TAGS
+        )
+    if any(tag.startswith("$") and len(tag) > 1 for tag in tags):
+        return PunctuationRule("tags that start with $", lambda _, tag: tag.startswith("$"))
+    known = {category(tag) for tag in tags}
+    for marks in (("PONCT",), ("PUNCT",), ("PU", "-LRB-", "-RRB-")):
+        if marks[0] in known:
+            return PunctuationRule(f"tag {', '.join(marks)}", lambda _, tag: category(tag) in marks)  # noqa: B023
+    return PunctuationRule("characters", lambda word, _: is_punctuation(word))
+
+
+def is_any_punctuation(word: str, tag: str) -> bool:
+    """For decisions within one sentence, made before the file's tag set is known."""
+    return is_punctuation(word) or tag.startswith("$") or tag in ("PONCT", "PU", "PUNC", "PUNCT")
+
+
+def is_empty_element(word: str, tag: str) -> bool:
+    """Whether a leaf is a trace or a dropped pronoun, which many treebanks mark by its form alone."""
+    if category(tag) == "-NONE-":
+        return True
+    if word.startswith("*"):
+        if category(tag) in _LITERAL_TAGS or tag.startswith("$"):
+            return bool(_TRACE.fullmatch(word))
+        return bool(_STARRED.fullmatch(word))
+    return word == "0" and bool(_SILENT_ZERO_TAG.fullmatch(category(tag)))
