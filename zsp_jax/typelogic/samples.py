@@ -1,0 +1,72 @@
+"""Extracted samples, and the two forms they are stored in."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from zsp_jax.data.files import StrPath, read_lines
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.typelogic.nets import ProofNet
+from zsp_jax.typelogic.types import Atom, parse_prefix
+
+# Field, its JSON type, and the type of its items. They are those of the Æthel extractor's output.
+_FIELDS = (
+    *(("id", str, None), ("sample", int, None), ("words", list, str), ("begin", list, int)),
+    *(("types", list, str), ("goal", str, None), ("links", list, list)),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One derivation. A sentence gives several when it joins parts that have no common head."""
+
+    id: str  # of the source sentence
+    number: int  # among the sentence's parts, from 0
+    begin: tuple[int, ...]  # each word's first token in the sentence
+    net: ProofNet
+
+    def to_jsonl(self) -> str:
+        net = self.net
+        types = [type_.prefix() for type_ in net.types]
+        values = (self.id, self.number, net.words, self.begin, types, net.goal.name, net.links)
+        record = {name: value for (name, _, _), value in zip(_FIELDS, values, strict=True)}
+        return json.dumps(record, ensure_ascii=False) + "\n"
+
+    def to_tsv(self) -> str:
+        """A word and its type a line, as `zsp prepare` reads them."""
+        rows = (f"{word}\t{type_}\n" for word, type_ in zip(self.net.words, self.net.types, strict=True))
+        return f"# id = {self.id}_{self.number}\n{''.join(rows)}\n"
+
+
+def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
+    """Read what `zsp extract --format jsonl` wrote. The nets' validity is not checked here."""
+    for path in paths:
+        for number, line in read_lines(path):
+            if line.strip():
+                try:
+                    yield _sample(json.loads(line))
+                except json.JSONDecodeError:
+                    cause = "not JSON; samples come from `zsp extract --format jsonl`"
+                    raise InputError(path, number, cause) from None
+                except ZspError as error:
+                    raise InputError(path, number, str(error)) from None
+
+
+def _sample(record: Any) -> Sample:
+    for name, kind, item_kind in _FIELDS:
+        value = record.get(name) if isinstance(record, dict) else None
+        if not isinstance(value, kind) or (item_kind and any(type(item) is not item_kind for item in value)):
+            raise ZspError(f"the field {name!r} is missing or malformed")
+    words, goal = tuple(record["words"]), parse_prefix(record["goal"])
+    if not len(words) == len(record["types"]) == len(record["begin"]):
+        raise ZspError("words, types and begin must be equally long")
+    if not words or not all(word.strip() for word in words):
+        raise ZspError("a sample needs words, none of them empty")
+    if any([type(atom) for atom in link] != [int, int] for link in record["links"]):
+        raise ZspError("each link must be a pair of atom numbers")
+    if not isinstance(goal, Atom):
+        raise ZspError(f"the goal must be an atom, not {goal}")
+    links = tuple(sorted((positive, negative) for positive, negative in record["links"]))
+    net = ProofNet(words, tuple(map(parse_prefix, record["types"])), goal, links)
+    return Sample(record["id"], record["sample"], tuple(record["begin"]), net)

@@ -1,0 +1,145 @@
+"""Types of implicational linear logic, decorated with dependency labels (Kogkalidis et al., 2020)."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from zsp_jax.errors import ZspError
+
+ARROW = "→"
+MODIFIER_LABELS = frozenset({"mod", "app", "predm"})
+_INFIX_TOKEN = re.compile(r"\w+|\S")
+
+
+class NotationError(ZspError):
+    """Text that does not spell a type."""
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    name: str
+
+    def symbols(self) -> list[str]:
+        return [self.name]
+
+    def prefix(self) -> str:
+        return self.name
+
+    def infix(self) -> str:
+        return self.name
+
+    __str__ = prefix
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A function type. Its label is a dependency relation, or ARROW for none."""
+
+    label: str
+    argument: "Type"
+    result: "Type"
+
+    @property
+    def is_boxed(self) -> bool:
+        """Whether the label marks the function itself (a box) rather than its argument (a diamond)."""
+        return self.label == "det" or (self.label in MODIFIER_LABELS and self.argument == self.result)
+
+    def symbols(self) -> list[str]:
+        return [self.label, *self.argument.symbols(), *self.result.symbols()]
+
+    def prefix(self) -> str:
+        """As in `obj1 NP su NP SMAIN`: each label is a binary operator."""
+        return " ".join(self.symbols())
+
+    def infix(self) -> str:
+        """As in `<NP> obj1 → <NP> su → SMAIN` and `[NP → NP] mod`."""
+        argument, result = self.argument.infix(), self.result.infix()
+        if self.label != ARROW and not self.is_boxed:
+            return f"<{argument}> {self.label} {ARROW} {result}"
+        if isinstance(self.argument, Function) and not self.argument.is_boxed:
+            argument = f"({argument})"
+        arrow = f"{argument} {ARROW} {result}"
+        return f"[{arrow}] {self.label}" if self.is_boxed else arrow
+
+    __str__ = prefix
+
+
+Type = Atom | Function
+
+UNUSED = Atom("_")  # the type of a word that plays no part in the derivation
+
+
+def is_operator(symbol: str) -> bool:
+    """Labels start in lower case and atoms do not, so any treebank's labels can be read."""
+    return symbol == ARROW or symbol[:1].islower()
+
+
+def parse_prefix(text: str) -> Type:
+    stack: list[Type] = []
+    for symbol in reversed(text.split()):
+        if symbol != ARROW and not re.fullmatch(r"\w+", symbol):
+            raise NotationError(f"{text!r} is not a prefix type: {symbol!r} is neither a label nor an atom")
+        if not is_operator(symbol):
+            stack.append(Atom(symbol))
+        elif len(stack) < 2:
+            raise NotationError(f"{text!r} is not a prefix type: {symbol!r} needs an argument and a result")
+        else:
+            stack.append(Function(symbol, stack.pop(), stack.pop()))
+    if len(stack) != 1:
+        raise NotationError(f"{text!r} is not a prefix type: it holds {len(stack)} types")
+    return stack[0]
+
+
+def parse_infix(text: str) -> Type:
+    tokens = ["", *reversed(_INFIX_TOKEN.findall(text))]
+
+    def take(pattern: str, description: str) -> str:
+        if not re.fullmatch(pattern, tokens[-1]):
+            found = repr(tokens[-1]) if tokens[-1] else "the end"
+            raise NotationError(f"{text!r} is not an infix type: expected {description}, found {found}")
+        return tokens.pop()
+
+    def enclosed(closer: str) -> Type:
+        inside = chain()
+        take(re.escape(closer), repr(closer))
+        return inside
+
+    def chain() -> Type:
+        first = take(r"[<\[(]|(?![a-z])\w+", "an atom or a bracket")
+        if first == "<":
+            argument, label = enclosed(">"), take(r"[a-z]\w*", "a label")
+            take(ARROW, repr(ARROW))
+            return Function(label, argument, chain())
+        left = enclosed({"[": "]", "(": ")"}[first]) if first in "[(" else Atom(first)
+        if first == "[":
+            if not isinstance(left, Function) or left.label != ARROW:
+                raise NotationError(f"{text!r} is not an infix type: a box must hold a plain arrow")
+            left = Function(take(r"[a-z]\w*", "a label"), left.argument, left.result)
+        return Function(tokens.pop(), left, chain()) if tokens[-1] == ARROW else left
+
+    whole = chain()
+    take("", "the end")
+    return whole
+
+
+def polarized_atoms(type_: Type, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
+    """Each atom in prefix order, and whether it is positive. An argument flips the polarity."""
+    while isinstance(type_, Function):
+        yield from polarized_atoms(type_.argument, not positive)
+        type_ = type_.result
+    yield type_, positive
+
+
+def frame_atoms(types: Iterable[Type], goal: Atom) -> list[tuple[Atom, bool]]:
+    """The atoms of a sentence as links number them: word by word, with the negative goal last."""
+    return [*(pair for type_ in types for pair in polarized_atoms(type_)), (goal, False)]
+
+
+def passes_count_check(types: Iterable[Type], goal: Atom) -> bool:
+    """Whether every atom is as often positive as negative, which any proof of the goal needs."""
+    balance: Counter[str] = Counter()
+    for atom, positive in frame_atoms(types, goal):
+        balance[atom.name] += 1 if positive else -1
+    del balance[UNUSED.name]
+    return not any(balance.values())
