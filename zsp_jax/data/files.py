@@ -68,7 +68,7 @@ def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[tuple[int
 
 @contextmanager
 def write_whole(path: StrPath) -> Iterator[IO[str]]:
-    """Write UTF-8 text that replaces `path` only once the block has ended without an error."""
+    """Write UTF-8 text, gzipped for a .gz name, that replaces `path` only if the block ends well."""
     target = Path(path)
     if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
         with open(target, "w", encoding="utf-8") as stream:
@@ -78,7 +78,8 @@ def write_whole(path: StrPath) -> Iterator[IO[str]]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
     try:
-        with open(draft, "w", encoding="utf-8", newline="\n") as stream:
+        opener: Any = gzip.open if Path(path).suffix == ".gz" else open
+        with opener(draft, "wt", encoding="utf-8", newline="\n") as stream:
             yield stream
         os.replace(draft, target)
     finally:

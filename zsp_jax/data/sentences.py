@@ -5,14 +5,18 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import regex
 
+from zsp_jax.data.conllu import read_conllu
+from zsp_jax.data.drafts import SUFFIXES
 from zsp_jax.data.files import StrPath, read_lines
 from zsp_jax.data.text import UNSPACED, find_sentences, find_words
+from zsp_jax.data.treebanks import read_trees
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.trees.tree import Span
 
@@ -33,7 +37,8 @@ NumberedLines = Iterable[tuple[int, str]]
 @dataclass(frozen=True)
 class Sentence:
     """`offsets` gives each word's characters: in the whole file for running text, otherwise in its line
-    or its record's "text". It is empty where the input has only words."""
+    or its record's "text". It is empty where the input has only words. `source` names the file, when
+    several are read."""
 
     id: int | str
     words: tuple[str, ...]
@@ -47,16 +52,23 @@ def read_sentences(
     *,
     encoding: str | None = None,
     language: str | None = None,
+    **dialect: Any,
 ) -> Iterator[Sentence]:
-    """Stream files, folders, glob patterns or "-". `kind` is one of KINDS; by default, as a file is named."""
-    for path in find_files(paths):
+    """Stream files, folders, glob patterns or "-" for standard input.
+
+    `kind` is one of KINDS; by default it is what the file's extension says, or else running text.
+    `dialect` goes to the treebank reader.
+    """
+    files = find_files(paths)
+    for path in files:
         file_kind = kind or _KIND_BY_SUFFIX.get(Path(path.lower().removesuffix(".gz")).suffix, "text")
         if file_kind == "conllu":
-            yield from _read_conllu(path, encoding)
+            sentences = _read_conllu(path, encoding)
         elif file_kind == "trees":
-            yield from _read_leaves(path, encoding)
+            sentences = _read_leaves(path, encoding=encoding, **dialect)
         else:
-            yield from _split_lines(read_lines(path, encoding), file_kind, language, path)
+            sentences = _split_lines(read_lines(path, encoding), file_kind, language, path)
+        yield from (replace(sentence, source=path) for sentence in sentences) if files[1:] else sentences
 
 
 def split_sentences(text: str, kind: str = "text", language: str | None = None) -> Iterator[Sentence]:
@@ -71,11 +83,11 @@ def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:
     files = []
     for path in map(str, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
         if path != "-" and Path(path).is_dir():
-            found = sorted(filter(_is_file, glob.glob(f"{glob.escape(path)}/**", recursive=True)))
+            found = sorted(filter(_is_input, glob.glob(f"{glob.escape(path)}/**", recursive=True)))
         elif path == "-" or Path(path).exists():
             found = [path]
         else:
-            found = sorted(filter(_is_file, glob.glob(path, recursive=True)))
+            found = sorted(filter(_is_input, glob.glob(path, recursive=True)))
         if not found:
             cause = "this folder holds no files" if Path(path).is_dir() else "no such file or directory"
             raise InputError(path, None, cause)
@@ -83,16 +95,16 @@ def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:
     return files
 
 
-def _is_file(path: str) -> bool:
-    return Path(path).is_file()
+def _is_input(path: str) -> bool:
+    return Path(path).is_file() and not path.endswith(SUFFIXES)
 
 
 def _split_lines(lines: NumberedLines, kind: str, language: str | None, source: str) -> Iterator[Sentence]:
     if kind == "text":
-        return _read_running_text(lines, language, source)
+        return _read_running_text(lines, language)
     filled = ((number, line) for number, line in lines if line.strip())
     if kind == "lines":
-        return (_cut(number, line, find_words(line, language), source) for number, line in filled)
+        return (_cut(number, line, find_words(line, language)) for number, line in filled)
     if kind == "tokens":
         return _read_tokens(filled, source)
     if kind == "jsonl":
@@ -102,15 +114,15 @@ def _split_lines(lines: NumberedLines, kind: str, language: str | None, source: 
     raise ZspError(f"unknown kind of input {kind!r}; choose from {', '.join(KINDS)}")
 
 
-def _cut(name: int | str, text: str, spans: list[Span], source: str, shift: int = 0) -> Sentence:
+def _cut(name: int | str, text: str, spans: list[Span], shift: int = 0) -> Sentence:
     words = tuple([text[start:end] for start, end in spans])
     offsets = [(start + shift, end + shift) for start, end in spans] if shift else spans
-    return Sentence(name, words, tuple(offsets), source)
+    return Sentence(name, words, tuple(offsets))
 
 
-def _read_running_text(lines: NumberedLines, language: str | None, source: str) -> Iterator[Sentence]:
+def _read_running_text(lines: NumberedLines, language: str | None) -> Iterator[Sentence]:
     for number, (shift, text) in enumerate(_find_sentences(lines, language), 1):
-        yield _cut(number, text, find_words(text, language), source, shift)
+        yield _cut(number, text, find_words(text, language), shift)
 
 
 def _find_sentences(lines: NumberedLines, language: str | None) -> Iterator[tuple[int, str]]:
@@ -142,7 +154,7 @@ def _read_tokens(lines: NumberedLines, source: str) -> Iterator[Sentence]:
                 ZspWarning,
                 stacklevel=2,
             )
-        yield _cut(number, line, spans, source)
+        yield _cut(number, line, spans)
 
 
 def _read_record(line: str, number: int, language: str | None, source: str) -> Sentence:
@@ -160,23 +172,19 @@ def _read_record(line: str, number: int, language: str | None, source: str) -> S
     if words is None:
         if not isinstance(text, str) or not text.strip():
             raise InputError(source, number, '"text" must be a string with at least one word')
-        return _cut(name, text, find_words(text, language), source)
+        return _cut(name, text, find_words(text, language))
     if not isinstance(words, list) or not words or not all(isinstance(word, str) and word for word in words):
         raise InputError(
             source, number, "the words must be a list of one or more strings, none of them empty"
         )
-    return Sentence(name, tuple(words), (), source)
+    return Sentence(name, tuple(words))
 
 
 def _read_conllu(path: str, encoding: str | None) -> Iterator[Sentence]:
-    from zsp_jax.data.conllu import read_conllu
-
     for sentence in read_conllu(path, encoding):
-        yield Sentence(sentence.id, tuple(row[1] for row in sentence.rows), (), path)
+        yield Sentence(sentence.id, tuple(row.form for row in sentence.rows))
 
 
-def _read_leaves(path: str, encoding: str | None) -> Iterator[Sentence]:
-    from zsp_jax.data.treebanks import read_trees
-
-    for number, tree in enumerate(read_trees(path, encoding=encoding), 1):
-        yield Sentence(number, tree.words, (), path)
+def _read_leaves(path: str, **options: Any) -> Iterator[Sentence]:
+    for number, tree in enumerate(read_trees(path, **options), 1):
+        yield Sentence(number, tree.words)

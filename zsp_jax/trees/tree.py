@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, compress
+from typing import Any
 
 Span = tuple[int, int]
 
 UNLABELLED = "X"
+_SPACE = re.compile(r"\s")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,49 @@ class Tree:
             for index, (word, tag) in enumerate(zip(self.words, tags, strict=True))
         )
 
+    # The modules behind these methods import this one, so they are imported on use.
+
+    def to_text(self, width: int = 160) -> str:
+        """A drawing for a terminal. A tree wider than `width` columns becomes an outline."""
+        from zsp_jax.trees.terminal import draw_text
+
+        return draw_text(self, width)
+
+    def to_svg(self) -> str:
+        from zsp_jax.trees.svg import draw_svg
+
+        return draw_svg(self)
+
+    def to_latex(self) -> str:
+        """An environment for the forest package."""
+        from zsp_jax.trees.latex import draw_latex
+
+        return draw_latex(self)
+
+    def to_nltk(self) -> Any:
+        """An `nltk.Tree` whose leaves are the words, unescaped, each under a preterminal."""
+        from zsp_jax.trees.nltk_trees import to_nltk
+
+        return to_nltk(self)
+
+    @staticmethod
+    def from_nltk(tree: Any) -> "Tree":
+        """The same tree as an `nltk.Tree`, whose preterminals become tags."""
+        from zsp_jax.trees.nltk_trees import from_nltk
+
+        return from_nltk(tree)
+
+    def _repr_svg_(self) -> str:
+        """Notebooks call this to draw the tree."""
+        from zsp_jax.trees.layout import abridge
+
+        return abridge(self).to_svg()
+
 
 def escape(word: str) -> str:
     """A word as one bracket-format leaf."""
-    return re.sub(r"\s", "_", word.replace("(", "-LRB-").replace(")", "-RRB-"))
+    if word.isalnum():
+        return word
+    leaf = _SPACE.sub("_", word.replace("(", "-LRB-").replace(")", "-RRB-"))
+    # NLTK would take a backslash and the closing bracket after it for an escaped bracket.
+    return leaf + " " if leaf.endswith("\\") else leaf

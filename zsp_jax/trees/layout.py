@@ -1,0 +1,89 @@
+"""What every picture of a tree needs: who is whose child, how high, which way round, and printable words."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from wcwidth import wcswidth
+
+from zsp_jax.trees.tree import Span, Tree
+
+_SHOWN_WHEN_REFUSED = 12
+_LONGEST_SHOWN = 200  # characters of one word
+
+
+@dataclass(eq=False)
+class Node:
+    """A phrase, or a word if it has no children. Words have height 0."""
+
+    span: Span
+    text: str = ""
+    confidence: float | None = None
+    height: int = 0
+    children: list["Node"] = field(default_factory=list, repr=False)
+
+
+def build_nodes(tree: Tree) -> list[Node]:
+    """All nodes, children before parents, so the root is last. A tag is a phrase over its word."""
+    nodes: list[Node] = []
+    unfinished: list[Node] = []
+    phrase = 0
+    for place, word in enumerate(tree.words):
+        while phrase < len(tree.spans) and tree.spans[phrase][0] == place:
+            label = tree.labels[phrase] if tree.labels else ""
+            confidence = tree.confidence[phrase] if tree.confidence else None
+            unfinished.append(Node(tree.spans[phrase], label, confidence))
+            phrase += 1
+        if tree.tags:
+            unfinished.append(Node((place, place + 1), tree.tags[place]))
+        node = Node((place, place + 1), word)
+        nodes.append(node)
+        while unfinished:
+            parent = unfinished[-1]
+            parent.children.append(node)
+            parent.height = max(parent.height, node.height + 1)
+            if parent.span[1] > place + 1:
+                break
+            node = unfinished.pop()
+            nodes.append(node)
+    return nodes
+
+
+def abridge(tree: Tree) -> Tree:
+    """A refused sentence may have millions of words and has no phrases, so pictures show its start."""
+    if tree.status != "refused":
+        return tree
+    words = [
+        word if len(word) <= _LONGEST_SHOWN else f"{word[:20]}… ({len(word):,} characters)"
+        for word in tree.words[:_SHOWN_WHEN_REFUSED]
+    ]
+    if len(words) < len(tree.words):
+        words.append(f"… ({len(tree.words):,} words)")
+    return Tree(tuple(words), ((0, len(words)),), status=tree.status)
+
+
+def is_right_to_left(words: Sequence[str]) -> bool:
+    """By majority, since a Hebrew or Arabic sentence may well begin with a Latin name."""
+    directions = [{unicodedata.bidirectional(char) for char in word} for word in words]
+    return sum(bool(found & {"R", "AL"}) for found in directions) > sum("L" in found for found in directions)
+
+
+def printable(word: str) -> str:
+    """The word, with code points spelt out where they would be invisible or would steer the display."""
+    if word.isascii() and word.isprintable():
+        return word
+    invisible = all(unicodedata.category(char) in ("Cf", "Mn", "Me") for char in word)
+    return "".join(f"U+{ord(char):04X}" if invisible or _is_control(char) else char for char in word)
+
+
+def columns(text: str) -> int:
+    """The width on a terminal, where Japanese characters take two columns and accents none."""
+    return max(wcswidth(text), 0)
+
+
+def _is_control(char: str) -> bool:
+    return (
+        unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(char) in ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+        or char in "\ufffe\uffff"
+    )
