@@ -1,0 +1,148 @@
+import json
+import os
+import resource
+import signal
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.training.loop import Schedule, Stopped, Task, train
+from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.step import Tally, cross_entropy
+
+
+def squared_error(params, batch, key):
+    noise = 0.01 * jax.random.normal(key, batch["y"].shape)
+    error = batch["x"] @ params["layer"]["kernel"] + params["offset"]["bias"] + noise - batch["y"]
+    return {"fit": Tally((error**2).sum(), (abs(error) < 0.5).sum(), jnp.asarray(error.size))}
+
+
+def batch_at(step):
+    x = np.random.default_rng(step).normal(size=(1, 2, 8, 3)).astype(np.float32)
+    return {"x": x, "y": x @ np.array([[1], [-2], [3]], np.float32)}
+
+
+def regression(**changes):
+    params = {"layer": {"kernel": np.zeros((3, 1), np.float32)}, "offset": {"bias": np.ones(1, np.float32)}}
+    return replace(Task(squared_error, params, adamw(0.2), batch_at, {"data": "lines"}), **changes)
+
+
+def records(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def steps_saved(run):
+    return sorted(int(path.name) for path in (run / "checkpoints").iterdir() if path.name.isdigit())
+
+
+def test_it_learns_logs_and_prunes(tmp_path):
+    trained = train(regression(), Schedule(90, log_every=40, checkpoint_every=30), tmp_path)
+    np.testing.assert_allclose(trained.params["layer"]["kernel"][:, 0], [1, -2, 3], atol=0.1)
+    assert [record["step"] for record in records(tmp_path)] == [30, 40, 60, 80, 90]
+    assert steps_saved(tmp_path) == [60, 90]
+    (events,) = (tmp_path / "tensorboard").iterdir()
+    assert b"fit_accuracy" in events.read_bytes()
+
+
+def test_sigterm_saves_and_the_resumed_run_is_the_same(tmp_path, capsys):
+    def terminate_at_ten(step):
+        if step == 10:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return batch_at(step)
+
+    whole = train(regression(), Schedule(30), tmp_path / "whole")
+    with pytest.raises(Stopped, match="same command resumes"):
+        train(regression(batch_at=terminate_at_ten), Schedule(30), tmp_path / "cut")
+    (stopped,) = steps_saved(tmp_path / "cut")
+    assert stopped < 30
+    half_written = tmp_path / "cut" / "checkpoints" / "29.orbax-checkpoint-tmp"
+    (half_written / "params").mkdir(parents=True)
+    with open(tmp_path / "cut" / "metrics.jsonl", "a") as stream:
+        stream.write('{"step": 29}\n{"ste')
+
+    resumed = train(regression(), Schedule(30), tmp_path / "cut")
+    assert f"resumed from step {stopped}\n" in capsys.readouterr().err
+    jax.tree.map(np.testing.assert_array_equal, resumed.params, whole.params)
+    assert [record["step"] for record in records(tmp_path / "cut")] == [stopped, 30]
+
+
+def test_frozen_parameters_stay_and_the_best_on_dev_is_kept_across_a_resume(tmp_path):
+    scores, seen = iter([1, 5, 2, 3]), []
+
+    def evaluate(params):
+        seen.append(params)
+        return {"score": next(scores)}
+
+    task = regression(is_frozen=lambda path: path == "offset/bias", evaluate=evaluate, select="score")
+    train(task, Schedule(6, evaluate_every=2), tmp_path)
+    trained = train(task, Schedule(8, evaluate_every=2), tmp_path)
+    assert (trained.step, trained.dev) == (4, {"score": 5})
+    jax.tree.map(np.testing.assert_array_equal, trained.params, seen[1])
+    assert seen[-1]["offset"]["bias"] == 1
+
+
+def test_another_identity_is_refused_and_other_settings_are_warned_of(tmp_path):
+    train(regression(settings={"rate": 1}), Schedule(2), tmp_path)
+    with pytest.raises(ZspError, match="data was lines and is now curves"):
+        train(regression(identity={"data": "curves"}), Schedule(4), tmp_path)
+    with pytest.warns(ZspWarning, match="rate was 1 and is now 2"):
+        train(regression(settings={"rate": 2}), Schedule(4), tmp_path)
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    second = regression(on_start=lambda: train(regression(), Schedule(2), tmp_path))
+    with pytest.raises(ZspError, match="another run is writing"):
+        train(second, Schedule(2), tmp_path)
+
+
+def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(tmp_path):
+    def poisoned(step):
+        return jax.tree.map(lambda x: x * (np.nan if step == 7 else 1), batch_at(step))
+
+    with pytest.raises(ZspError, match="not finite at step 8"):
+        train(regression(batch_at=poisoned), Schedule(12, checkpoint_every=4, keep_checkpoints=1), tmp_path)
+    assert steps_saved(tmp_path) == [4]
+    assert np.isfinite(train(regression(), Schedule(12), tmp_path).params["layer"]["kernel"]).all()
+
+
+def test_a_full_disk_stops_the_run_and_spares_the_checkpoint(tmp_path, capsys):
+    ballast = np.random.default_rng(0).normal(size=2_000_000).astype(np.float32)
+    task = regression()
+    task = replace(task, params={**task.params, "ballast": {"bias": ballast}})
+    schedule = Schedule(12, checkpoint_every=4, keep_checkpoints=1)
+    train(task, replace(schedule, steps=4), tmp_path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, limits[1]))
+    try:
+        with pytest.raises(ZspError, match="could not write a checkpoint"):
+            train(task, schedule, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert steps_saved(tmp_path) == [4]
+    assert train(task, schedule, tmp_path).step == 12
+    assert "resumed from step 4" in capsys.readouterr().err
+
+
+def test_cross_entropy_equals_optax_and_skips_padding():
+    logits = jax.random.normal(jax.random.key(0), (6, 5)) * 30
+    labels = jnp.array([1, -1, 4, 0, -1, int(logits[5].argmax())])
+    real = np.asarray(labels) >= 0
+
+    def reference(logits):
+        return optax.softmax_cross_entropy_with_integer_labels(logits[real], labels[real]).sum()
+
+    tally = cross_entropy(logits, labels)
+    assert tally.loss == pytest.approx(float(reference(logits)), rel=1e-6)
+    assert (tally.correct, tally.count) == ((logits.argmax(-1) == labels).sum(), 4)
+    gradient = jax.grad(lambda logits: cross_entropy(logits, labels).loss)(logits)
+    np.testing.assert_allclose(gradient, jax.grad(reference)(logits), atol=1e-6)
+
+
+def test_the_schedule_rises_then_falls_to_zero():
+    rates = [float(linear_schedule(1.0, 4, 8)(step)) for step in range(9)]
+    assert rates == pytest.approx([0.25, 0.5, 0.75, 1, 1, 0.75, 0.5, 0.25, 0])

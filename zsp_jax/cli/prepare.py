@@ -1,0 +1,69 @@
+"""`zsp prepare`: turn tagged sentences into a pretraining corpus."""
+
+import argparse
+import os
+
+from zsp_jax.cli.tagged_options import add_tagged_options, layout_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    files = {"nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument("--train", required=True, **files)  # type: ignore[arg-type]
+    parser.add_argument("--dev", required=True, **files)  # type: ignore[arg-type]
+    parser.add_argument("-o", "--output", required=True, metavar="DATA", help="a folder or a bucket path")
+    tokens = parser.add_mutually_exclusive_group(required=True)
+    tokens.add_argument("--tokenizer", metavar="NAME|DIR", help="use this model's tokenizer")
+    tokens.add_argument("--vocab-size", type=int, metavar="N", help="train a WordPiece tokenizer")
+    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 4), metavar="N")
+
+    group = parser.add_argument_group("sanitation")
+    group.add_argument("--exclude", default=[], help="evaluation sets to keep out", **files)  # type: ignore[arg-type]
+    group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: the first)")
+    group.add_argument("--partial-overlap", action="store_true", help="also drop parts of excluded sentences")
+    group.add_argument("--min-tokens", type=int, default=3, metavar="N", help="(default: %(default)s)")
+    group.add_argument("--max-tokens", type=int, default=100, metavar="N", help="(default: %(default)s)")
+    tags = group.add_mutually_exclusive_group()
+    tags.add_argument(
+        "--tag-coverage",
+        type=float,
+        default=0.95,
+        metavar="SHARE",
+        help="keep the tags that cover this share of the words; the rest become UNK (default: %(default)s)",
+    )
+    tags.add_argument("--tag-count", type=int, metavar="N", help="keep the N most frequent tags")
+    add_tagged_options(parser, default_tag="the last; XPOS in CoNLL-U")
+
+
+def run(args: argparse.Namespace) -> None:
+    from zsp_jax.training.prepare import PrepareOptions, prepare
+
+    options = PrepareOptions(
+        tokenizer=args.tokenizer,
+        vocab_size=args.vocab_size,
+        tag_coverage=args.tag_coverage,
+        tag_count=args.tag_count,
+        min_tokens=args.min_tokens,
+        max_tokens=args.max_tokens,
+        partial_overlap=args.partial_overlap,
+        layout=layout_from(args),
+        exclude_word_column=args.exclude_word_column,
+        workers=args.workers,
+    )
+    info, counts, examples = prepare(args.train, args.dev, args.output, options, args.exclude)
+    print("The first words and their tags:")
+    for word, tag in examples:
+        print(f"  {word:<20} {tag}")
+    rows = {
+        "training sentences read": counts["read"],
+        "dropped: also in the dev or excluded files": counts["overlap"],
+        "dropped: duplicates": counts["duplicates"],
+        f"dropped: under {args.min_tokens} tokens": counts["too_short"],
+        f"dropped: over {args.max_tokens} tokens": counts["too_long"],
+        f"kept, with {info.tokens['train']:,} tokens": info.sentences["train"],
+        "dev sentences, all kept": counts["dev"],
+        "tokens in the vocabulary": info.vocab_size,
+        f"tags of {counts['distinct_tags']:,}, covering {counts['known_tags'] / counts['words']:.1%} of the "
+        "words; the rest are UNK": len(info.tags) - 1,
+    }
+    for name, count in rows.items():
+        print(f"{count:>12,}  {name}")

@@ -1,0 +1,82 @@
+"""Checks before the first step: whose run folder this is, and that all hosts agree."""
+
+import json
+import os
+import secrets
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+
+from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.training.devices import from_all_hosts
+from zsp_jax.training.storage import is_remote
+
+
+def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
+    """Every host raises, or none does: one that left alone would leave the others waiting for ever."""
+    if jax.process_count() == 1:
+        return
+    first, token = jax.process_index() == 0, np.int32(secrets.randbits(31))
+    try:
+        if first:
+            run.mkdir(parents=True, exist_ok=True)
+            (run / f".shared-{token}").write_text("")
+    except OSError:
+        pass  # nobody will see the file, which is reported below
+    checksum = np.uint32(zlib.crc32(json.dumps(description, sort_keys=True).encode()))
+    tokens, checksums = from_all_hosts((token, checksum))
+    marker = run / f".shared-{tokens[0]}"
+    # Listing the folder makes a network file system drop what it had cached.
+    sees = from_all_hosts(np.bool_(run.exists() and marker.name in [path.name for path in run.iterdir()]))
+    if first and sees[0]:
+        marker.unlink()
+    if not sees.all():
+        cause = f"process {np.argmin(sees)} does not see a file that process 0 wrote there"
+        raise InputError(run, None, f"all processes must share the run folder, but {cause}")
+    if len(set(checksums)) > 1:
+        raise ZspError("the processes were started with different data or settings")
+
+
+@contextmanager
+def sole_writer(run: epath.Path) -> Iterator[None]:
+    """Refuse a folder that another run is using. Buckets and Windows have no such locks."""
+    run.mkdir(parents=True, exist_ok=True)
+    if is_remote(run) or os.name != "posix" or jax.process_count() > 1:
+        yield
+        return
+    import fcntl
+
+    with open(run / ".lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(run, None, "another run is writing to this folder") from None
+        except OSError:
+            pass  # a cluster file system without locks
+        yield
+
+
+def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
+    """A change of "identity" is refused; a change of "settings" is allowed, with a warning."""
+    if changes := _differences(saved["identity"], current["identity"]):
+        cause = "; ".join(changes)
+        raise InputError(run, None, f"cannot resume, because {cause}. Choose another folder for a new run")
+    if changes := _differences(saved["settings"], current["settings"]):
+        warnings.warn(f"resuming with other settings: {'; '.join(changes)}", ZspWarning, stacklevel=2)
+
+
+def _differences(before: Any, after: Any, name: str = "") -> list[str]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        inner = (_differences(before.get(key), after.get(key), f"{name}.{key}") for key in before | after)
+        return [change for changes in inner for change in changes]
+    if before == after:
+        return []
+    if isinstance(before, list) and isinstance(after, list) and len(before) > 4:
+        return [f"{name[1:]} differ ({len(before)} before, {len(after)} now)"]
+    return [f"{name[1:]} was {before} and is now {after}"]

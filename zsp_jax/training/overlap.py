@@ -1,0 +1,50 @@
+"""Recognise training sentences that also occur in an evaluation set."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+SHARED_RUN = 8  # this many words in a row count as partial overlap
+
+_LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
+
+
+class Overlap:
+    """Compares sentences without punctuation, case or word boundaries.
+
+    Treebanks cut sentences into parts, and a part may skip words, such as those in brackets. So
+    against `partial` sentences it is enough to occur in order in one, or to share a long run with it.
+    """
+
+    def __init__(self, whole: Iterable[Sequence[str]], partial: Iterable[Sequence[str]] = ()) -> None:
+        self._partial = [_terms(words) for words in partial]
+        self._whole = {"".join(terms) for terms in [*map(_terms, whole), *self._partial]} - {""}
+        self._runs = {run for terms in self._partial for run in _runs(terms)}
+        self._holders: dict[str, list[int]] = defaultdict(list)
+        for index, terms in enumerate(self._partial):
+            for term in set(terms):
+                self._holders[term].append(index)
+
+    def __contains__(self, words: Sequence[str]) -> bool:
+        terms = _terms(words)
+        if "".join(terms) in self._whole:
+            return True
+        if not terms or not self._partial:
+            return False
+        candidates = min((self._holders.get(term, []) for term in terms), key=len)
+        in_order = any(_is_subsequence(terms, self._partial[index]) for index in candidates)
+        return in_order or not self._runs.isdisjoint(_runs(terms))
+
+
+def _terms(words: Sequence[str]) -> list[str]:
+    return _LETTERS_AND_DIGITS.findall(unicodedata.normalize("NFC", " ".join(words)).casefold())
+
+
+def _runs(terms: list[str]) -> Iterator[tuple[str, ...]]:
+    return zip(*(terms[start:] for start in range(SHARED_RUN)), strict=False)
+
+
+def _is_subsequence(part: list[str], whole: list[str]) -> bool:
+    remaining = iter(whole)
+    return all(term in remaining for term in part)
