@@ -18,6 +18,7 @@ COMMANDS = {
     "select": "tune a preset on gold trees",
     "evaluate": "score a preset, predictions or a baseline against gold trees",
     "presets": "list the shipped presets",
+    "samples": "write synthetic samples for trying the commands",
     "prepare": "turn tagged sentences into a pretraining corpus",
     "pretrain": "pretrain tagBERT, or resume a run",
     "export": "write a run as a folder that transformers loads",

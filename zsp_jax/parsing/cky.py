@@ -1,0 +1,138 @@
+"""CKY as a scan over span widths, and the paper's two algorithms between trees and distances.
+
+A chart is indexed [start, end] and may be padded beyond the sentence. Any further axes hold
+independent charts of that sentence; they stay last, where the hardware vectorises them.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+IMPOSSIBLE = -1e30
+
+# A scan has one shape, but narrow spans have few splits and wide ones few starts.
+# Scanning the widths in stages, each with its own shape, saves about two thirds of the work.
+_STAGES = 3
+
+
+class Splits(NamedTuple):
+    """A binary tree: for each gap between two words, the span that is split there.
+
+    Gap g follows word g. Gaps past the sentence's end have the empty span (0, 0).
+    """
+
+    start: Int[Array, "gaps *charts"]
+    end: Int[Array, "gaps *charts"]
+
+
+def cky(
+    scores: Float[Array, "words+1 words+1 *charts"], length: Int[Array, ""]
+) -> tuple[Splits, Float[Array, "gaps *charts"]]:
+    """The tree with the highest total, and at each gap the total of the subtree split there.
+
+    With negated costs as scores, the negated totals are Algorithm 1's syntactic distances.
+    Ties go to the most even split, so a chart that says nothing favours no branching direction.
+    """
+    words = scores.shape[0] - 1
+
+    def best_split(totals: Array, width: Array) -> tuple[Array, Array]:
+        left = _along_first(jnp.arange(1, len(totals) + 1), totals)
+        preference = jnp.abs(2 * left - width) * words + left
+        best = totals.max(0)
+        return best, jnp.where(totals == best, preference, words * (words + 1)).min(0) % words
+
+    totals, left_widths = _fill_chart(scores, best_split)
+
+    def lookup(table: Array, span: Splits) -> Array:
+        flat = table.reshape(-1, *table.shape[2:])
+        return jnp.take_along_axis(flat, (span.end - span.start) * words + span.start, 0, mode="clip")
+
+    # Every gap walks down from the root until it is the split.
+    boundary = _along_first(jnp.arange(1, words), totals[0])
+
+    def descend(_: int, span: Splits) -> Splits:
+        split = span.start + lookup(left_widths, span)
+        return Splits(
+            jnp.where(split < boundary, split, span.start), jnp.where(split > boundary, split, span.end)
+        )
+
+    origin = jnp.zeros((words - 1, *scores.shape[2:]), int)
+    tree = jax.lax.fori_loop(0, words - 2, descend, Splits(origin, origin + length))
+    tree = Splits(*(jnp.where(boundary < length, edge, 0) for edge in tree))
+    return tree, lookup(totals, tree)
+
+
+def log_partition(
+    scores: Float[Array, "words+1 words+1 *charts"], length: Int[Array, "*#charts"]
+) -> Float[Array, "*charts"]:
+    """The log of the summed exponentiated totals of all trees. Its gradient is each span's marginal."""
+    totals, _ = _fill_chart(scores, lambda totals, _: (jax.nn.logsumexp(totals, 0), None))
+    length = jnp.broadcast_to(length, scores.shape[2:])
+    return jnp.take_along_axis(totals[:, 0], length[None], 0)[0]
+
+
+def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) -> Splits:
+    """Algorithm 2: split at the largest distance, the leftmost of equals, and recurse.
+
+    No recursion is needed: a gap's span reaches to the nearest gap on each side that is split earlier.
+    """
+    boundary = _along_first(jnp.arange(1, len(distances) + 1), distances)
+    other, others = boundary[:, None], distances[:, None]
+    start = jnp.where((other < boundary) & (others >= distances), other, 0).max(0)
+    end = jnp.where((other > boundary) & (others > distances), other, length).min(
+        0, initial=len(distances) + 1
+    )
+    inside = boundary < length
+    return Splits(jnp.where(inside, start, 0), jnp.where(inside, jnp.minimum(end, length), 0))
+
+
+def span_mask(tree: Splits) -> Bool[Array, "words+1 words+1 *charts"]:
+    """Which spans of two or more words the tree holds."""
+    size = len(tree.start) + 2
+    charts = jnp.indices(tree.start.shape, sparse=True)[1:]
+    mask = jnp.zeros((size, size, *tree.start.shape[1:]), bool)
+    return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
+
+
+def _fill_chart(
+    scores: Array, combine: Callable[[Array, Array], tuple[Array, Any]]
+) -> tuple[Float[Array, "widths starts *charts"], Any]:
+    """Totals by [width, start], and whatever else `combine` makes of each width's [splits, starts]."""
+    words, charts = scores.shape[0] - 1, scores.shape[2:]
+    corner = (0,) * len(charts)
+    widths, starts = jnp.indices((words + 1, words))
+    by_width = scores[starts, jnp.minimum(starts + widths, words)]
+
+    # Totals are stored twice, so that all left children are one slice and all right children another.
+    by_start = jnp.full((words + 1, words, *charts), IMPOSSIBLE).at[1].set(0)
+    stages = sorted({2 + (words - 1) * stage // _STAGES for stage in range(_STAGES + 1)})
+    margin = max(stop - first for first, stop in pairwise(stages))
+    by_end = jnp.full((words + margin, words + margin, *charts), IMPOSSIBLE).at[words - 1].set(0)
+
+    extras = None
+    for first, stop in pairwise(stages):
+        shape = (stop - 2, words - first + 1, *charts)
+
+        def step(carry: tuple[Array, Array], width: Array, shape: tuple[int, ...] = shape) -> Any:
+            by_start, by_end = carry
+            left = by_start[1 : shape[0] + 1, : shape[1]]
+            right = jax.lax.dynamic_slice(by_end, (words - width + 1, width, *corner), shape)
+            total, extra = combine(left + right, width)
+            row = (total + by_width[width, : shape[1]])[None]
+            by_start = jax.lax.dynamic_update_slice(by_start, row, (width, 0, *corner))
+            by_end = jax.lax.dynamic_update_slice(by_end, row, (words - width, width, *corner))
+            return (by_start, by_end), extra
+
+        (by_start, by_end), extra = jax.lax.scan(step, (by_start, by_end), jnp.arange(first, stop))
+        if extra is not None:
+            extras = jnp.zeros(by_start.shape, extra.dtype) if extras is None else extras
+            extras = extras.at[first:stop, : shape[1]].set(extra)
+    return by_start, extras
+
+
+def _along_first(values: Array, like: Array) -> Array:
+    return values.reshape(-1, *(1,) * (like.ndim - 1))

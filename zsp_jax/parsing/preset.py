@@ -1,0 +1,154 @@
+"""A preset: one versioned JSON file that fixes a parser. No JAX."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zsp_jax.data.files import StrPath, read_lines, write_whole
+from zsp_jax.data.gold import PUNCTUATION_MODES
+from zsp_jax.errors import InputError, ZspError
+
+FORMAT_VERSION = 1
+DEFAULT_PRESET = "multi-vote"
+SHIPPED = Path(__file__).with_name("presets")
+
+SUPERVISION = {"paper": "training-free", "vote": "training-free", "fit": "few-shot supervised"}
+POOLINGS = ("mean", "first", "last")
+
+
+class Member(NamedTuple):
+    """One span score on one head. `model` counts from 0; `layer` and `head` from 1, with head 0 the mean."""
+
+    model: int
+    layer: int
+    head: int
+    score: str
+
+
+@dataclass(frozen=True)
+class Options:
+    """`renormalise` makes rows sum to 1 once special tokens are gone. The last two favour right-branching."""
+
+    punctuation: str = "remove"
+    pooling: str = "mean"
+    renormalise: bool = False
+    coo: bool = False
+    right_bias: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("punctuation", PUNCTUATION_MODES), ("pooling", POOLINGS)):
+            if getattr(self, name) not in allowed:
+                raise ZspError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        if not 0 <= self.right_bias < math.inf:
+            raise ZspError(f"the right bias must be 0 or more, not {self.right_bias}")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A treebank that a preset was tuned on."""
+
+    name: str
+    trees: int
+    sha256: str
+    licence: str = "not stated"
+
+
+@dataclass(frozen=True)
+class Preset:
+    """`weights` belong to the fit method. `card` holds the measurements that `zsp presets` shows."""
+
+    method: str
+    models: tuple[str, ...]
+    members: tuple[Member, ...]
+    options: Options = Options()
+    weights: tuple[float, ...] = ()
+    tuned_on: tuple[Corpus, ...] = ()
+    held_out_f1: float | None = None
+    card: dict[str, Any] = field(default_factory=dict, compare=False)
+    sentence_hashes: str = field(default="", repr=False)
+    name: str = field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        if self.method not in SUPERVISION:
+            raise ZspError(f"the method must be one of {', '.join(SUPERVISION)}, not {self.method!r}")
+        if not self.members or not all(isinstance(model, str) for model in self.models):
+            raise ZspError("a preset needs model names and at least one member")
+        for member in self.members:
+            typed = list(map(type, member)) == [int, int, int, str]
+            if not (typed and 0 <= member.model < len(self.models) and member.layer > 0 <= member.head):
+                raise ZspError(f"{list(member)} is not a valid [model, layer, head, score]")
+        expected = len(self.members) if self.method == "fit" else 0
+        if len(self.weights) != expected or not all(map(math.isfinite, self.weights)):
+            raise ZspError(f"this preset needs {expected} finite weights")
+
+    @property
+    def supervision(self) -> str:
+        return SUPERVISION[self.method]
+
+    @property
+    def gold_trees(self) -> int:
+        return sum(corpus.trees for corpus in self.tuned_on)
+
+    @property
+    def sha256(self) -> str:
+        """A hash of all that decides the trees."""
+        parts = [self.method, self.models, self.members, asdict(self.options), self.weights]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
+        """How many of these sentences the preset was tuned on."""
+        seen = set(re.findall(".{8}", self.sentence_hashes))
+        return sum(sentence_hash(words) in seen for words in sentences)
+
+    @classmethod
+    def load(cls, name: StrPath) -> "Preset":
+        """A shipped preset by name, or a file."""
+        path = SHIPPED / f"{name}.json" if name in shipped_presets() else Path(name)
+        if not path.exists():
+            raise ZspError(f"{name} is neither a file nor a shipped preset ({', '.join(shipped_presets())})")
+        try:
+            stored = json.loads("\n".join(line for _, line in read_lines(path)))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(
+                path, getattr(error, "lineno", None), "not a preset: this is not whole JSON"
+            ) from None
+        if not isinstance(stored, dict) or "version" not in stored:
+            raise InputError(path, None, "not a preset: it has no format version")
+        if (version := stored.pop("version")) != FORMAT_VERSION:
+            raise InputError(path, None, f"preset format {version} is not {FORMAT_VERSION}; upgrade zsp-jax")
+        try:
+            stored |= {
+                "models": tuple(stored["models"]),
+                "members": tuple(Member(*member) for member in stored["members"]),
+                "options": Options(**stored.get("options", {})),
+                "weights": tuple(stored.get("weights", ())),
+                "tuned_on": tuple(Corpus(**corpus) for corpus in stored.get("tuned_on", ())),
+            }
+            return cls(**stored, name=str(name))
+        except KeyError as error:
+            raise InputError(path, None, f"not a valid preset: {error} is missing") from None
+        except (TypeError, ZspError) as error:
+            raise InputError(path, None, f"not a valid preset: {error}") from None
+
+    def save(self, path: StrPath) -> None:
+        stored = {"version": FORMAT_VERSION, **asdict(self)}
+        del stored["name"]
+        # A field a line, the long ones last: small, and still easy to read.
+        order = sorted(stored, key=lambda key: key in ("members", "weights", "sentence_hashes"))
+        lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]
+        with write_whole(path) as stream:
+            stream.write("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def shipped_presets() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.json"))
+
+
+def sentence_hash(words: Sequence[str]) -> str:
+    """Eight hex digits that recognise a sentence, with or without punctuation, but do not give it away."""
+    return hashlib.sha256("".join(filter(str.isalnum, "".join(words))).encode()).hexdigest()[:8]

@@ -1,0 +1,46 @@
+"""Sums over every span at once. Prefix sums are products with triangular matrices, fast on any device."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+
+def span_widths(words: int) -> Int[Array, "words+1 words+1"]:
+    edges = jnp.arange(words + 1)
+    return edges - edges[:, None]
+
+
+def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "words+1 words+1"]:
+    """The spans of two or more words that lie within the sentence."""
+    return (span_widths(words) > 1) & (jnp.arange(words + 1) <= length)
+
+
+def words_before(words: int) -> Float[Array, "words+1 words"]:
+    """For each edge, ones at the words to its left."""
+    return jnp.tri(words + 1, words, -1)
+
+
+def span_sums(values: Float[Array, " words"]) -> Float[Array, "words+1 words+1"]:
+    prefix = words_before(len(values)) @ values
+    return prefix - prefix[:, None]
+
+
+def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "words+1 words+1"]:
+    """The sum over all pairs of a span's words.
+
+    Folded into the upper triangle, a pair is inside if its row is not before the start and its column
+    is before the end. Nothing is subtracted, so short spans of long sentences keep their precision.
+    """
+    before = words_before(len(values))
+    return (1 - before) @ (jnp.triu(values) + jnp.triu(values.T, 1)) @ before.T
+
+
+def centre_by_width(
+    chart: Float[Array, "words+1 words+1"], length: Int[Array, ""]
+) -> Float[Array, "words+1 words+1"]:
+    """Subtract the mean of the sentence's spans of the same width, so that no width is favoured."""
+    size = len(chart)
+    real = real_spans(size - 1, length)
+    # Rows one cell longer turn diagonals into columns, and back.
+    by_width = jnp.pad(jnp.where(real, chart, 0).ravel(), (0, size)).reshape(size, size + 1)
+    means = by_width.sum(0) / jnp.maximum(length + 1 - jnp.arange(size + 1), 1)
+    return jnp.where(real, chart - jnp.tile(means, size)[: size * size].reshape(size, size), 0)
