@@ -4,7 +4,13 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tokenizers import Tokenizer
+
+from zsp_jax.errors import ZspError
+
 NO_WORD = -1
+
+_UNKNOWN_TOKENS = ("[UNK]", "<unk>", "<|endoftext|>")
 
 
 class Subwords(NamedTuple):
@@ -15,30 +21,47 @@ class Subwords(NamedTuple):
 
 
 class WordSplitter:
-    """Tokenises each word alone, which is how every tokenizer treats words already split."""
+    """Tokenises each word alone, which is how every tokenizer treats words already split.
 
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-        wrapped = tokenizer("a", return_special_tokens_mask=True)
-        special = wrapped["special_tokens_mask"]
-        self.before: list[int] = wrapped["input_ids"][: special.index(0)]
-        self.after: list[int] = wrapped["input_ids"][len(special) - special[::-1].index(0) :]
+    `tokenizer` is one of transformers', fast or slow, or a `tokenizers.Tokenizer`. With `vocab_size`,
+    a token that the model has no embedding for is an error.
+    """
+
+    def __init__(self, tokenizer: Any, vocab_size: int | None = None) -> None:
+        self._tokenizer, self._vocab_size = tokenizer, vocab_size
+        if isinstance(tokenizer, Tokenizer):
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            tokenizer.encode_special_tokens = True
+            wrapped = tokenizer.encode("a")
+            ids, special = wrapped.ids, wrapped.special_tokens_mask
+            names = (getattr(tokenizer.model, "unk_token", None) or "", *_UNKNOWN_TOKENS)
+            self._unknown = next((id_ for id_ in map(tokenizer.token_to_id, names) if id_ is not None), 0)
+            reserved = {id_ for id_, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+        else:
+            wrapped = tokenizer("a", return_special_tokens_mask=True)
+            ids, special = wrapped["input_ids"], wrapped["special_tokens_mask"]
+            self._unknown, reserved = tokenizer.unk_token_id or 0, set(tokenizer.all_special_ids)
+        self._reserved = reserved - {self._unknown}
+        self.before: list[int] = ids[: special.index(0)]
+        self.after: list[int] = ids[len(special) - special[::-1].index(0) :]
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """Each word's ids. A word with none, such as a zero-width space, gets the unknown token."""
-        if not words:
-            return []
-        texts = [[unicodedata.normalize("NFC", word)] for word in words]
-        encoded = self._tokenizer(
-            texts,
-            is_split_into_words=True,
-            add_special_tokens=False,
-            split_special_tokens=True,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-        )
-        return [ids or [self._tokenizer.unk_token_id] for ids in encoded["input_ids"]]
+        # Encoding replaces lone surrogates, which a command line in the wrong locale can hold.
+        texts = [unicodedata.normalize("NFC", word).encode(errors="replace").decode() for word in words]
+        pieces = self._encode(texts)
+        for index, (text, ids) in enumerate(zip(texts, pieces, strict=True)):
+            if not self._reserved.isdisjoint(ids) or (self._unknown in ids and "<unk>" in text):
+                # SentencePiece has "<s>" among its ordinary pieces, so typed text must be spelled out.
+                ids = [id_ for letter in self._encode(list(text)) for id_ in letter]
+            if self._vocab_size is not None and max(ids, default=0) >= self._vocab_size:
+                raise ZspError(
+                    f"the tokenizer does not fit the model: {text!r} has token {max(ids)}, "
+                    f"but there are {self._vocab_size} embeddings"
+                )
+            pieces[index] = ids or [self._unknown]
+        return pieces
 
     def split(self, sentences: Sequence[Sequence[str]]) -> list[Subwords]:
         distinct = list({word: None for words in sentences for word in words})
@@ -53,3 +76,19 @@ class WordSplitter:
             self.before + ids + self.after,
             [NO_WORD] * len(self.before) + word_index + [NO_WORD] * len(self.after),
         )
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        if isinstance(self._tokenizer, Tokenizer):
+            return [
+                encoded.ids for encoded in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+            ]
+        if not texts:
+            return []
+        return self._tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=True,
+            return_attention_mask=False,
+            return_token_type_ids=False,
+            verbose=False,
+        )["input_ids"]
