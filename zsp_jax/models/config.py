@@ -21,6 +21,7 @@ class EncoderConfig:
     position_offset: int = 0  # RoBERTa counts positions from after its padding id
     embedding_width: int | None = None  # small ELECTRA models project narrower embeddings up
     embedding_norm: bool = True
-    pre_norm: bool = False  # GPT-2 normalises each sublayer's input, and the last block's output
+    pre_norm: bool = False  # GPT-2 normalises each sublayer's input,
+    final_norm: bool = False  # and the last block's output
     causal: bool = False
     relative_positions: bool = False  # XLNet

@@ -52,7 +52,7 @@ class Encoder(nn.Module):
             output, weights = Block(config, self.dtype, name=f"block_{layer}")(hidden[-1], visible, train)
             hidden.append(output)
             attention.append(weights)
-        if config.pre_norm:
+        if config.final_norm:
             hidden[-1] = layer_norm(config, self.dtype, "final_norm")(hidden[-1])
         return EncoderOutput(tuple(hidden), tuple(attention))
 
@@ -75,7 +75,7 @@ class Embeddings(nn.Module):
             x += jnp.asarray(table)[positions + config.position_offset]
         if config.embedding_norm:
             x = layer_norm(config, self.dtype, "norm")(x)
-        x = nn.Dropout(config.dropout, deterministic=not train)(x.astype(self.dtype))
+        x = Dropout(config.dropout if train else 0)(x.astype(self.dtype))
         if width != config.width:
             x = dense(config.width, self.dtype, "projection")(x)
         return x
@@ -90,7 +90,7 @@ class Block(nn.Module):
         self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
-        dropout = nn.Dropout(config.dropout, deterministic=not train)
+        dropout = Dropout(config.dropout if train else 0)
 
         norm = layer_norm(config, self.dtype, "attention_norm")
         attend = SelfAttention(config, self.dtype, name="attention")
@@ -125,7 +125,7 @@ class SelfAttention(nn.Module):
             logits = jnp.einsum("bqhd,bkhd->bhqk", query, key)
         logits = logits.astype(jnp.float32) * query.shape[-1] ** -0.5
         weights = nn.softmax(jnp.where(visible[:, None], logits, -1e30))
-        dropped = nn.Dropout(config.attention_dropout, deterministic=not train)(weights.astype(self.dtype))
+        dropped = Dropout(config.attention_dropout if train else 0)(weights.astype(self.dtype))
         mixed = jnp.einsum("bhqk,bkhd->bqhd", dropped, value).reshape(x.shape)
         return dense(config.width, self.dtype, "output", bias=not config.relative_positions)(mixed), weights
 
@@ -141,6 +141,24 @@ class SelfAttention(nn.Module):
         by_distance = jnp.einsum("bqhd,rhd->bhqr", distance_query, distance_keys)
         q, k = jnp.indices((tokens, tokens))
         return jnp.einsum("bqhd,bkhd->bhqk", content_query, key) + by_distance[:, :, q, q - k + tokens - 1]
+
+
+class Dropout(nn.Module):
+    """Dropout by a keyed hash of each element's index, which fuses with the arithmetic around it.
+
+    JAX's own random bits would cost a CPU more than the rest of a small model's step.
+    """
+
+    rate: float
+
+    def __call__(self, x: Array) -> Array:
+        if not self.rate:
+            return x
+        first, second = jax.random.key_data(self.make_rng("dropout"))[:2]
+        bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + first
+        bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + second  # MurmurHash3's finaliser
+        bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+        return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x * (1 / (1 - self.rate)), 0)
 
 
 def dense(width: int, dtype: Any, name: str, bias: bool = True) -> nn.Dense:
