@@ -1,7 +1,6 @@
 """`zsp parse`: turn text into trees."""
 
 import argparse
-import hashlib
 import io
 import sys
 from collections import Counter
@@ -11,19 +10,24 @@ from pathlib import Path
 from zsp_jax import __version__
 from zsp_jax.cli.input_options import add_input_options, input_files, read_sentences_from
 from zsp_jax.cli.runtime import use_compilation_cache
+from zsp_jax.data.gold import PUNCTUATION_MODES
 from zsp_jax.data.output import FORMATS, choose_format, write_parses
 from zsp_jax.errors import ZspError
+from zsp_jax.parsing.preset import DEFAULT_PRESET
 from zsp_jax.trees.report import STATUS_NOTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     parser.add_argument(
-        "--preset", default="multi-vote", metavar="NAME|FILE", help="see `zsp presets` (default: %(default)s)"
+        "--preset",
+        default=DEFAULT_PRESET,
+        metavar="NAME|FILE",
+        help="see `zsp presets` (default: %(default)s)",
     )
     parser.add_argument(
         "--punctuation",
-        choices=("remove", "keep", "context"),
+        choices=PUNCTUATION_MODES,
         help="remove: hide it from the model; keep: parse it as words; context: the model reads it, but it "
         "stays out of the chart. Trees always have every token (default: what suits the preset)",
     )
@@ -65,8 +69,7 @@ def run(args: argparse.Namespace) -> None:
         args.format,
         settings={
             "zsp version": __version__,
-            "preset": hashlib.sha256(repr(parser.preset).encode()).hexdigest(),
-            "--punctuation": args.punctuation,
+            "preset or --punctuation": parser.preset.sha256,
             "--min-confidence": args.min_confidence,
         },
         restart=args.restart,

@@ -1,16 +1,21 @@
 """Find the sentences and words of raw text. Words are always exact substrings of it.
 
-sentencex finds sentences. Scripts written without spaces go to ICU's dictionaries. Other words follow
-treebank conventions, which Unicode's own word boundaries do not: "can't" is two words, "well-known" one.
+sentencex finds sentences. Scripts written without spaces go to ICU's dictionaries, or Japanese to MeCab if
+that is installed. Other words follow treebank conventions, which Unicode's own word boundaries do not:
+"can't" is two words and "well-known" is one.
 """
 
+import warnings
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
+from typing import Any
 
 import regex
 import sentencex
 from icu4py.breakers import WordBreaker
 
+from zsp_jax.errors import ZspWarning
 from zsp_jax.trees.tree import Span
 
 # Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
@@ -33,7 +38,7 @@ _TOKEN = regex.compile(
             ) {_LETTER}++
           | \((?:s|es|e|n|en)\)                             # pen(s)
         )*+
-        (?P<stop>\.(?!\.))?
+        (?:(?P<stop>\.(?!\.)) | -(?=,?\s))?                 # Dr., pre- and post-war
       )
     | (?P<unspaced>{UNSPACED}[{UNSPACED}\p{{M}}]*+)
     | (?<!\S)[:;]-?[()DP](?![^\s.,!?])                      # :-)
@@ -45,6 +50,8 @@ _TOKEN = regex.compile(
 )
 _LAST_LETTER = regex.compile(r"[\p{L}\p{N}]", regex.REVERSE)
 _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
+_ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|(?:\p{L}{1,3}\.){2,}")
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 
 # Each pattern ends where a word is cut in two.
 _ELISION = r"^(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|un|(?:a|da|de|ne|su|que)ll|quest)['’](?=[aeiouyhœæà-ü])"
@@ -78,38 +85,57 @@ def find_sentences(text: str, language: str | None = None) -> list[Span]:
 
 def find_words(sentence: str, language: str | None = None) -> list[Span]:
     """Where words lie. Every character but white space is in exactly one."""
+    last_letter = _LAST_LETTER.search(sentence)
+    japanese = language == "ja" or (language is None and _KANA.search(sentence) is not None)
     spans: list[Span] = []
-    for offset, end in find_sentences(sentence, language):
-        spans.extend(_find_words(sentence, offset, end, language))
+    for token in _TOKEN.finditer(sentence):
+        start, end = token.span()
+        if token.lastgroup == "unspaced":
+            spans += _segment(sentence, start, end, japanese)
+        elif token.lastgroup != "word" or token[0].isalnum():
+            spans.append((start, end))
+        else:
+            is_last = last_letter is None or last_letter.end() <= end
+            if token["stop"] and not _is_abbreviation(token[0], is_last, language):
+                spans += [*_cut_clitics(sentence, start, end - 1, language), (end - 1, end)]
+            else:
+                spans += _cut_clitics(sentence, start, end, language)
     return spans
 
 
-def _find_words(text: str, first: int, last: int, language: str | None) -> Iterator[Span]:
-    """The words of exactly one sentence, so a full stop before its last word marks an abbreviation."""
+def _is_abbreviation(word: str, is_last: bool, language: str | None) -> bool:
+    if is_last:  # the sentence needs its full stop, unless that would leave "U.S"
+        return bool(_INITIALS.fullmatch(word))
+    # An abbreviation is a word after which sentencex would not start a sentence.
+    return bool(_ORDINAL_OR_DOTTED.fullmatch(word)) or len(find_sentences(f"so {word} Kim", language)) == 1
+
+
+def _cut_clitics(text: str, start: int, end: int, language: str | None) -> Iterator[Span]:
     cuts = _CUTS.get(language)
-    final = _LAST_LETTER.search(text, first, last)
-    for token in _TOKEN.finditer(text, first, last):
-        start, end = token.span()
-        if token.lastgroup == "unspaced":
-            yield from _segment(text, start, end)
-        elif token.lastgroup != "word" or token[0].isalnum():
-            yield start, end
-        else:
-            is_last = final is None or final.end() <= end
-            stop = bool(token["stop"]) and is_last and not _INITIALS.fullmatch(token[0])
-            end -= stop
-            while cuts and end - start <= _LONGEST_WORD and (cut := cuts.match(text[start:end])):
-                yield start, start + cut.end()
-                start += cut.end()
-                if text[start] == "-":  # "-t-il" stays whole
-                    break
-            yield start, end
-            if stop:
-                yield end, end + 1
+    while cuts and end - start <= _LONGEST_WORD and (cut := cuts.match(text[start:end])):
+        yield start, start + cut.end()
+        start += cut.end()
+        if text[start] == "-":  # "-t-il" stays whole
+            break
+    yield start, end
 
 
-def _segment(text: str, first: int, last: int) -> Iterator[Span]:
+def _segment(text: str, first: int, last: int, japanese: bool) -> Iterator[Span]:
+    tagger = _load_japanese_tagger() if japanese else None
     for start in range(first, last, _DICTIONARY_RUN):
-        for word in WordBreaker(text[start : min(start + _DICTIONARY_RUN, last)], "und"):
+        run = text[start : min(start + _DICTIONARY_RUN, last)]
+        for word in [node.surface for node in tagger(run)] if tagger else WordBreaker(run, "und"):
             yield start, start + len(word)
             start += len(word)
+
+
+@cache
+def _load_japanese_tagger() -> Any:
+    try:
+        import fugashi
+        import ipadic
+    except ImportError:
+        advice = "Japanese is segmented roughly, by ICU; for better words, pip install fugashi ipadic"
+        warnings.warn(advice, ZspWarning, stacklevel=2)
+        return None
+    return fugashi.GenericTagger(ipadic.MECAB_ARGS)

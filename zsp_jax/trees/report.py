@@ -5,6 +5,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+from zsp_jax.errors import ZspError
 from zsp_jax.trees.layout import abridge, is_right_to_left, printable
 from zsp_jax.trees.scoring import count_matches, scored_spans
 from zsp_jax.trees.svg import draw_svg
@@ -75,10 +76,11 @@ def _figure(caption: str, content: str, direction: str) -> str:
 def _render_explanation(tree: Tree, explain: Explain) -> str:
     if tree.status != "ok" or len(tree.words) > MOST_WORDS_EXPLAINED:
         return f'<p class="note">Attention is shown for sentences of up to {MOST_WORDS_EXPLAINED} words.</p>'
-    found = explain(tree.words)
+    try:
+        found = explain(tree.words)
+    except ZspError as error:
+        return f'<p class="note">No attention is shown: {escape(str(error))}.</p>'
     length = len(found.words)
-    if length < 2:
-        return '<p class="note">No attention is shown: there was no choice of tree.</p>'
     attention = [[float(weight) for weight in row] for row in found.attention]
     chart = [
         [float(found.chart[first][last + 1]) if first < last else None for last in range(length)]
@@ -91,7 +93,9 @@ def _render_explanation(tree: Tree, explain: Explain) -> str:
             "Attention from the row's word to the column's", _heat_map(found.words, attention), direction
         )
         + _figure(
-            "Score of the span from the row's word to the column's", _heat_map(found.words, chart), direction
+            "Confidence in the span from the row's word to the column's",
+            _heat_map(found.words, chart),
+            direction,
         )
         + "</div></details>"
     )

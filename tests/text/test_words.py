@@ -1,0 +1,90 @@
+import sys
+from itertools import accumulate, pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tree_strategies import quick, texts
+
+from zsp_jax.data import text as text_module
+from zsp_jax.data.conllu import read_conllu
+from zsp_jax.data.files import read_lines
+from zsp_jax.data.sentences import split_sentences
+from zsp_jax.data.text import split_words
+from zsp_jax.errors import ZspWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:Japanese is segmented roughly")
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "The| beekeeper|'s| van| ca|n't| start|.",
+        "They| should|n’t|’ve| paid| $|1,000.50| (|3.5|%|)| at| 10:30|!",
+        "Dr.| J.| O'Brien|,| a| well-known| vet|,| left| the| U.S.",
+        '"|Go| home|.| Now|.|"| he| said|...',
+        "Qu'|a|-t-il| dit| aujourd'hui| à| l’|école|\xa0?",
+        "See| https://example.org/a?b=1|,| or| me@example.org| :-)",
+        "12\xa0500| pen(s)| at| -3| 👨\u200d👩\u200d👧|🇪🇺",
+        'צה"ל| הודיע|.',
+        "我们|昨天|在|北京|。",
+        "ฉัน|กิน|ข้าว",
+    ],
+)
+def test_words_follow_treebank_conventions(expected):
+    assert split_words(expected.replace("|", "")) == [word.strip() for word in expected.split("|")]
+
+
+def test_a_language_turns_off_the_rules_of_others():
+    assert split_words("twee auto's", "nl") == ["twee", "auto's"]
+    assert split_words("D'Angelo's", "en") == ["D'Angelo", "'s"]
+
+
+def test_japanese_is_segmented_by_mecab():
+    pytest.importorskip("fugashi")
+    assert split_words("彼女は本を読んでいた。") == ["彼女", "は", "本", "を", "読ん", "で", "い", "た", "。"]
+
+
+def test_japanese_falls_back_on_icu_with_advice(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fugashi", None)
+    monkeypatch.setattr(text_module, "_load_japanese_tagger", text_module._load_japanese_tagger.__wrapped__)
+    with pytest.warns(ZspWarning, match="fugashi"):
+        assert split_words("東京の大学") == ["東京", "の", "大学"]
+
+
+@pytest.mark.parametrize("language", ["eu", "hu", "ko", "pl", "sv"])
+def test_words_agree_with_universal_dependencies(corpora, language):
+    def boundaries(words):
+        return set(pairwise([0, *accumulate(len(word.replace(" ", "")) for word in words)]))
+
+    path = corpora / "panel" / f"{language}.dev.conllu"
+    raw = [line.removeprefix("# text = ") for _, line in read_lines(path) if line.startswith("# text = ")]
+    gold = [boundaries(row.form for row in sentence.rows) for sentence in read_conllu(path)]
+    found = [boundaries(split_words(text, language)) for text in raw]
+    matched = sum(len(ours & theirs) for ours, theirs in zip(found, gold, strict=True))
+    assert 2 * matched / sum(map(len, found + gold)) > 0.98
+
+
+def test_sentences_end_at_stops_and_blank_lines_but_not_at_line_breaks():
+    text = "A title\n\nDr. Lee left at\nnoon. מה שלומך? 雨だ。晴れた。"
+    found = [text[s.offsets[0][0] : s.offsets[-1][1]] for s in split_sentences(text)]
+    assert found == ["A title", "Dr. Lee left at\nnoon.", "מה שלומך?", "雨だ。", "晴れた。"]
+
+
+def test_an_endless_paragraph_loses_nothing_where_it_is_buffered():
+    text = "".join(f"Ferry number {number} leaves\nbefore dawn. " for number in range(4000))
+    sentences = list(split_sentences(text))
+    assert [s.words for s in sentences] == [
+        ("Ferry", "number", str(number), "leaves", "before", "dawn", ".") for number in range(4000)
+    ]
+    assert all(text[slice(*s.offsets[2])] == s.words[2] for s in sentences)
+
+
+@quick
+@given(texts, st.sampled_from([None, "en", "fr", "ja", "xx"]))
+def test_words_are_substrings_that_cover_all_but_white_space(text, language):
+    sentences = list(split_sentences(text, language=language))
+    words = [word for sentence in sentences for word in sentence.words]
+    assert words == [text[start:end] for sentence in sentences for start, end in sentence.offsets]
+    assert all(sentence.words for sentence in sentences) and all(map(str.strip, words))
+    assert "".join("".join(words).split()) == "".join(text.split())
