@@ -134,6 +134,7 @@ def test_no_input_is_an_error_that_keeps_the_old_output(tmp_path, capsys):
     output.write_text("old")
     assert main(["extract", str(tmp_path), "-o", str(output)]) == 1
     assert main(["extract", str(tmp_path / "missing"), "-o", str(output)]) == 1
+    assert main(["extract", str(output), "-o", str(output)]) == 1
     assert output.read_text() == "old"
     assert "no such file" in capsys.readouterr().err
 

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 from zsp_jax.data.files import write_whole
 from zsp_jax.errors import ZspError
@@ -29,8 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.workers is not None and args.workers < 1:
         raise ZspError("--workers must be at least 1")
+    written = [Path(path).resolve() for path in (args.output, args.failures) if path]
+    if len(set(written)) < len(written) or any(Path(path).resolve() in written for path in args.paths):
+        raise ZspError("the inputs, -o and --failures must be different files")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    format_ = args.format or ("jsonl" if (args.output or "").endswith(".jsonl") else "tsv")
+    format_ = args.format or ("jsonl" if (args.output or "").endswith((".jsonl", ".jsonl.gz")) else "tsv")
     render = Sample.to_jsonl if format_ == "jsonl" else Sample.to_tsv
     tally = Tally()
     with ExitStack() as stack:

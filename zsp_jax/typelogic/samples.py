@@ -1,5 +1,6 @@
 """Extracted samples, and the two forms they are stored in."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -51,6 +52,21 @@ def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
                     raise InputError(path, number, cause) from None
                 except ZspError as error:
                     raise InputError(path, number, str(error)) from None
+
+
+def split_samples(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    """Train, dev and test, 8:1:1 by a hash of the source sentence's id, so that its parts stay together."""
+    splits: dict[str, list[Sample]] = {"train": [], "dev": [], "test": []}
+    for sample in samples:
+        tenth = int.from_bytes(hashlib.sha256(sample.id.encode()).digest()) % 10
+        splits[{0: "test", 1: "dev"}.get(tenth, "train")].append(sample)
+    return splits
+
+
+def without_repeats(samples: Iterable[Sample], held_out: Iterable[Sample]) -> list[Sample]:
+    """The samples whose words do not also make up a held-out sample."""
+    seen = {" ".join(sample.net.words).lower() for sample in held_out}
+    return [sample for sample in samples if " ".join(sample.net.words).lower() not in seen]
 
 
 def _sample(record: Any) -> Sample:

@@ -1,0 +1,142 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from alpino_examples import TYPABLE, alpino_xml
+from safetensors.numpy import load_file
+from tiny_models import write_tiny_bert
+
+from zsp_jax.cli.main import main
+from zsp_jax.errors import InputError
+from zsp_jax.typelogic import read_samples
+from zsp_jax.typelogic.neural.config import TrainingConfig, load_config
+from zsp_jax.typelogic.neural.parser import ProofNetParser
+from zsp_jax.typelogic.samples import split_samples, without_repeats
+
+NETWORK = """
+[network]
+width = 32
+heads = 2
+cross_width = 32
+feed_forward = 32
+decoder_layers = 1
+linker_layers = 1
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """A tiny encoder, and the examples under five sets of ids: once as they are, then with a word changed."""
+    folder = tmp_path_factory.mktemp("proofnet")
+    write_tiny_bert(folder / "bert")
+    copies = [brackets.replace(":0:", f":0:{mark}") for mark in ("", *"abcd") for brackets in TYPABLE]
+    for name, chosen in (("all", copies), ("train", copies[:8]), ("dev", copies[8:16])):
+        (folder / f"{name}.xml").write_text("".join(map(alpino_xml, chosen)))
+        main(["extract", str(folder / f"{name}.xml"), "-o", str(folder / f"{name}.jsonl")])
+    return folder
+
+
+def train(folder, run, settings, *options):
+    (folder / f"{run}.toml").write_text(settings + NETWORK)
+    paths = ["--model", folder / "bert", "--config", folder / f"{run}.toml", "-o", folder / run]
+    return main(["proofnet", "train", *map(str, [*options, *paths])])
+
+
+def train_quick(folder, samples="train.jsonl"):
+    settings = (
+        'extends = "quick"\nepochs = 150\nevaluate_every = 150\nwarmup_epochs = 5\nlearning_rate = 0.01'
+    )
+    return train(folder, "run", settings, folder / samples, "--dev", folder / "dev.jsonl")
+
+
+@pytest.fixture(scope="module")
+def run(folder):
+    assert train_quick(folder) == 0
+    return str(folder / "run")
+
+
+@pytest.mark.slow
+def test_the_parser_learns_the_worked_examples(folder, run, capsys):
+    assert main(["proofnet", "evaluate", str(folder / "train.jsonl"), "--model", run, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["samples"] == 8 and report["gold_frames"]["paper"]["links"] == 100
+    assert [scores["parses"] for scores in report["settings"].values()] == [100] * 4
+    main(["proofnet", "evaluate", str(folder / "train.jsonl"), "--model", run, "--max-symbols", "25"])
+    table = capsys.readouterr().out
+    assert "over 25 symbols" in table and "constrained+exact" in table
+
+
+@pytest.mark.slow
+def test_parse_answers_every_line_in_order(folder, run, capsys):
+    lines = ["Luns weigert kleur te bekennen.", "...", "woord " * 200, "Gene Clark maakt prachtige muziek"]
+    (folder / "lines.txt").write_text("\n".join(lines))
+    command = ["proofnet", "parse", str(folder / "lines.txt"), "--input", "lines", "--model", run]
+    assert main([*command, "--format", "jsonl"]) == 0
+    records = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [record["status"] for record in records] == ["ok", "no words", "too long for the encoder", "ok"]
+    assert records[0]["tokens"][-1] == "." and records[3]["words"][0] == "Gene Clark"
+    assert main(command) == 0
+    assert capsys.readouterr().out.splitlines()[:2] == [
+        "weigert ◇vc(te ◇cmp_body(bekennen ◇obj1(kleur))) ◇su(Luns)",
+        "# no words: ...",
+    ]
+
+
+@pytest.mark.slow
+def test_a_run_resumes_only_with_its_own_data(folder, run, capsys):
+    before = (folder / "run/parser.safetensors").read_bytes()
+    assert train_quick(folder) == 0
+    assert "resumed from step 150" in capsys.readouterr().err
+    assert train_quick(folder, "all.jsonl") == 1
+    assert "cannot resume, because data" in capsys.readouterr().err
+    assert (folder / "run/parser.safetensors").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_loading_checks_the_encoder_and_the_files(folder, run, tmp_path):
+    with pytest.raises(InputError, match="not the model"):
+        ProofNetParser.load(run, write_tiny_bert(tmp_path / "other", seed=1))
+    with pytest.raises(InputError, match="no parser.json"):
+        ProofNetParser.load(tmp_path)
+    shutil.copy(folder / "run/parser.json", tmp_path)
+    (tmp_path / "parser.safetensors").write_text("cut")
+    with pytest.raises(InputError, match="damaged"):
+        ProofNetParser.load(tmp_path)
+
+
+@pytest.mark.slow
+def test_the_papers_setting_tunes_the_encoder_but_not_its_embeddings(folder):
+    assert train(folder, "tuned", "encoder_layers = 1", folder / "all.jsonl", "--epochs", "2") == 0
+    saved = load_file(folder / "tuned/parser.safetensors")
+    original = load_file(folder / "bert/model.safetensors")["bert.encoder.layer.0.intermediate.dense.weight"]
+    tuned = ProofNetParser.load(folder / "tuned").encoder.params["block_0"]["expand"]["kernel"]
+    assert 0 < np.abs(tuned - original.T).max() < 0.1
+    assert not any(name.startswith("encoder/embeddings") for name in saved)
+    splits = split_samples(read_samples([folder / "all.jsonl"]))
+    assert list(read_samples([folder / "tuned/test.jsonl"])) == splits["test"] != []
+
+
+def test_splits_keep_a_sentences_parts_together(folder):
+    samples = list(read_samples([folder / "all.jsonl"]))
+    ids = [{sample.id for sample in part} for part in split_samples(samples * 2).values()]
+    assert all(ids) and sum(map(len, ids)) == len(samples)
+    assert without_repeats(samples, samples[:3]) == samples[3:]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("epoch = 3", "unknown setting 'epoch'"),
+        ("epochs = 0", "at least 1"),
+        ("epochs = true", "cannot be True"),
+        ("[network]\nheads = 7", "must divide"),
+        ('extends = "big"', "paper or quick"),
+        ("epochs =", "Invalid value"),
+    ],
+)
+def test_bad_configs(tmp_path, text, cause):
+    (tmp_path / "bad.toml").write_text(text)
+    with pytest.raises(InputError, match=f"bad.toml: .*{cause}"):
+        load_config(tmp_path / "bad.toml")
+    assert load_config("paper") == TrainingConfig()

@@ -1,0 +1,132 @@
+"""zsp proofnet: train, evaluate or run the proof-net parser."""
+
+import argparse
+import itertools
+import json
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from zsp_jax.cli.input_options import add_input_options, read_sentences_from
+from zsp_jax.cli.runtime import use_compilation_cache
+from zsp_jax.cli.training_options import add_cluster_options, start_jax
+from zsp_jax.data.files import write_whole
+from zsp_jax.data.sentences import Sentence
+from zsp_jax.errors import ZspError
+from zsp_jax.progress import track
+from zsp_jax.trees.punctuation import is_punctuation
+from zsp_jax.typelogic import read_samples
+from zsp_jax.typelogic.neural.config import load_config
+
+if TYPE_CHECKING:
+    from zsp_jax.typelogic.neural.parser import Analysis
+
+_OVERRIDES = {"epochs": int, "batch_size": int, "learning_rate": float, "encoder_layers": int, "seed": int}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    train = actions.add_parser("train", help="train a parser, or resume a run")
+    evaluate = actions.add_parser("evaluate", help="score a parser against gold nets")
+    parse = actions.add_parser("parse", help="turn text into types, links and λ-terms")
+
+    for action in (train, evaluate):
+        action.add_argument("samples", nargs="+", metavar="SAMPLES", help="from `zsp extract --format jsonl`")
+    train.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
+    train.add_argument("-o", "--output", required=True, metavar="RUN", help="a run in this folder resumes")
+    train.add_argument("--config", default="paper", metavar="paper|quick|FILE.toml", help="default: paper")
+    train.add_argument(
+        "--dev",
+        nargs="+",
+        metavar="SAMPLES",
+        help="default: set a tenth of the sentences aside as RUN/dev.jsonl, and a tenth as RUN/test.jsonl",
+    )
+    train.add_argument("--cache", metavar="DIR", help="for a frozen encoder's outputs (default: RUN)")
+    for name, kind in _OVERRIDES.items():
+        train.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help="overrides the config")
+    add_cluster_options(train)
+
+    for action in (evaluate, parse):
+        action.add_argument("--model", required=True, metavar="RUN", help="what `zsp proofnet train` wrote")
+        action.add_argument("--encoder", metavar="NAME|DIR", help="its pretrained model, if that has moved")
+    evaluate.add_argument(
+        "--max-symbols", type=int, default=100, metavar="N", help="leave out longer frames (default: 100)"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    add_input_options(parse)
+    parse.add_argument(
+        "--decoding", choices=["constrained", "free"], default="constrained", help="paper: free"
+    )
+    parse.add_argument("--assignment", choices=["exact", "rowwise"], default="exact", help="paper: rowwise")
+    parse.add_argument("--format", choices=["terms", "jsonl"], help="default: terms, or jsonl by OUT's name")
+    parse.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+
+
+def run(args: argparse.Namespace) -> None:
+    {"train": _train, "evaluate": _evaluate, "parse": _parse}[args.action](args)
+
+
+def _train(args: argparse.Namespace) -> None:
+    flags = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
+    config = replace(load_config(args.config), **flags)
+    samples, dev = list(read_samples(args.samples)), args.dev and list(read_samples(args.dev))
+    start_jax(args)
+    from zsp_jax.typelogic.neural.training import train
+
+    scores = train(samples, args.model, args.output, config, dev, args.cache)
+    print(*(f"dev_{name} {value:.2f}" for name, value in scores.items()), sep="  ")
+
+
+def _evaluate(args: argparse.Namespace) -> None:
+    samples = list(read_samples(args.samples))
+    use_compilation_cache()
+    from zsp_jax.typelogic.neural.evaluation import evaluate, format_report
+    from zsp_jax.typelogic.neural.parser import ProofNetParser
+
+    report = evaluate(ProofNetParser.load(args.model, args.encoder), samples, args.max_symbols)
+    print(json.dumps(report, indent=2) if args.json else format_report(report))
+
+
+def _parse(args: argparse.Namespace) -> None:
+    if args.output and any(Path(file).resolve() == Path(args.output).resolve() for file in args.files):
+        raise ZspError(f"{args.output} is also an input; write to another file")
+    sentences, copies = itertools.tee(read_sentences_from(args))
+    use_compilation_cache()
+    from zsp_jax.typelogic.neural.parser import ProofNetParser
+
+    # Extraction drops punctuation, so the parser has never seen any.
+    analyses = ProofNetParser.load(args.model, args.encoder).parse_all(
+        ([word for word in sentence.words if not is_punctuation(word)] for sentence in copies),
+        constrained=args.decoding == "constrained",
+        exact=args.assignment == "exact",
+    )
+    as_json = args.format == "jsonl" or (not args.format and ".jsonl" in Path(args.output or "").suffixes)
+    outcomes: Counter[str] = Counter()
+    with write_whole(args.output) if args.output else nullcontext(sys.stdout) as output:
+        for sentence, analysis in track(zip(sentences, analyses, strict=True), "Parsing"):
+            outcomes[analysis.status] += 1
+            record = _record(sentence, analysis)
+            line = json.dumps(record, ensure_ascii=False) if as_json else record["term"]
+            print(line or f"# {analysis.status}: {' '.join(sentence.words)}", file=output)
+    if outcomes["ok"] < outcomes.total():
+        print(", ".join(f"{count} {status}" for status, count in outcomes.most_common()), file=sys.stderr)
+
+
+def _record(sentence: Sentence, analysis: "Analysis") -> dict[str, Any]:
+    """A failed parse keeps the types it got, if any."""
+    net = analysis.net or (analysis.frame and analysis.frame.net())
+    return {
+        "id": sentence.id,
+        **({"source": sentence.source} if sentence.source else {}),
+        "tokens": sentence.words,
+        "status": analysis.status,
+        "words": net and net.words,
+        "types": net and [str(type_) for type_ in net.types],
+        "goal": net and str(net.goal),
+        "links": analysis.net and analysis.net.links,
+        "term": analysis.net and analysis.net.format(),
+    }

@@ -1,0 +1,122 @@
+"""Lay sentences and their frames out as arrays. A row may hold several."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from zsp_jax.typelogic.nets import Link
+from zsp_jax.typelogic.neural.encoding import Encoded
+from zsp_jax.typelogic.neural.frames import PAD_ID, SEP_ID, Frame
+from zsp_jax.typelogic.neural.network import Places, Source
+
+SYMBOLS_PER_TOKEN = 2  # a row has room for half as many tokens as symbols
+_SYMBOLS_PER_LINK = 4  # half of a frame's symbols are atoms, and a link takes two
+_MAX_WEIGHED_SIZE = 32
+
+
+class Example(NamedTuple):
+    """A sentence and a frame. Only links that offer a choice are listed, one atom name after another."""
+
+    sentence: Encoded
+    symbols: Int[np.ndarray, " symbols"]
+    positives: Int[np.ndarray, " links"]  # indices into `symbols`
+    negatives: Int[np.ndarray, " links"]
+    sizes: Int[np.ndarray, " names"]  # how many links each atom name has
+    gold: Int[np.ndarray, " links"]  # each positive's partner, as an index into `negatives`; or -1
+
+    @classmethod
+    def of(
+        cls, sentence: Encoded, frame: Frame, names: Sequence[str], links: Sequence[Link] = ()
+    ) -> "Example":
+        """`frame` must pass the count check. A symbol that is not in `names` is read as padding."""
+        groups = [group for group in frame.link_groups() if len(group[0]) > 1]
+        positives, negatives = ([atom for group in groups for atom in group[side]] for side in (0, 1))
+        places, partner = np.array(frame.atom_places()), dict(links)
+        return cls(
+            sentence,
+            np.array([names.index(name) if name in names else PAD_ID for name in frame.symbols()]),
+            places[positives],
+            places[negatives],
+            np.array([len(group[0]) for group in groups], int),
+            np.array([negatives.index(partner[atom]) if links else -1 for atom in positives], int),
+        )
+
+    @property
+    def room(self) -> int:
+        """How much of a row it needs, in symbols."""
+        return max(len(self.symbols), SYMBOLS_PER_TOKEN * len(self.sentence.subwords.ids))
+
+
+class Batch(NamedTuple):
+    ids: Int[np.ndarray, "rows tokens"]
+    positions: Int[np.ndarray, "rows tokens"]
+    source: Source
+    symbols: Int[np.ndarray, "rows symbols"]
+    places: Places
+    following: Int[np.ndarray, "rows symbols"]  # the decoder's targets; -1 where there is none
+    positives: Int[np.ndarray, "rows links"]
+    negatives: Int[np.ndarray, "rows links"]
+    allowed: Bool[np.ndarray, "rows links links"]  # same sentence, same atom name
+    gold: Int[np.ndarray, "rows links"]
+
+
+def lay_out_tokens(
+    rows: Sequence[Sequence[Encoded]], height: int, size: int
+) -> tuple[np.ndarray, np.ndarray, Source]:
+    """Token ids, positions and the source, for rows of `size` symbols."""
+    ids, positions, segments, words = np.zeros((4, height, size // SYMBOLS_PER_TOKEN), np.int32)
+    first = next(row for row in rows if row)[0].states
+    width, dtype = (0, np.float32) if first is None else (first.shape[1], first.dtype)
+    states = np.zeros((*ids.shape, width), dtype)
+    for row, sentences in enumerate(rows):
+        start = 0
+        for segment, sentence in enumerate(sentences, 1):
+            length = len(sentence.subwords.ids)
+            place = row, slice(start, start + length)
+            ids[place], positions[place], segments[place] = sentence.subwords.ids, np.arange(length), segment
+            words[place] = np.add(sentence.subwords.word_index, 1)
+            if sentence.states is not None:
+                states[place] = sentence.states
+            start += length
+    return ids, positions, Source(states, segments, words)  # type: ignore[arg-type]
+
+
+def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
+    symbols, segments, positions, words, offsets, following = np.zeros((6, height, size), np.int32)
+    positives, negatives, names, gold = np.zeros((4, height, size // _SYMBOLS_PER_LINK), np.int32)
+    following[:] = gold[:] = -1
+    for row, examples in enumerate(rows):
+        start = link = 0
+        for segment, example in enumerate(examples, 1):
+            index, separators = np.arange(len(example.symbols)), example.symbols == SEP_ID
+            place = row, slice(start, start + len(index))
+            symbols[place], segments[place], positions[place] = example.symbols, segment, index
+            words[place] = separators.cumsum()
+            offsets[place] = index - np.maximum.accumulate(index * separators)
+            following[place][:-1] = example.symbols[1:]
+
+            place = row, slice(link, link + len(example.positives))
+            positives[place], negatives[place] = example.positives + start, example.negatives + start
+            names[place] = np.repeat(np.arange(len(example.sizes)) + link + 1, example.sizes)
+            gold[place] = np.where(example.gold < 0, -1, example.gold + link)
+            start, link = start + len(index), link + len(example.positives)
+    allowed = (names[:, :, None] == names[:, None, :]) & (names[:, :, None] > 0)
+    tokens = lay_out_tokens([[example.sentence for example in row] for row in rows], height, size)
+    places = Places(segments, positions, words, offsets)  # type: ignore[arg-type]
+    return Batch(*tokens, symbols, places, following, positives, negatives, allowed, gold)
+
+
+def loss_weights(batch: Batch) -> tuple[Float[np.ndarray, "rows symbols"], Float[np.ndarray, "rows links"]]:
+    """Weights that turn a mean over symbols, and one over links, into the paper's two losses.
+
+    Its symbol loss is divided by the size of a batch padded to the longest frame. Its link loss is a mean
+    within each size of matrix, summed over the sizes.
+    """
+    targets = batch.following >= 0
+    padded = int(batch.places.segments.max(axis=1).sum()) * int(batch.places.positions.max())
+    sizes = batch.allowed.sum(axis=-1)
+    weighed = (sizes > 0) & (sizes <= _MAX_WEIGHED_SIZE)
+    links = weighed * (sizes > 0).sum() / np.bincount(sizes.ravel())[sizes]
+    return (targets * targets.sum() / padded).astype(np.float32), links.astype(np.float32)

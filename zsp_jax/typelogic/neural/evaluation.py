@@ -1,0 +1,138 @@
+"""The paper's accuracies, in its own setting and with constrained decoding and exact assignment."""
+
+import operator
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zsp_jax.errors import ZspError
+from zsp_jax.models.loading import LoadedModel
+from zsp_jax.typelogic.nets import Link, ProofNet
+from zsp_jax.typelogic.neural.encoding import Encoded, tokenize
+from zsp_jax.typelogic.neural.frames import Frame
+from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze, choose_links
+from zsp_jax.typelogic.samples import Sample
+from zsp_jax.typelogic.terms import format_term
+
+# Name: (constrained decoding, exact assignment).
+SETTINGS = {
+    "paper": (False, False),
+    "constrained": (True, False),
+    "exact": (False, True),
+    "constrained+exact": (True, True),
+}
+
+
+class Gold(NamedTuple):
+    sentence: Encoded
+    frame: Frame
+    links: tuple[Link, ...]
+
+
+def usable(
+    samples: Iterable[Sample], encoder: LoadedModel, max_symbols: int
+) -> tuple[list[Gold], Counter[str]]:
+    """The samples that the paper trains and scores on, and why the others were left out."""
+    left_out: Counter[str] = Counter()
+    nets = [sample.net for sample in samples]
+    frames, golds = [Frame.of(net) for net in nets], []
+    for net, frame, sentence in zip(nets, frames, tokenize(encoder, [f.words for f in frames]), strict=True):
+        if len(net.words) < 2:
+            left_out["one word"] += 1
+        elif len(frame.symbols()) > max_symbols:
+            left_out[f"over {max_symbols} symbols"] += 1
+        elif len(sentence.subwords.ids) > encoder.config.max_tokens:
+            left_out["too long for the encoder"] += 1
+        elif not net.is_valid():
+            left_out["not a proof net"] += 1
+        else:
+            golds.append(Gold(sentence, frame, net.links))
+    return golds, left_out
+
+
+def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int = 100) -> dict[str, Any]:
+    """Scores in percent, for each of SETTINGS and for linking the gold frames."""
+    golds, left_out = usable(samples, parser.encoder, max_symbols)
+    if not golds:
+        raise ZspError(f"there are no samples to score; left out: {dict(left_out) or 'none'}")
+    encoded = parser.encode([gold.sentence for gold in golds])
+    golds = [gold._replace(sentence=sentence) for gold, sentence in zip(golds, encoded, strict=True)]
+    return {"samples": len(golds), "left_out": dict(left_out), **score(parser, golds, list(SETTINGS))}
+
+
+def score(parser: ProofNetParser, golds: Sequence[Gold], settings: Sequence[str]) -> dict[str, Any]:
+    """The same for sentences that are already encoded."""
+    sentences, report = [gold.sentence for gold in golds], {}
+    for constrained in sorted({SETTINGS[name][0] for name in settings}):
+        frames = parser.frames(sentences, constrained)
+        scores = parser.link_scores(sentences, frames)
+        for name in settings:
+            if SETTINGS[name][0] == constrained:
+                analyses = [analyze(*pair, SETTINGS[name][1]) for pair in zip(frames, scores, strict=True)]
+                report[name] = accuracies(analyses, golds)
+    scores = parser.link_scores(sentences, [gold.frame for gold in golds])
+    linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("paper", "exact")}
+    return {"settings": {name: report[name] for name in settings}, "gold_frames": linked}
+
+
+def accuracies(analyses: Sequence[Analysis], golds: Sequence[Gold]) -> dict[str, Any]:
+    """A malformed frame gets every type wrong; a failed count check does not. The goal counts as a type."""
+    types = frames = terms = parses = 0
+    for (_, frame, net), gold in zip(analyses, golds, strict=True):
+        if frame:
+            types += (frame.goal == gold.frame.goal) + sum(map(operator.eq, frame.types, gold.frame.types))
+            frames += frame.types == gold.frame.types
+        if net:
+            gold_net = gold.frame.net(gold.links)
+            terms += _undecorated(net) == _undecorated(gold_net)
+            parses += net == gold_net
+    return {
+        "supertags": _percent(types, sum(len(gold.frame.types) + 1 for gold in golds)),
+        "frames": _percent(frames, len(golds)),
+        "undecorated_terms": _percent(terms, len(golds)),
+        "parses": _percent(parses, len(golds)),
+        "outcomes": dict(Counter(analysis.status for analysis in analyses).most_common()),
+    }
+
+
+def format_report(report: dict[str, Any]) -> str:
+    left_out = ", ".join(f"{count} {reason}" for reason, count in report["left_out"].items()) or "none"
+    lines = [f"{report['samples']} samples; left out: {left_out}"]
+    for section in ("settings", "gold_frames"):
+        names = [name for name in report[section]["paper"] if name != "outcomes"]
+        lines += ["", "  ".join([f"{section:18}", *names]).replace("_", " ")]
+        for setting, scores in report[section].items():
+            lines.append("  ".join([f"{setting:18}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
+    return "\n".join(lines)
+
+
+def _link_accuracies(
+    scores: Sequence[np.ndarray | None], golds: Sequence[Gold], exact: bool
+) -> dict[str, float]:
+    right = total = forced = sentences = 0
+    for matrix, gold in zip(scores, golds, strict=True):
+        assert matrix is not None
+        found = len(set(choose_links(gold.frame, matrix, exact)).intersection(gold.links))
+        right, total, sentences = (
+            right + found,
+            total + len(gold.links),
+            sentences + (found == len(gold.links)),
+        )
+        forced += sum(len(positives) == 1 for positives, _ in gold.frame.link_groups())
+    return {
+        "links": _percent(right, total),
+        "links_with_a_choice": _percent(right - forced, total - forced),
+        "sentences": _percent(sentences, len(golds)),
+    }
+
+
+def _undecorated(net: ProofNet) -> str:
+    """Words are told apart by position, since a sentence can repeat one."""
+    words = [f"{position}:{word}" for position, word in enumerate(net.words)]
+    return format_term(net.term(), words, labels=False)
+
+
+def _percent(part: int, whole: int) -> float:
+    return round(100 * part / max(whole, 1), 2)

@@ -1,0 +1,196 @@
+"""The trained parser: words to a frame, a frame to links, and both to a proof net."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+from scipy.optimize import linear_sum_assignment
+
+from zsp_jax.data.files import StrPath
+from zsp_jax.data.packing import bucket
+from zsp_jax.errors import InputError
+from zsp_jax.models.loading import LoadedModel, load_model
+from zsp_jax.models.weights import Params
+from zsp_jax.training.storage import locate, read_json, write_json
+from zsp_jax.typelogic.nets import Link, ProofNet
+from zsp_jax.typelogic.neural.batches import SYMBOLS_PER_TOKEN, Batch, Example, lay_out, lay_out_tokens
+from zsp_jax.typelogic.neural.config import NetworkConfig
+from zsp_jax.typelogic.neural.decoding import decode
+from zsp_jax.typelogic.neural.encoding import Encoded, fingerprint, tokenize, with_states
+from zsp_jax.typelogic.neural.frames import Frame
+from zsp_jax.typelogic.neural.network import ProofNetwork, Source, sinkhorn
+from zsp_jax.typelogic.types import passes_count_check
+
+VERSION = 1
+ROW_SYMBOLS = 128
+_BATCH_SYMBOLS = 4096
+_SYMBOLS_PER_WORD = 6  # the room that decoding gets; a frame takes about four
+_SINKHORN_ROUNDS = 10
+_CHUNK = 512
+
+
+class Analysis(NamedTuple):
+    """`status` is "ok" if there is a net, and otherwise says at which stage the parse failed."""
+
+    status: str
+    frame: Frame | None = None
+    net: ProofNet | None = None
+
+
+@dataclass(frozen=True)
+class ProofNetParser:
+    config: NetworkConfig
+    symbols: tuple[str, ...]
+    params: Params
+    encoder: LoadedModel
+
+    @classmethod
+    def load(cls, folder: StrPath, encoder: StrPath | None = None) -> "ProofNetParser":
+        """Load a finished run. `encoder` says where its pretrained model is, if that has moved."""
+        path = Path(folder) / "parser.json"
+        if not path.is_file():
+            raise InputError(folder, None, "there is no parser.json; has `zsp proofnet train` finished here?")
+        saved = read_json(locate(path), VERSION)
+        try:
+            config, symbols, origin = NetworkConfig(**saved["network"]), saved["symbols"], saved["encoder"]
+            name, layers, expected = str(encoder or origin["name"]), origin["layers"], origin["fingerprint"]
+            weights = load_file(path.with_suffix(".safetensors"))
+        except (KeyError, TypeError, SafetensorError) as error:
+            raise InputError(folder, None, f"the parser's files are damaged ({error!r})") from None
+        model = load_model(name, layers)
+        if fingerprint(model.params) != expected:
+            raise InputError(name, None, f"this is not the model that the parser in {folder} started from")
+        params = jax.device_put(
+            unflatten_dict(flatten_dict({"encoder": model.params}, sep="/") | weights, "/")
+        )
+        return cls(config, tuple(symbols), params["network"], replace(model, params=params["encoder"]))
+
+    def parse(self, words: Sequence[str], *, constrained: bool = True, exact: bool = True) -> Analysis:
+        return next(self.parse_all([words], constrained=constrained, exact=exact))
+
+    def parse_all(
+        self, sentences: Iterable[Sequence[str]], *, constrained: bool = True, exact: bool = True
+    ) -> Iterator[Analysis]:
+        """Parse lists of words without punctuation, in order. The paper has both options off.
+
+        `constrained` allows only well-formed types. `exact` takes the best one-to-one links where
+        the atoms' own favourites collide.
+        """
+        stream = iter(sentences)
+        while chunk := list(itertools.islice(stream, _CHUNK)):
+            if any(isinstance(words, str) for words in chunk):
+                raise TypeError("a sentence must be a list of words, not a string")
+            tokenized = tokenize(self.encoder, chunk)
+            refusals = [self.refusal(sentence) for sentence in tokenized]
+            encoded = self.encode([s for s, refusal in zip(tokenized, refusals, strict=True) if not refusal])
+            frames = self.frames(encoded, constrained)
+            analyses = map(partial(analyze, exact=exact), frames, self.link_scores(encoded, frames))
+            yield from (Analysis(refusal) if refusal else next(analyses) for refusal in refusals)
+
+    def refusal(self, sentence: Encoded) -> str | None:
+        if len(sentence.subwords.ids) > self.encoder.config.max_tokens:
+            return "too long for the encoder"
+        return None if sentence.words else "no words"
+
+    def encode(self, sentences: Sequence[Encoded]) -> list[Encoded]:
+        return with_states(self.encoder.config, self.encoder.params, sentences)
+
+    def frames(self, sentences: Sequence[Encoded], constrained: bool) -> list[Frame | None]:
+        frames: list[Frame | None] = [None] * len(sentences)
+        rooms = [
+            max(_SYMBOLS_PER_WORD * len(s.words), SYMBOLS_PER_TOKEN * len(s.subwords.ids)) for s in sentences
+        ]
+        for chosen, height, size in _batches(dict(enumerate(rooms))):
+            *_, source = lay_out_tokens([[sentences[index]] for index in chosen], height, size)
+            written = _decode(self.config, self.symbols, size, self.params, source, constrained)
+            for index, ids in zip(chosen, np.asarray(written).tolist(), strict=False):
+                frames[index] = Frame.read(sentences[index].words, [self.symbols[id_] for id_ in ids[1:]])
+        return frames
+
+    def link_scores(
+        self, sentences: Sequence[Encoded], frames: Sequence[Frame | None]
+    ) -> list[np.ndarray | None]:
+        """Sinkhorn's log-probabilities for each frame that passes the count check, in `Example`'s order."""
+        examples = {
+            index: Example.of(sentence, frame, self.symbols)
+            for index, (sentence, frame) in enumerate(zip(sentences, frames, strict=True))
+            if frame and passes_count_check(frame.net().types, frame.goal)
+        }
+        scores: dict[int, np.ndarray] = {}
+        for chosen, height, size in _batches({index: example.room for index, example in examples.items()}):
+            batch = lay_out([[examples[index]] for index in chosen], height, size)
+            matrices = np.asarray(_link(self.config, len(self.symbols), self.params, batch))
+            scores.update(zip(chosen, matrices, strict=False))
+        return [scores.get(index) for index in range(len(frames))]
+
+
+def choose_links(frame: Frame, scores: np.ndarray, exact: bool) -> list[Link]:
+    """A partner for each positive atom. Without `exact`, two may have the same one."""
+    links, start = [], 0
+    for positives, negatives in frame.link_groups():
+        columns: Any = [0]
+        if len(positives) > 1:
+            block = scores[start : start + len(positives), start : start + len(positives)]
+            columns = linear_sum_assignment(block, maximize=True)[1] if exact else block.argmax(axis=1)
+            start += len(positives)
+        links += [(positive, negatives[column]) for positive, column in zip(positives, columns, strict=True)]
+    return links
+
+
+def analyze(frame: Frame | None, scores: np.ndarray | None, exact: bool) -> Analysis:
+    if frame is None:
+        return Analysis("malformed types")
+    if scores is None:
+        return Analysis("count check failed", frame)
+    links = choose_links(frame, scores, exact)
+    if len({negative for _, negative in links}) < len(links):
+        return Analysis("links collide", frame)
+    net = frame.net(links)
+    return Analysis("ok", frame, net) if net.is_valid() else Analysis("not a proof net", frame)
+
+
+def save_parser(
+    folder: Path, config: NetworkConfig, symbols: Sequence[str], trained: Params, encoder: dict[str, Any]
+) -> None:
+    """Only weights that were trained are stored. `encoder` says where the others come from."""
+    draft = folder / ".parser.safetensors.tmp"
+    weights = flatten_dict(trained, sep="/")
+    draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
+    draft.replace(folder / "parser.safetensors")
+    content = {"network": asdict(config), "symbols": list(symbols), "encoder": encoder}
+    write_json(locate(folder / "parser.json"), VERSION, content)
+
+
+def _batches(rooms: dict[int, int]) -> Iterator[tuple[list[int], int, int]]:
+    """(indices, rows, symbols a row) with a sentence a row. Like lengths go together, to end together."""
+    by_size = defaultdict(list)
+    for index in sorted(rooms, key=rooms.__getitem__):
+        by_size[bucket(rooms[index], [ROW_SYMBOLS])].append(index)
+    for size, indices in by_size.items():
+        height = max(1, _BATCH_SYMBOLS // size)
+        for start in range(0, len(indices), height):
+            yield indices[start : start + height], height, size
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _decode(
+    config: NetworkConfig, names: tuple[str, ...], size: int, params: Params, source: Source, constrained: Any
+) -> jax.Array:
+    return decode(ProofNetwork(config, len(names)), params, source, names, size, constrained)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _link(config: NetworkConfig, symbols: int, params: Params, batch: Batch) -> jax.Array:
+    network = ProofNetwork(config, symbols).bind({"params": params})
+    source = network.prepare(batch.source)
+    scores = network.link(source, batch.symbols, batch.places, batch.positives, batch.negatives)
+    return sinkhorn(scores, batch.allowed, _SINKHORN_ROUNDS)

@@ -1,0 +1,227 @@
+"""Train the proof-net parser on the shared loop."""
+
+import hashlib
+import math
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from zsp_jax.data.files import StrPath, write_whole
+from zsp_jax.data.packing import bucket, pack
+from zsp_jax.errors import ZspError
+from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.encoder import Encoder
+from zsp_jax.models.loading import LoadedModel, load_model
+from zsp_jax.models.weights import Params
+from zsp_jax.training import loop
+from zsp_jax.training.devices import Shards
+from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.packing import deal, fit, round_up
+from zsp_jax.training.step import Tally, split
+from zsp_jax.training.storage import is_remote
+from zsp_jax.typelogic.neural.batches import Batch, Example, lay_out, loss_weights
+from zsp_jax.typelogic.neural.config import TrainingConfig
+from zsp_jax.typelogic.neural.encoding import fingerprint, with_cached_states, with_states
+from zsp_jax.typelogic.neural.evaluation import Gold, score, usable
+from zsp_jax.typelogic.neural.frames import collect_symbols
+from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
+from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser, save_parser
+from zsp_jax.typelogic.samples import Sample, split_samples, without_repeats
+
+WeighedBatch = tuple[Batch, tuple[np.ndarray, np.ndarray]]
+
+
+def train(
+    samples: Iterable[Sample],
+    model: StrPath,
+    folder: StrPath,
+    config: TrainingConfig,
+    dev: Iterable[Sample] | None = None,
+    cache: StrPath | None = None,
+) -> dict[str, float]:
+    """Train or resume, write the parser that did best on dev to `folder`, and return its dev scores.
+
+    Without `dev`, a tenth of the source sentences each are set aside as dev.jsonl and test.jsonl in
+    `folder`. A frozen encoder's outputs are kept in `cache`, which is `folder` by default.
+    """
+    if is_remote(folder):
+        raise ZspError("the proof-net parser needs a local folder")
+    run = Path(folder)
+    splits = split_samples(samples) if dev is None else {"train": list(samples), "dev": list(dev)}
+    held_out = {name: part for name, part in splits.items() if name != "train"}
+    encoder = load_model(str(model), config.encoder_layers)
+    golds, dev_golds = _choose(splits["train"], held_out, encoder, config.max_symbols)
+    if config.frozen_encoder:
+        both = [*golds, *dev_golds]
+        encoded = with_cached_states(encoder, [gold.sentence for gold in both], Path(cache or run))
+        both = [gold._replace(sentence=sentence) for gold, sentence in zip(both, encoded, strict=True)]
+        golds, dev_golds = both[: len(golds)], both[len(golds) :]
+
+    def write_held_out() -> None:
+        for name, part in held_out.items() if dev is None else ():
+            with write_whole(run / f"{name}.jsonl") as stream:
+                stream.writelines(sample.to_jsonl() for sample in part)
+
+    symbols = collect_symbols([gold.frame for gold in golds])
+    epoch = math.ceil(len(golds) / config.batch_size)
+    task = replace(_task(golds, dev_golds, symbols, encoder, config, epoch), on_start=write_held_out)
+    saving = max(epoch, 200)
+    schedule = loop.Schedule(
+        config.epochs * epoch, 100, config.evaluate_every * epoch, saving, seed=config.seed
+    )
+    trained = loop.train(task, schedule, run)
+    if jax.process_index() == 0:
+        name = str(Path(model).resolve() if Path(model).is_dir() else model)
+        origin = {"name": name, "layers": encoder.config.layers, "fingerprint": task.identity["encoder"]}
+        save_parser(run, config.network, symbols, split(trained.params, task.is_frozen)[0], origin)
+    return trained.dev
+
+
+def objective(
+    network: ProofNetwork,
+    encoder: EncoderConfig,
+    config: TrainingConfig,
+    params: Params,
+    weighed: WeighedBatch,
+    key: jax.Array,
+) -> dict[str, Tally]:
+    batch, (symbol_weights, link_weights) = weighed
+    source, keys = batch.source, jax.random.split(key)
+    if not config.frozen_encoder:
+        rows = batch.ids, batch.positions, source.segments
+        output: Any = Encoder(encoder).apply(
+            {"params": params["encoder"]}, *rows, True, rngs={"dropout": keys[0]}
+        )
+        source = source._replace(states=output.hidden[-1])
+    inputs = source, batch.symbols, batch.places, batch.positives, batch.negatives
+    logits, scores = network.apply({"params": params["network"]}, *inputs, True, rngs={"dropout": keys[1]})
+
+    targets = optax.smooth_labels(jax.nn.one_hot(batch.following, network.symbols), config.label_smoothing)
+    divergence = optax.kl_divergence(jax.nn.log_softmax(logits), targets)
+    links = sinkhorn(scores, batch.allowed, config.sinkhorn_rounds)  # type: ignore[arg-type]
+    surprise = -(links * jax.nn.one_hot(batch.gold, links.shape[-1])).sum(axis=-1)
+
+    def tally(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> Tally:
+        real = labels >= 0
+        return Tally(jnp.where(real, losses, 0).sum(), (predictions.argmax(-1) == labels).sum(), real.sum())
+
+    return {
+        "symbol": tally(divergence * symbol_weights, logits, batch.following),
+        "link": tally(surprise * link_weights, links, batch.gold),
+    }
+
+
+def learning_rate(config: TrainingConfig, epoch: int) -> optax.Schedule:
+    warmup = max(1, round(config.warmup_epochs * epoch))
+    if config.learning_rate is not None:
+        return linear_schedule(config.learning_rate, warmup, config.epochs * epoch)
+    return lambda done: (
+        config.network.width**-0.5 * jnp.minimum((done + 1) ** -0.5, (done + 1) * warmup**-1.5)
+    )
+
+
+def _choose(
+    samples: list[Sample], held_out: dict[str, list[Sample]], encoder: LoadedModel, max_symbols: int
+) -> tuple[list[Gold], list[Gold]]:
+    """The training and dev samples in use. What is left out is reported."""
+    fresh = without_repeats(samples, [sample for part in held_out.values() for sample in part])
+    chosen = []
+    for name, part in (("train", fresh), ("dev", held_out["dev"])):
+        golds, left_out = usable(part, encoder, max_symbols)
+        if name == "train":
+            left_out["also held out"] = len(samples) - len(fresh)
+        reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items() if count) or "none"
+        print(f"{name}: {len(golds)} samples; left out: {reasons}", file=sys.stderr)
+        if not golds:
+            raise ZspError(f"there are no usable {name} samples")
+        chosen.append(golds)
+    return chosen[0], chosen[1]
+
+
+def _task(
+    golds: Sequence[Gold],
+    dev: Sequence[Gold],
+    symbols: tuple[str, ...],
+    encoder: LoadedModel,
+    config: TrainingConfig,
+    epoch: int,
+) -> loop.Task:
+    network = ProofNetwork(config.network, len(symbols))
+    examples = [Example.of(gold.sentence, gold.frame, symbols, gold.links) for gold in golds]
+    params = {"network": initial_params(network, examples[0], encoder.config.width, config.seed)}
+    params |= {} if config.frozen_encoder else {"encoder": encoder.params}
+    rate = learning_rate(config, epoch)
+    optimizer = partial(adamw, b2=0.98, epsilon=1e-9, clip_norm=config.clip_norm)
+    optimizers = {
+        "network": optimizer(rate, config.weight_decay),
+        "encoder": optimizer(lambda done: config.encoder_rate_factor * rate(done)),
+    }
+
+    def evaluate(params: Params) -> dict[str, float]:
+        sentences = [gold.sentence for gold in dev]
+        if not config.frozen_encoder:
+            sentences = with_states(encoder.config, params["encoder"], sentences)
+        encoded = [gold._replace(sentence=sentence) for gold, sentence in zip(dev, sentences, strict=True)]
+        report = score(
+            ProofNetParser(config.network, symbols, params["network"], encoder), encoded, ["paper"]
+        )
+        paper, links = report["settings"]["paper"], report["gold_frames"]["paper"]["links"]
+        scores = {"supertag": paper["supertags"], "link": links, "parse": paper["parses"]}
+        # Parse accuracy alone is too coarse to select on, as it stays at zero for long.
+        return {f"{name}_accuracy": value for name, value in scores.items()} | {
+            "mean": sum(scores.values()) / 3
+        }
+
+    settings = asdict(config)
+    shapes = {name: settings.pop(name) for name in ("network", "frozen_encoder", "batch_size")}
+    data = hashlib.sha256(repr([(gold.frame, gold.links) for gold in (*golds, *dev)]).encode()).hexdigest()
+    return loop.Task(
+        objective=partial(objective, network, encoder.config, config),
+        params=params,
+        optimizer=optax.partition(optimizers, lambda params: {name: name for name in params}),
+        batch_at=_batch_stream(examples, config, epoch),
+        identity={"task": "proofnet", "data": data[:16], "encoder": fingerprint(encoder.params), **shapes},
+        settings=settings,
+        weights={"link": config.link_weight},
+        is_frozen=lambda path: path.startswith("encoder/embeddings/"),
+        evaluate=evaluate,
+        select="mean",
+    )
+
+
+def initial_params(network: ProofNetwork, example: Example, encoder_width: int, seed: int) -> Params:
+    batch = lay_out([[example]], 1, round_up(example.room))
+    source = batch.source._replace(states=jnp.zeros((*batch.ids.shape, encoder_width)))
+    inputs = source, batch.symbols, batch.places, batch.positives, batch.negatives
+    return jax.jit(partial(network.init, train=False))(jax.random.key(seed), *inputs)["params"]
+
+
+def _batch_stream(examples: Sequence[Example], config: TrainingConfig, epoch: int) -> Callable[[int], Any]:
+    """Batches of `batch_size` sentences, packed into one shape so that the step compiles once."""
+    rooms, shards = np.array([example.room for example in examples]), Shards.here()
+    size = bucket(int(rooms.max()), [ROW_SYMBOLS])
+
+    @lru_cache(maxsize=2)
+    def packed(number: int) -> list[list[np.ndarray]]:
+        batches = deal(rooms, config.batch_size, np.random.default_rng([config.seed, number]))
+        return [[batch[row] for row in pack(rooms[batch].tolist(), [size])[size]] for batch in batches]
+
+    planned = max(map(len, packed(0)))
+
+    def batch_at(step: int) -> Any:
+        rows = [[examples[index] for index in row] for row in packed(step // epoch)[step % epoch]]
+        batch = lay_out(rows, round_up(fit(len(rows), planned), shards.total), size)
+        weights = loss_weights(batch)
+        if config.uniform_loss:
+            weights = np.ones_like(weights[0]), np.ones_like(weights[1])
+        return shards.local(jax.tree.map(lambda x: np.stack(np.split(x, shards.total)), (batch, weights)))
+
+    return batch_at
