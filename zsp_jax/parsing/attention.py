@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.data.packing import pack
-from zsp_jax.data.subwords import NO_WORD, Subwords, WordSplitter
+from zsp_jax.data.subwords import NO_WORD, Subwords
 from zsp_jax.errors import ZspError
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.loading import LoadedModel
@@ -86,7 +86,7 @@ class EncoderAttention:
         self.layers, self.heads = model.config.layers, model.config.heads
         self._encoder = Encoder(model.config)
         self._params = jax.device_put(model.params, sharding())
-        self._splitter = WordSplitter(model.tokenizer)
+        self._splitter = model.splitter
         self._pooling = pooling
         self._programs: dict[Any, Callable[..., Array]] = {}
 

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PACKAGING := setup.cfg requirements.txt pyproject.toml
+
+.PHONY: demo test test-hub lint
+
+# Set up, then parse a sentence. The first run downloads the model.
+demo: .venv/installed
+	$(BIN)/zsp parse --format ascii --text "The old ferry leaves the harbour before dawn."
+
+# Set up, then run the linters and the offline tests.
+test: lint
+	$(BIN)/python -m pytest
+
+# The tests that download real models.
+test-hub: .venv/installed-dev
+	$(BIN)/python -m pytest -m hub
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/installed: $(PACKAGING) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: $(PACKAGING) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
