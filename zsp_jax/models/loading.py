@@ -19,6 +19,7 @@ from zsp_jax.models.families import FAMILIES, Family
 from zsp_jax.models.weights import Params, read_weights
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+_SMALL_FILES = ["*.json", "*.txt", "*.model"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def load_model(name: str | Path, layers: int | None = None) -> LoadedModel:
     folder = model_folder(name)
     family, config = read_config(folder)
     if layers is not None and layers < config.layers:
-        config = replace(config, layers=layers)
+        config = replace(config, layers=layers, final_norm=False)
     return LoadedModel(config, read_weights(folder, family, config), folder)
 
 
@@ -74,7 +75,9 @@ def read_config(folder: Path) -> tuple[Family, EncoderConfig]:
     return family, config
 
 
-def load_tokenizer(folder: Path) -> Any:
+def load_tokenizer(name: str | Path) -> Any:
+    """The transformers tokenizer of a hub name or a folder, which need have no weights."""
+    folder = _local(name) or _cached(str(name)) or _fetch(str(name), _SMALL_FILES)
     # Without this check transformers builds a tokenizer that knows no word.
     if not _has_vocabulary(folder):
         raise InputError(folder, None, f"found no tokenizer; expected one of {', '.join(_VOCABULARY_FILES)}")
@@ -90,12 +93,16 @@ def load_tokenizer(folder: Path) -> Any:
 
 def model_folder(name: str | Path) -> Path:
     """The local folder of a model, downloaded if it is not in the cache."""
+    return _local(name) or _cached(str(name)) or _download(str(name))
+
+
+def _local(name: str | Path) -> Path | None:
     path = Path(name).expanduser()
     if path.is_dir():
         return path
     if path.exists() or path.is_absolute() or str(name).startswith("."):
         raise InputError(name, None, "this is not a model folder")
-    return _cached(str(name)) or _download(str(name))
+    return None
 
 
 def _cached(name: str) -> Path | None:
@@ -105,28 +112,26 @@ def _cached(name: str) -> Path | None:
     if not (repository / "refs" / "main").is_file():
         return None
     folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
-    files = weight_files(folder)
-    whole = files and all(file.is_file() for file in [*files, folder / "config.json"])
-    return folder if whole and _has_vocabulary(folder) else None
+    whole = _has_weights(folder) and _has_vocabulary(folder) and (folder / "config.json").is_file()
+    return folder if whole else None
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
-
-    def fetch(*patterns: str) -> Path:
-        try:
-            return Path(snapshot_download(name, allow_patterns=list(patterns), ignore_patterns=skipped))
-        except Exception as error:  # the HTTP client's errors share no base class with the hub's
-            raise ZspError(f"{name} is not a folder, and downloading it failed: {_summary(error)}") from None
-
-    skipped = ["*/*", "*.index.json"]
-    read_config(fetch("*.json", "*.txt", "*.model"))  # refuse an unsupported model before its weights
-    skipped = ["*/*"]
+    read_config(_fetch(name, _SMALL_FILES))  # refuses an unsupported model before its weights come
     for file in WEIGHT_FILES:
-        folder = fetch(file, f"{file}.index.json", file.replace(".", "-*."))
-        if weight_files(folder):
+        folder = _fetch(name, [file, file.replace(".", "-*.")])
+        if _has_weights(folder):
             return folder
     raise ZspError(f"{name} has no weights that can be read: {', '.join(WEIGHT_FILES)}")
+
+
+def _fetch(name: str, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+    except Exception as error:  # the HTTP client's errors share no base class with the hub's
+        raise ZspError(f"{name} is not a folder, and downloading it failed: {_summary(error)}") from None
 
 
 def _saved_pipeline(folder: Path) -> Any:
@@ -163,6 +168,10 @@ def _read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(path, None, "this is not a JSON object")
     return settings
+
+
+def _has_weights(folder: Path) -> bool:
+    return {file.is_file() for file in weight_files(folder)} == {True}
 
 
 def _has_vocabulary(folder: Path) -> bool:

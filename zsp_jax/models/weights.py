@@ -61,7 +61,7 @@ def _sources(family: Family, config: EncoderConfig) -> dict[str, _Source]:
     tables["positions"] = config.max_tokens + config.position_offset
     products = {"expand": (config.feed_forward, width), "contract": (width, config.feed_forward)}
     products["projection"] = (width, narrow)
-    unused = {"projection": narrow == width, "final_norm": not config.pre_norm}
+    unused = {"projection": narrow == width, "final_norm": not config.final_norm}
 
     sources = {}
     for ours, theirs in family.modules.items():
