@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from zsp_jax.data.annotation import ROOT, Annotation
 from zsp_jax.data.files import StrPath
-from zsp_jax.data.tagsets import PENN_TAGS, WRAPPERS, is_any_punctuation, is_empty_element
+from zsp_jax.data.tagsets import WRAPPERS, is_any_punctuation, is_empty_element, is_syntactic
 from zsp_jax.errors import InputError
 from zsp_jax.trees.tree import UNLABELLED, Tree
 
@@ -16,6 +16,7 @@ Lines = list[tuple[int, str]]
 
 # Only ASCII white space separates: a no-break or an ideographic space belongs to its word.
 _TOKEN = re.compile(r"[()]|[^() \t\r\f\v]+")
+_STARRED_LEAF = re.compile(r"\(([^()\s]+)\s+(\*[^()\s]*)")
 _COMMENT = re.compile(r"[#%;<]|//|/\*|\*x\*")
 _NESTED = re.compile(r"\([^()]*\(")
 _NAME_THEN_TREE = re.compile(r"[^()]*\t *(?=\()")
@@ -50,7 +51,7 @@ def parse_brackets(
     for block in _blocks(lines, dialect):
         try:
             # A stray bracket casts doubt on its whole block, so nothing is yielded before the end.
-            yield from list(_BlockParser(path, dialect).parse(block))
+            yield from list(_BlockParser(path, block, dialect).parse())
         except InputError as error:
             yield error
 
@@ -105,8 +106,10 @@ class _Node:
 class _BlockParser:
     """A stack of open brackets, and the words and phrases of the tree so far."""
 
-    def __init__(self, path: StrPath, dialect: Dialect) -> None:
-        self.path, self.dialect = path, dialect
+    def __init__(self, path: StrPath, block: Lines, dialect: Dialect) -> None:
+        self.path, self.block, self.dialect = path, block, dialect
+        starred = (leaf for _, text in block if "*" in text for leaf in _STARRED_LEAF.findall(text))
+        self.stars_mark_empty = any(tag != "-NONE-" and is_empty_element(word, tag) for tag, word in starred)
         self.bare_words = dialect.leaves in ("words", "unlabelled")
         self.markup = _MARKUP.union(dialect.drop_labels).difference(dialect.keep_labels)
         self.stack: list[_Node] = []
@@ -116,11 +119,11 @@ class _BlockParser:
         self.words: list[str] = []
         self.tags: list[str] = []
         self.phrases: list[tuple[tuple[int, int], str] | None] = []
-        self.beside: list[tuple[str, str, int]] = []
+        self.beside: list[tuple[_Node, int]] = []  # the root's children, and where their words end
         self.dropped = self.markup_depth = 0
 
-    def parse(self, block: Lines) -> Iterator[Annotation]:
-        for line, text in block:
+    def parse(self) -> Iterator[Annotation]:
+        for line, text in self.block:
             for match in _TOKEN.finditer(text):
                 token = match[0]
                 if self.markup_depth:
@@ -141,7 +144,7 @@ class _BlockParser:
                 elif (root := self._close()) is not None:
                     yield self._finish(root)
         if self.stack or self.markup_depth:
-            line = self.stack[0].line if self.stack else block[0][0]
+            line = self.stack[0].line if self.stack else self.block[0][0]
             raise InputError(self.path, line, "the tree that starts here has an unclosed bracket")
 
     def _open(self, line: int) -> None:
@@ -186,8 +189,8 @@ class _BlockParser:
                 self.phrases[node.slot] = ((node.start, len(self.words)), node.label or "")
         else:
             self._add_word(self._leaf_word(node), node.label or UNLABELLED)
-            if len(self.stack) == 1 and len(self.words) > node.start:
-                self.beside.append((self.words[-1], self.tags[-1], node.line))
+        if len(self.stack) == 1 and len(self.words) > node.start:
+            self.beside.append((node, len(self.words)))
         if not self.stack:
             return node
         self.stack[-1].children += 1
@@ -218,7 +221,7 @@ class _BlockParser:
         node.fields.clear()
 
     def _add_word(self, word: str, tag: str) -> None:
-        if tag not in self.dialect.keep_labels and is_empty_element(word, tag):
+        if tag not in self.dialect.keep_labels and is_empty_element(word, tag, self.stars_mark_empty):
             self.dropped += 1
         else:
             self.words.append(unescape(word))
@@ -226,7 +229,7 @@ class _BlockParser:
 
     def _finish(self, root: _Node) -> Annotation:
         phrases = [phrase for phrase in self.phrases if phrase is not None]
-        if root.label == "" and len(phrases) > 1:
+        if root.label == "" and len(phrases) > 1 and len(self.beside) > 1:
             self._refuse_unknown_metadata()
         first = 0
         while first + 1 < len(phrases) and phrases[first][1] in WRAPPERS:
@@ -241,11 +244,18 @@ class _BlockParser:
         return annotation
 
     def _refuse_unknown_metadata(self) -> None:
-        for word, tag, line in self.beside:
-            if not (tag in PENN_TAGS or tag in self.dialect.keep_labels or is_any_punctuation(word, tag)):
+        """Beside the main phrase, a bare wrapper may hold punctuation, and words or phrases we recognise."""
+        main = max(self.beside, key=lambda child: (child[0].children > 0, child[1] - child[0].start))[0]
+        for node, end in self.beside:
+            label = node.label or ""
+            known = label in ("", main.label, *self.dialect.keep_labels) or is_syntactic(label)
+            if not (
+                known
+                or all(map(is_any_punctuation, self.words[node.start : end], self.tags[node.start : end]))
+            ):
                 raise InputError(
                     self.path,
-                    line,
-                    f"({tag} {word}) stands beside the tree; use --drop-label {tag} if it is metadata, "
-                    f"or --keep-label {tag} if it is a word",
+                    node.line,
+                    f"({label} ...) stands beside the tree; use --drop-label {label} if it is metadata, "
+                    f"or --keep-label {label} if it holds words",
                 )

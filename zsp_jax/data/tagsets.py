@@ -21,8 +21,9 @@ PENN_TAGS = PENN_WORD_TAGS | _PENN_OTHER_TAGS
 # Real corpora have a few stray tags, and tag sets that merely borrow from Penn's stay far below this.
 _PENN_SHARE = 0.9
 
+_PHRASE_LABEL = re.compile(r"[A-Z]{1,5}P|S|SBAR|SBARQ|SENT|SINV|SQ|FRAG|INTJ|PRN|X")
 _TRACE = re.compile(r"\*(0|\?|T|U|PRO|ICH|EXP|RNR|PPA|OP|pro)\*(-\d+)?|\*-\d+")
-_STARRED = re.compile(r"\*([^*]+\*)?(-\d+)?")
+_STARRED = re.compile(r"\*+[^*]+\*+(-\d+)?|\*(-\d+)?")
 # Under these tags an asterisk is text: a footnote mark, or *emphasis*.
 _LITERAL_TAGS = PENN_TAGS | {"X", "XY", "PONCT", "PU", "PUNC", "PUNCT"}
 # The Penn historical corpora write a silent complementiser or wh-phrase as 0.
@@ -55,12 +56,21 @@ def is_any_punctuation(word: str, tag: str) -> bool:
     return is_punctuation(word) or tag.startswith("$") or tag in ("PONCT", "PU", "PUNC", "PUNCT")
 
 
-def is_empty_element(word: str, tag: str) -> bool:
-    """Whether a leaf is a trace or a dropped pronoun, which many treebanks mark by its form alone."""
+def is_syntactic(label: str) -> bool:
+    """Whether a label is a Penn tag, or looks like a phrase's."""
+    return category(label) in PENN_TAGS or bool(_PHRASE_LABEL.fullmatch(category(label)))
+
+
+def is_empty_element(word: str, tag: str, stars_mark_empty: bool = False) -> bool:
+    """Whether a leaf is a trace or a dropped word, which many treebanks mark by its form alone.
+
+    With `stars_mark_empty`, the treebank is known to be one of those, and *word* is empty under any tag.
+    """
     if category(tag) == "-NONE-":
         return True
     if word.startswith("*"):
-        if category(tag) in _LITERAL_TAGS or tag.startswith("$"):
+        literal = category(tag) in _LITERAL_TAGS or tag.startswith("$")
+        if literal and not (stars_mark_empty and len(word) > 1):
             return bool(_TRACE.fullmatch(word))
         return bool(_STARRED.fullmatch(word))
     return word == "0" and bool(_SILENT_ZERO_TAG.fullmatch(category(tag)))

@@ -51,7 +51,7 @@ def read_trees(path: StrPath, *, split: str = "all", **options: Any) -> Iterator
 
 def read_annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation | None]:
     """Stream one file's sentences, with None in place of each malformed one that is skipped."""
-    for result in _parse(path, options):
+    for result in parse_treebank(path, treebank_lines(path, options.encoding), options):
         if isinstance(result, Annotation):
             yield result
         elif options.skip_malformed:
@@ -61,9 +61,15 @@ def read_annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation
             raise result
 
 
-def _parse(path: StrPath, options: ReadOptions) -> Iterator[Annotation | InputError]:
+def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[tuple[int, str]]:
+    return read_lines(path, encoding or _declared_encoding(path))
+
+
+def parse_treebank(
+    path: StrPath, lines: Iterator[tuple[int, str]], dialect: Dialect
+) -> Iterator[Annotation | InputError]:
+    """Detect the format. A malformed sentence comes out as an error value, so that reading can go on."""
     # The lines that reveal the format are kept and chained back, because a pipe can be read only once.
-    lines = read_lines(path, options.encoding or _declared_encoding(path))
     seen = []
     for line in lines:
         seen.append(line)
@@ -73,7 +79,7 @@ def _parse(path: StrPath, options: ReadOptions) -> Iterator[Annotation | InputEr
         if kind == "tiger":
             return parse_tiger(path, chain(seen, lines))
         if kind == "brackets":
-            return parse_brackets(path, chain(seen, lines), options)
+            return parse_brackets(path, chain(seen, lines), dialect)
     for number, text in seen:
         if text.strip() and not text.startswith("#"):
             raise InputError(path, number, "this is not a treebank in brackets, TIGER-XML or CoNLL-U")

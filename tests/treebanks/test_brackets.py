@@ -1,0 +1,178 @@
+import gzip
+
+import nltk
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from zsp_jax.data.gold import read_gold
+from zsp_jax.data.treebanks import read_trees
+from zsp_jax.errors import InputError, ZspWarning
+from zsp_jax.evaluation import evaluate
+
+CAT = "(S (NP (DT the) (NN cat)) (VP (VBZ sleeps)))"
+SPREAD = "( (S\n    (NP (DT the)\n        (NN cat))\n    (VP (VBZ sleeps))) )"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "gold.mrg").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return list(read_trees(tmp_path / "gold.mrg", **options))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CAT,
+        f"( {CAT} )",
+        f"({CAT})",
+        f"(TOP {CAT})",
+        f"(ROOT {CAT})",
+        f"(VROOT {CAT})",
+        f"( (TOP {CAT}))",
+        SPREAD,
+        SPREAD.replace("    ", "\u00a0\u00a0 "),
+        CAT.replace("(", "( ").replace(")", " )"),
+        CAT.replace(" (", "\n("),
+        f"# sent_id = 1 (first\n{CAT}  # the end\n;; done",
+        f"*x* Copyright (C) 1995 *x*\n\nA small treebank (version 2)\n{SPREAD}",
+        f"<DOC>\n<S ID=1>\n( {CAT} )\n</S>\n</DOC>",
+        f"sentence-1\t{CAT}\t-12.5",
+        f"( {CAT} (ID 1_story;EN))",
+        f"( (CODE <TURN>))\n( (CODE <p>) {CAT})",
+        f"( (METADATA (AUTHOR Ann Lee) (YEAR 1990)) {CAT} (COMMENT {{check this}}))",
+        "(S (NP##case=n## (DT##lem=the## the) (NN##lem=cat|num=s## cat)) (VP (VBZ##_## sleeps)))",
+        "(S (NP (DT the) (NN cat)) (VP (VBZ sleeps) (NP (-NONE- *T*-1)) (SBAR (-NONE- 0) (S (-NONE- *?*)))))",
+        "(S (NP-TPC *T*) (NP (DT the) (NN cat)) (sn.e *0*) (VP (VBZ sleeps) (C 0)))",
+        "(S (NP (DT the) (NN cat)) (VP (VB *nap*) (NP-OB1 *を*) (VBZ sleeps) (AX *)))",
+    ],
+)
+def test_dialects_give_the_same_tree(read, text):
+    assert list(map(str, read(text))) == [CAT]
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: gzip.compress(text.encode()),
+    ],
+)
+def test_encodings(read, encode):
+    assert list(map(str, read(encode(f"{SPREAD}\n\n{CAT}{CAT}")))) == [CAT] * 3
+
+
+def test_another_encoding_must_be_named(read):
+    text = "(NP (DT le) (NC café))".encode("latin-1")
+    with pytest.raises(InputError, match="--encoding"):
+        read(text)
+    assert read(text, encoding="latin-1")[0].words == ("le", "café")
+
+
+def test_a_wrapper_with_two_children_stays(read):
+    (tree,) = read(f"( {CAT} (. .) )")
+    assert (tree.spans[:2], tree.labels[:2]) == (((0, 4), (0, 3)), ("ROOT", "S"))
+
+
+def test_escapes_are_undone_and_real_asterisks_stay(read):
+    (tree,) = read(
+        r"(S (-LRB- -LRB-) (NN pen-LRB-s-RRB-) (CD 1\/2) (SYM \*) (SYM *) (NN *P) (UH *sigh*) (CD 0))"
+    )
+    assert tree.words == ("(", "pen(s)", "1/2", "*", "*", "*P", "*sigh*", "0")
+
+
+def test_only_ascii_spaces_separate(read):
+    assert read("(NP (CD 12\u00a0500) (PU \u3000))")[0].words == ("12\u00a0500", "\u3000")
+
+
+def test_id_deep_in_a_tree_is_a_tag(read):
+    assert read("(S (PP (PR på) (ID grund)) (VV går))")[0].words == ("på", "grund", "går")
+
+
+def test_two_fields_in_a_leaf_need_an_option(read):
+    text = "(S\n (NP (NNP Den Haag)) (VBZ sleeps))"
+    with pytest.raises(InputError, match=r"gold.mrg:2: the leaf \(NNP Den Haag\).*--leaves join"):
+        read(text)
+    assert read(text, leaves="join")[0].words == ("Den Haag", "sleeps")
+    assert read("(S (NNS cats cat) (VBD slept sleep))", leaves="first")[0].words == ("cats", "slept")
+
+
+@pytest.mark.parametrize(
+    ("text", "leaves"), [("(S (NP the cat) sleeps)", "words"), ("( ( the cat ) sleeps )", "unlabelled")]
+)
+def test_words_without_tags(read, text, leaves):
+    with pytest.raises(InputError, match="--leaves"):
+        read(text)
+    (tree,) = read(text, leaves=leaves)
+    assert (tree.words, tree.spans) == (("the", "cat", "sleeps"), ((0, 3), (0, 2)))
+
+
+@pytest.mark.parametrize("extra", ["(DATE 1990-01-01)", "(INFO (AUTHOR Lee) (YEAR 1990))"])
+def test_unknown_metadata_beside_the_tree_needs_an_option(read, extra):
+    text, label = f"( {CAT} {extra})", extra[1:5]
+    with pytest.raises(InputError, match=f"--drop-label {label}"):
+        read(text)
+    assert str(read(text, drop_labels=(label,))[0]) == CAT
+    assert read(text, keep_labels=(label,))[0].words[-1].startswith("1990")
+
+
+@pytest.mark.parametrize("good", [CAT, SPREAD])
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda tree: tree.replace("cat", ""), r"\(NN \) holds no word"),
+        (lambda tree: tree[:-1], "unclosed bracket"),
+        (lambda tree: tree + ")", "closing bracket too many"),
+        (lambda tree: tree.replace("the)", "the)))))"), "closing bracket too many"),
+        (lambda tree: tree + " stray", "outside any tree"),
+    ],
+)
+def test_a_broken_tree_is_located_or_skipped_and_counted(read, tmp_path, good, damage, message):
+    with pytest.raises(InputError, match=message) as caught:
+        read(f"{good}\n{damage(good)}\n{good}\n{good}\n")
+    lines = good.count("\n") + 1
+    assert lines < caught.value.line <= 2 * lines
+    with pytest.warns(ZspWarning, match="skipped"):
+        gold = read_gold(tmp_path / "gold.mrg", skip_malformed=True)
+    assert [str(sentence.tree) for sentence in gold.sentences] == [CAT] * 3
+    assert gold.left_out["malformed trees"] == 1
+
+
+def test_plain_text_is_no_treebank(read):
+    with pytest.raises(InputError, match=":1: this is not a treebank"):
+        read("The cat sleeps.\n")
+    assert read("") == []
+
+
+@pytest.mark.parametrize("baseline", ["right", "oracle"])
+def test_a_tree_1500_levels_deep(read, tmp_path, baseline):
+    text = "(S (NN w) " * 1500 + "(NN w)" + ")" * 1500
+    assert str(read(text)[0]) == text
+    assert evaluate(tmp_path / "gold.mrg", baseline=baseline).sentence_f1 == 100
+
+
+def test_a_million_nested_brackets(read):
+    (tree,) = read("(S " * 1_000_000 + "(NN deep)" + ")" * 1_000_000)
+    assert (tree.words, len(tree.spans)) == (("deep",), 1_000_000)
+
+
+LEAVES = st.builds(lambda word: nltk.Tree("NN", [word]), st.text("abé#;<.", min_size=1, max_size=3))
+TREES = st.recursive(
+    LEAVES,
+    lambda inner: st.builds(
+        nltk.Tree, st.sampled_from(["S", "NP-1"]), st.lists(inner, min_size=1, max_size=3)
+    ),
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(TREES.filter(lambda tree: tree.height() > 2), max_size=3), st.integers(5, 80))
+def test_what_nltk_writes_is_read_back(tmp_path_factory, trees, margin):
+    path = tmp_path_factory.getbasetemp() / "written.mrg"
+    path.write_text("\n".join(tree.pformat(margin) for tree in trees), encoding="utf-8")
+    assert [nltk.Tree.fromstring(str(tree)) for tree in read_trees(path)] == trees
