@@ -5,6 +5,7 @@ A command's module has `add_arguments(parser)` and `run(args)`, and imports JAX 
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -30,6 +31,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # words must survive any locale
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     try:
