@@ -128,6 +128,7 @@ def test_a_long_line_is_whole_and_marked(parse, length, status):
     out, err = parse("--text", text, "--input", "tokens", "--format", "jsonl")
     found = [(r["id"], len(r["words"]), r["status"]) for r in map(json.loads, out.splitlines())]
     assert found == [(1, 3, "ok"), (2, length, status), (3, 3, "ok")]
+    assert parse("--text", text, "--input", "tokens").out.splitlines()[1].startswith(f"({status.upper()} (X ")
     assert f"sentence 2 ({length:,} words" in err and err.splitlines()[-1].startswith("3 sentences: 1 ")
 
 
@@ -138,9 +139,15 @@ def test_pictures_say_that_a_line_was_refused(parse, format):
 
 
 @pytest.mark.slow
-def test_a_line_of_ten_megabytes_is_refused_and_the_run_goes_on(records):
-    found = records(f"{'x' * 10_000_000}\nthe dog sees\n", "lines")
-    assert [(len(r["words"][0]), r["status"]) for r in found] == [(10_000_000, "refused"), (3, "ok")]
+@pytest.mark.parametrize(("unit", "kind"), [("ferry-boat", "lines"), ("ferryboat ", "text")])
+def test_a_line_of_ten_megabytes_is_refused_and_the_run_goes_on(records, unit, kind):
+    huge, short = records(f"{unit * 1_000_000}\n\nthe dog sees\n", kind)
+    assert (huge["status"], short["status"]) == ("refused", "ok")
+    assert huge["words"] == (unit * 1_000_000).split()
+
+
+def test_a_line_joined_by_no_break_spaces_is_warned_of(parse):
+    assert "no-break" in parse("--text", "the\xa0dog\xa0sees", "--input", "tokens").err
 
 
 def test_neighbours_change_no_tree(records):

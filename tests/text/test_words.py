@@ -66,9 +66,9 @@ def test_words_agree_with_universal_dependencies(corpora, language):
 
 
 def test_sentences_end_at_stops_and_blank_lines_but_not_at_line_breaks():
-    text = "A title\n\nDr. Lee left at\nnoon. מה שלומך? 雨だ。晴れた。"
+    text = "A title\n\nDr. Lee left at\nnoon. מה שלומך? 雨だ。「晴れた。」と言う。"
     found = [text[s.offsets[0][0] : s.offsets[-1][1]] for s in split_sentences(text)]
-    assert found == ["A title", "Dr. Lee left at\nnoon.", "מה שלומך?", "雨だ。", "晴れた。"]
+    assert found == ["A title", "Dr. Lee left at\nnoon.", "מה שלומך?", "雨だ。", "「晴れた。」と言う。"]
 
 
 def test_an_endless_paragraph_loses_nothing_where_it_is_buffered():

@@ -1,7 +1,6 @@
 """`zsp parse`: turn text into trees."""
 
 import argparse
-import io
 import sys
 from collections import Counter
 from itertools import chain, islice
@@ -60,8 +59,6 @@ def run(args: argparse.Namespace) -> None:
     from zsp_jax.parsing.parser import Parser
 
     parser = Parser.load(args.preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     statuses = write_parses(
         chain(first, sentences),
         parser.parse_all,

@@ -8,6 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from itertools import chain, tee
 from pathlib import Path
 from typing import IO
@@ -20,7 +21,7 @@ from zsp_jax.progress import track
 from zsp_jax.trees.layout import abridge, printable
 from zsp_jax.trees.report import STATUS_NOTES, Entry, Explain, render_report
 from zsp_jax.trees.svg import draw_svg_sheet
-from zsp_jax.trees.tree import Tree
+from zsp_jax.trees.tree import UNLABELLED, Tree
 
 FORMATS = ("brackets", "jsonl", "ascii", "svg", "html", "latex")
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": "html", ".tex": "latex"}
@@ -115,27 +116,31 @@ def _parse(
         statuses[tree.status] += 1
         if tree.status != "ok" and statuses[tree.status] <= _MOST_WARNINGS:
             more = "; further ones are only counted" if statuses[tree.status] == _MOST_WARNINGS else ""
-            name = f"{sentence.source}:{sentence.id}" if sentence.source else sentence.id
             note = STATUS_NOTES.get(tree.status, tree.status)
             size = f"{len(tree.words):,} words, {sum(map(len, tree.words)):,} characters"
-            warnings.warn(f"sentence {name} ({size}) was {note}{more}", ZspWarning, stacklevel=2)
+            warnings.warn(
+                f"sentence {_name(sentence.id, sentence.source)} ({size}) was {note}{more}",
+                ZspWarning,
+                stacklevel=2,
+            )
         yield sentence, tree
 
 
 def _render(sentence: Sentence, tree: Tree, format: str, width: int | None = None) -> str:
     if format == "brackets":
-        return f"{tree}\n"
+        return _brackets(tree) + "\n"
+    caption = _caption(_name(sentence.id, sentence.source), tree)
     if format == "ascii":
         drawing = abridge(tree).to_text(width) if width else abridge(tree).to_text()
-        return f"# {_caption(sentence.id, tree)}\n{drawing}\n\n"
+        return f"# {caption}\n{drawing}\n\n"
     if format == "latex":
-        return f"% {_caption(sentence.id, tree)}\n{abridge(tree).to_latex()}\n\n"
+        return f"% {caption}\n{abridge(tree).to_latex()}\n\n"
     record = {
         "id": sentence.id,
         "words": tree.words,
         "spans": tree.spans,
         "confidence": [round(value, 4) for value in tree.confidence],
-        "tree": str(tree),
+        "tree": _brackets(tree),
         "status": tree.status,
     }
     if sentence.offsets:
@@ -146,7 +151,18 @@ def _render(sentence: Sentence, tree: Tree, format: str, width: int | None = Non
     return _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
 
 
-def _caption(name: int | str, tree: Tree) -> str:
+def _brackets(tree: Tree) -> str:
+    """The root's label is the only place where this format can say that something happened."""
+    if tree.status == "ok":
+        return str(tree)
+    return str(replace(tree, labels=(tree.status.upper(), *[UNLABELLED] * (len(tree.spans) - 1))))
+
+
+def _name(identifier: int | str, source: str) -> str:
+    return f"{source}:{identifier}" if source else str(identifier)
+
+
+def _caption(name: str, tree: Tree) -> str:
     note = "" if tree.status == "ok" else f" ({STATUS_NOTES.get(tree.status, tree.status)})"
     return printable(f"{name}{note}")
 
@@ -170,5 +186,4 @@ def _read_entry(line: str) -> Entry:
     tree = Tree(
         tuple(record["words"]), spans, confidence=tuple(record["confidence"]), status=record["status"]
     )
-    name = f"{record['source']}:{record['id']}" if "source" in record else str(record["id"])
-    return Entry(name, tree)
+    return Entry(_name(record["id"], record.get("source", "")), tree)

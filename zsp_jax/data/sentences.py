@@ -4,8 +4,9 @@ import glob
 import json
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,10 @@ _KIND_BY_SUFFIX = {
     **dict.fromkeys((".trees", ".tree", ".mrg", ".ptb", ".psd"), "trees"),
 }
 _GIVEN_TOKEN = re.compile(r"\S+(?:[\xa0\u2007\u202f]+\S+)*")  # a no-break space does not split
-_UNSPACED_CLAUSE = regex.compile(rf"(?:{UNSPACED}[\p{{P}}\p{{M}}]?){{8}}")
+_UNSPACED_CLAUSE = regex.compile(rf"(?:{UNSPACED}[\p{{P}}\p{{M}}]?){{8}}|\xa0\p{{L}}{{1,40}}\xa0")
 _BUFFER = 50_000  # characters of a paragraph that are read before its first sentences are given out
+# Text this long is no sentence, and the parser refuses it. To get there quickly, it is split only at spaces.
+_NO_SENTENCE = 1_000_000
 
 NumberedLines = Iterable[tuple[int, str]]
 
@@ -104,7 +107,7 @@ def _split_lines(lines: NumberedLines, kind: str, language: str | None, source: 
         return _read_running_text(lines, language)
     filled = ((number, line) for number, line in lines if line.strip())
     if kind == "lines":
-        return (_cut(number, line, find_words(line, language)) for number, line in filled)
+        return (_cut(number, line, partial(find_words, language=language)) for number, line in filled)
     if kind == "tokens":
         return _read_tokens(filled, source)
     if kind == "jsonl":
@@ -114,15 +117,21 @@ def _split_lines(lines: NumberedLines, kind: str, language: str | None, source: 
     raise ZspError(f"unknown kind of input {kind!r}; choose from {', '.join(KINDS)}")
 
 
-def _cut(name: int | str, text: str, spans: list[Span], shift: int = 0) -> Sentence:
-    words = tuple([text[start:end] for start, end in spans])
-    offsets = [(start + shift, end + shift) for start, end in spans] if shift else spans
-    return Sentence(name, words, tuple(offsets))
+def _cut(name: int | str, text: str, find: Callable[[str], list[Span]], shift: int = 0) -> Sentence:
+    if len(text) > _NO_SENTENCE and sum(map(len, pieces := text.split())) > _NO_SENTENCE:
+        return Sentence(name, tuple(pieces))
+    spans = find(text)
+    words = tuple(text[start:end] for start, end in spans)
+    return Sentence(name, words, tuple((start + shift, end + shift) for start, end in spans))
+
+
+def _find_given_tokens(line: str) -> list[Span]:
+    return [token.span() for token in _GIVEN_TOKEN.finditer(line)]
 
 
 def _read_running_text(lines: NumberedLines, language: str | None) -> Iterator[Sentence]:
     for number, (shift, text) in enumerate(_find_sentences(lines, language), 1):
-        yield _cut(number, text, find_words(text, language), shift)
+        yield _cut(number, text, partial(find_words, language=language), shift)
 
 
 def _find_sentences(lines: NumberedLines, language: str | None) -> Iterator[tuple[int, str]]:
@@ -145,16 +154,16 @@ def _find_sentences(lines: NumberedLines, language: str | None) -> Iterator[tupl
 def _read_tokens(lines: NumberedLines, source: str) -> Iterator[Sentence]:
     warned = False
     for number, line in lines:
-        spans = [token.span() for token in _GIVEN_TOKEN.finditer(line)]
-        if not warned and len(spans) <= 2 and _UNSPACED_CLAUSE.search(line):
+        sentence = _cut(number, line, _find_given_tokens)
+        if not warned and len(sentence.words) <= 2 and _UNSPACED_CLAUSE.search(line):
             warned = True
             warnings.warn(
-                f"{source}:{number}: this script is written without spaces and the line is not segmented, "
-                "so a whole clause is one word; --input lines segments it",
+                f"{source}:{number}: this line is written without spaces (or with no-break ones), "
+                "so a whole clause is one token; --input lines splits it into words",
                 ZspWarning,
                 stacklevel=2,
             )
-        yield _cut(number, line, spans)
+        yield sentence
 
 
 def _read_record(line: str, number: int, language: str | None, source: str) -> Sentence:
@@ -162,7 +171,8 @@ def _read_record(line: str, number: int, language: str | None, source: str) -> S
         record = json.loads(line)
         json.dumps(record, ensure_ascii=False).encode()  # JSON can spell half a surrogate pair
     except (ValueError, RecursionError) as error:
-        raise InputError(source, number, f"this line is not a JSON record ({error})") from None
+        cause = getattr(error, "msg", error)
+        raise InputError(source, number, f"expected one whole JSON record on each line ({cause})") from None
     if not isinstance(record, dict) or not record.keys() & {"words", "tokens", "text"}:
         raise InputError(source, number, 'expected an object with "words", "tokens" or "text"')
     name = record.get("id", number)
@@ -172,7 +182,7 @@ def _read_record(line: str, number: int, language: str | None, source: str) -> S
     if words is None:
         if not isinstance(text, str) or not text.strip():
             raise InputError(source, number, '"text" must be a string with at least one word')
-        return _cut(name, text, find_words(text, language))
+        return _cut(name, text, partial(find_words, language=language))
     if not isinstance(words, list) or not words or not all(isinstance(word, str) and word for word in words):
         raise InputError(
             source, number, "the words must be a list of one or more strings, none of them empty"

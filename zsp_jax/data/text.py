@@ -51,6 +51,7 @@ _TOKEN = regex.compile(
 _LAST_LETTER = regex.compile(r"[\p{L}\p{N}]", regex.REVERSE)
 _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
 _ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|(?:\p{L}{1,3}\.){2,}")
+_QUOTATIVE = regex.compile("(?<=[」』])(?:と|って)")  # a Japanese sentence goes on after what it quotes
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 
 # Each pattern ends where a word is cut in two.
@@ -68,7 +69,8 @@ _CUTS = {
     }.items()
 }
 _LONGEST_WORD = 100  # characters; anything longer is not searched for clitics
-_DICTIONARY_RUN = 10_000  # characters given to a dictionary segmenter at once
+_DICTIONARY_RUN = 1_000  # characters given to a dictionary segmenter at once
+_WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
 
 
 def split_words(sentence: str, language: str | None = None) -> list[str]:
@@ -78,8 +80,14 @@ def split_words(sentence: str, language: str | None = None) -> list[str]:
 
 def find_sentences(text: str, language: str | None = None) -> list[Span]:
     """Where sentences lie. They cover all of the text but the white space between them."""
-    cuts = {0, len(text)}
-    cuts.update(found["end_index"] for found in sentencex.get_sentence_boundaries(language or "en", text))
+    cuts, start = {0, len(text)}, 0
+    # In windows, because sentencex takes quadratic time on some patterns of quotation marks.
+    while window := text[start : start + _WINDOW]:
+        reach = len(window) if start + _WINDOW >= len(text) else _WINDOW - _LOOKAHEAD
+        found = sentencex.get_sentence_boundaries(language or "en", window)
+        ends = [start + sentence["end_index"] for sentence in found if 0 < sentence["end_index"] <= reach]
+        cuts.update(end for end in ends if not _QUOTATIVE.match(text, end))
+        start = ends[-1] if ends and reach < len(window) else start + reach
     return [(start, end) for start, end in pairwise(sorted(cuts)) if text[start:end].strip()]
 
 

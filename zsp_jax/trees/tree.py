@@ -50,15 +50,18 @@ class Tree:
 
     def __str__(self) -> str:
         """Penn-style brackets on one line. Every word has a preterminal, so any reader finds the leaves."""
+        if not self.words:
+            return ""
+        tags = map(escape, self.tags) if self.tags else (UNLABELLED,) * len(self.words)
+        leaves = [f"({tag} {escape(word)})" for word, tag in zip(self.words, tags, strict=True)]
         opening = defaultdict(list)
         for index, (start, _) in enumerate(self.spans):
             opening[start].append(f"({escape(self.labels[index]) if self.labels else UNLABELLED} ")
-        closing = Counter(end for _, end in self.spans)
-        tags = self.tags or (UNLABELLED,) * len(self.words)
-        return " ".join(
-            f"{''.join(opening[index])}({escape(tag)} {escape(word)}){')' * closing[index + 1]}"
-            for index, (word, tag) in enumerate(zip(self.words, tags, strict=True))
-        )
+        for start, brackets in opening.items():
+            leaves[start] = "".join(brackets) + leaves[start]
+        for end, count in Counter(end for _, end in self.spans).items():
+            leaves[end - 1] += ")" * count
+        return " ".join(leaves)
 
     # The modules behind these methods import this one, so they are imported on use.
 
