@@ -88,14 +88,14 @@ def extract_document(document: Document) -> Extracted:
     except Untypable as reason:
         return Extracted(document.id, [], [str(reason)])
     whole = [part for part in parts if not has_stray_coordinator(part)]
-    samples = []
+    samples: list[Sample] = []
     failures = ["a coordinator has nothing to join"] * (len(parts) - len(whole))
-    for number, part in enumerate(whole):
+    for part in whole:
         try:
             net, begin = derive(normalize(part))
             if not net.is_valid():
                 raise Untypable("the links do not form a proof net")
-            samples.append(Sample(document.id, number, begin, net))
+            samples.append(Sample(document.id, len(samples), begin, net))
         except Untypable as reason:
             failures.append(str(reason))
         except RecursionError:

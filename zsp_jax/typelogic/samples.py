@@ -23,7 +23,7 @@ class Sample:
     """One derivation. A sentence gives several when it joins parts that have no common head."""
 
     id: str  # of the source sentence
-    number: int  # among the sentence's parts, from 0
+    number: int  # among the sentence's samples, from 0
     begin: tuple[int, ...]  # each word's first token in the sentence
     net: ProofNet
 
@@ -71,8 +71,8 @@ def without_repeats(samples: Iterable[Sample], held_out: Iterable[Sample]) -> li
 
 def _sample(record: Any) -> Sample:
     for name, kind, item_kind in _FIELDS:
-        value = record.get(name) if isinstance(record, dict) else None
-        if not isinstance(value, kind) or (item_kind and any(type(item) is not item_kind for item in value)):
+        value: Any = record.get(name) if isinstance(record, dict) else None
+        if type(value) is not kind or (item_kind and any(type(item) is not item_kind for item in value)):
             raise ZspError(f"the field {name!r} is missing or malformed")
     words, goal = tuple(record["words"]), parse_prefix(record["goal"])
     if not len(words) == len(record["types"]) == len(record["begin"]):

@@ -108,7 +108,7 @@ def _read_member(stream: Any, archive: Path, name: str) -> Iterator[Document | I
         yield InputError(source, None, f"the gzip data is damaged or cut short ({error})")
 
 
-def _split(stream: IO[bytes], name: str, source: str) -> Iterator[Document | InputError]:
+def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputError]:
     """A file's documents. Their id is the file's name, with `#1`, `#2` and so on if it has several."""
     name, pieces = PurePosixPath(name).name, _pieces(stream)
     first = list(itertools.islice(pieces, 2))

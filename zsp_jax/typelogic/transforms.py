@@ -40,7 +40,8 @@ def split_parts(top: Node) -> list[Node]:
         node.edges = kept
     roots = [root for root in dict.fromkeys(roots) if root.edges or root.word and root.category != "vg"]
     below = {node for root in roots for node in descendants(root)[:-1]}
-    return sorted((root for root in roots if root not in below), key=lambda root: (root.begin, root.end))
+    parts = [root for root in roots if root not in below]
+    return sorted(parts, key=lambda root: [word.begin for word in words_under(root)])
 
 
 def has_stray_coordinator(root: Node) -> bool:

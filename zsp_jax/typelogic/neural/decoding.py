@@ -16,7 +16,7 @@ from zsp_jax.typelogic.types import is_operator
 
 
 class _Progress(NamedTuple):
-    index: Int[Array, ""]  # of the last symbol written
+    last: Int[Array, ""]  # the index of the last symbol written
     symbols: Int[Array, "batch symbols"]
     places: Places
     missing: Int[Array, " batch"]  # how many subtypes the current type still lacks
@@ -42,10 +42,10 @@ def decode(
     operators = np.array([is_operator(name) for name in names])
 
     def unfinished(state: _Progress) -> Bool[Array, " batch"]:
-        return state.places.words[:, state.index] <= words
+        return state.places.words[:, state.last] <= words
 
     def write(state: _Progress) -> _Progress:
-        index, places = state.index, state.places
+        index, places = state.last, state.places
         word, offset = places.words[:, index], places.offsets[:, index]
         logits, cache = call(
             source, memories, state.cache, state.symbols[:, index, None], places, index, method="step"
@@ -65,13 +65,13 @@ def decode(
     config, zeros = network.config, jnp.zeros((rows, length), jnp.int32)
     empty = jnp.zeros((rows, config.heads, length, config.width // config.heads))
     start = _Progress(
-        index=jnp.int32(0),
+        last=jnp.int32(0),
         symbols=zeros.at[:, 0].set(SOS_ID),
         places=Places(zeros + 1, zeros + jnp.arange(length), zeros, zeros),
         missing=jnp.ones(rows, jnp.int32),
         cache=[(empty, empty)] * config.decoder_layers,
     )
-    end = jax.lax.while_loop(lambda state: (state.index < length - 1) & unfinished(state).any(), write, start)
+    end = jax.lax.while_loop(lambda state: (state.last < length - 1) & unfinished(state).any(), write, start)
     return end.symbols
 
 

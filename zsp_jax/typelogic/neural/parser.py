@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
@@ -190,7 +191,7 @@ def _decode(
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _link(config: NetworkConfig, symbols: int, params: Params, batch: Batch) -> jax.Array:
-    network = ProofNetwork(config, symbols).bind({"params": params})
+    network: Any = ProofNetwork(config, symbols).bind({"params": params})
     source = network.prepare(batch.source)
     scores = network.link(source, batch.symbols, batch.places, batch.positives, batch.negatives)
-    return sinkhorn(scores, batch.allowed, _SINKHORN_ROUNDS)
+    return sinkhorn(scores, jnp.asarray(batch.allowed), _SINKHORN_ROUNDS)

@@ -106,7 +106,7 @@ def objective(
 
     targets = optax.smooth_labels(jax.nn.one_hot(batch.following, network.symbols), config.label_smoothing)
     divergence = optax.kl_divergence(jax.nn.log_softmax(logits), targets)
-    links = sinkhorn(scores, batch.allowed, config.sinkhorn_rounds)  # type: ignore[arg-type]
+    links = sinkhorn(scores, jnp.asarray(batch.allowed), config.sinkhorn_rounds)
     surprise = -(links * jax.nn.one_hot(batch.gold, links.shape[-1])).sum(axis=-1)
 
     def tally(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> Tally:
