@@ -13,13 +13,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, product, softmax
 
 ACTIVATIONS: dict[str, Any] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
     "gelu_new": partial(nn.gelu, approximate=True),
     "relu": nn.relu,
 }
-BERT_INIT = nn.initializers.normal(0.02)
 
 
 class EncoderOutput(NamedTuple):
@@ -30,6 +30,8 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
+    """`dtype` is what the weights' products read. Sums, norms and attention stay in float32."""
+
     config: EncoderConfig
     dtype: Any = jnp.float32
 
@@ -53,7 +55,7 @@ class Encoder(nn.Module):
             hidden.append(output)
             attention.append(weights)
         if config.final_norm:
-            hidden[-1] = layer_norm(config, self.dtype, "final_norm")(hidden[-1])
+            hidden[-1] = layer_norm(config, "final_norm")(hidden[-1])
         return EncoderOutput(tuple(hidden), tuple(attention))
 
 
@@ -74,8 +76,8 @@ class Embeddings(nn.Module):
             table = self.param("positions", BERT_INIT, (config.max_tokens + config.position_offset, width))
             x += jnp.asarray(table)[positions + config.position_offset]
         if config.embedding_norm:
-            x = layer_norm(config, self.dtype, "norm")(x)
-        x = Dropout(config.dropout if train else 0)(x.astype(self.dtype))
+            x = layer_norm(config, "norm")(x)
+        x = Dropout(config.dropout if train else 0)(x)
         if width != config.width:
             x = dense(config.width, self.dtype, "projection")(x)
         return x
@@ -92,12 +94,12 @@ class Block(nn.Module):
         config = self.config
         dropout = Dropout(config.dropout if train else 0)
 
-        norm = layer_norm(config, self.dtype, "attention_norm")
+        norm = layer_norm(config, "attention_norm")
         attend = SelfAttention(config, self.dtype, name="attention")
         update, weights = attend(norm(x) if config.pre_norm else x, visible, train)
         x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
 
-        norm = layer_norm(config, self.dtype, "feed_forward_norm")
+        norm = layer_norm(config, "feed_forward_norm")
         update = dense(config.feed_forward, self.dtype, "expand")(norm(x) if config.pre_norm else x)
         update = dense(config.width, self.dtype, "contract")(ACTIVATIONS[config.activation](update))
         x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
@@ -122,11 +124,10 @@ class SelfAttention(nn.Module):
         if config.relative_positions:
             logits = self._relative_logits(query, key)
         else:
-            logits = jnp.einsum("bqhd,bkhd->bhqk", query, key)
-        logits = logits.astype(jnp.float32) * query.shape[-1] ** -0.5
-        weights = nn.softmax(jnp.where(visible[:, None], logits, -1e30))
-        dropped = Dropout(config.attention_dropout if train else 0)(weights.astype(self.dtype))
-        mixed = jnp.einsum("bhqk,bkhd->bqhd", dropped, value).reshape(x.shape)
+            logits = product(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1))
+        weights = softmax(jnp.where(visible[:, None], logits * query.shape[-1] ** -0.5, -1e30))
+        dropped = Dropout(config.attention_dropout if train else 0)(weights)
+        mixed = product(dropped, value.swapaxes(1, 2)).swapaxes(1, 2).reshape(x.shape)
         return dense(config.width, self.dtype, "output", bias=not config.relative_positions)(mixed), weights
 
     def _relative_logits(self, query: Array, key: Array) -> Float[Array, "batch heads tokens tokens"]:
@@ -136,35 +137,17 @@ class SelfAttention(nn.Module):
         angles = jnp.outer(jnp.arange(1 - tokens, tokens), 10_000 ** (-jnp.arange(0, width, 2) / width))
         sinusoids = jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
         distance_keys = dense(width, self.dtype, "distance", bias=False)(sinusoids).reshape(-1, heads, size)
-        content_query = query + self.param("content_bias", BERT_INIT, (heads, size)).astype(self.dtype)
-        distance_query = query + self.param("distance_bias", BERT_INIT, (heads, size)).astype(self.dtype)
+        content_query = query + self.param("content_bias", BERT_INIT, (heads, size))
+        distance_query = query + self.param("distance_bias", BERT_INIT, (heads, size))
         by_distance = jnp.einsum("bqhd,rhd->bhqr", distance_query, distance_keys)
         q, k = jnp.indices((tokens, tokens))
         return jnp.einsum("bqhd,bkhd->bhqk", content_query, key) + by_distance[:, :, q, q - k + tokens - 1]
 
 
-class Dropout(nn.Module):
-    """Dropout by a keyed hash of each element's index, which fuses with the arithmetic around it.
-
-    JAX's own random bits would cost a CPU more than the rest of a small model's step.
-    """
-
-    rate: float
-
-    def __call__(self, x: Array) -> Array:
-        if not self.rate:
-            return x
-        first, second = jax.random.key_data(self.make_rng("dropout"))[:2]
-        bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + first
-        bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + second  # MurmurHash3's finaliser
-        bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
-        return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x * (1 / (1 - self.rate)), 0)
+def dense(width: int, dtype: Any, name: str, bias: bool = True) -> Dense:
+    return Dense(width, dtype, bias, name=name)
 
 
-def dense(width: int, dtype: Any, name: str, bias: bool = True) -> nn.Dense:
-    return nn.Dense(width, use_bias=bias, dtype=dtype, kernel_init=BERT_INIT, name=name)
-
-
-def layer_norm(config: EncoderConfig, dtype: Any, name: str) -> nn.LayerNorm:
+def layer_norm(config: EncoderConfig, name: str) -> nn.LayerNorm:
     # The one-pass variance loses digits on the outlier features of RoBERTa and GPT-2.
-    return nn.LayerNorm(config.norm_epsilon, dtype=dtype, use_fast_variance=False, name=name)
+    return nn.LayerNorm(config.norm_epsilon, use_fast_variance=False, name=name)

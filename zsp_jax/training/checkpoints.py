@@ -27,8 +27,8 @@ class Checkpoints:
         with _explained(f"could not open {self._folder}"):
             self._manager = ocp.CheckpointManager(self._folder, options=options)
 
-    def latest(self) -> int | None:
-        return self._manager.latest_step()
+    def steps(self) -> list[int]:
+        return sorted(self._manager.all_steps())
 
     def save(self, step: int, trees: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
         """Every host must call this."""

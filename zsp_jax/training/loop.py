@@ -95,7 +95,7 @@ def train(task: Task, schedule: Schedule, folder: StrPath) -> Trained:
         checkpoints = stack.enter_context(closing(Checkpoints(run, schedule.keep_checkpoints)))
         state, frozen = initial_state(task, schedule.seed)
         kept = Trained(state.params, 0, {})
-        if start := checkpoints.latest() or 0:
+        if start := max(checkpoints.steps(), default=0):
             meta = checkpoints.meta(start)
             check_same_run(run, meta, described)
             if start > schedule.steps:

@@ -96,12 +96,17 @@ def pack(sentences: Sentences, shape: Shape) -> Packed:
     row, offset, longest = _assign(sentences.lengths, shape.shards * shape.rows)
     tokens = fit(longest, shape.tokens)
     row = row % shape.shards * shape.rows + row // shape.shards  # spread the long sentences over the shards
+    return lay_out(sentences, row, offset, shape._replace(tokens=tokens))
+
+
+def lay_out(sentences: Sentences, row: np.ndarray, offset: np.ndarray, shape: Shape) -> Packed:
+    """Put each sentence at its offset in its row. Rows are numbered through all shards."""
     positions = sentences.positions()
-    places = np.repeat(row * tokens + offset, sentences.lengths) + positions
+    places = np.repeat(row * shape.tokens + offset, sentences.lengths) + positions
     segments = np.repeat(np.arange(1, len(sentences) + 1), sentences.lengths)
-    arrays = np.zeros((3, shape.shards * shape.rows * tokens), np.int32)
+    arrays = np.zeros((3, math.prod(shape)), np.int32)
     arrays[:, places] = sentences.ids, positions, segments
-    return Packed(Rows(*arrays.reshape(3, shape.shards, shape.rows, tokens)), places)
+    return Packed(Rows(*arrays.reshape(3, *shape)), places)
 
 
 def _assign(lengths: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray, int]:

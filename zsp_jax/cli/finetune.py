@@ -1,0 +1,94 @@
+"""`zsp finetune`: fine-tune an encoder as a tagger, and score it."""
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from zsp_jax.cli.tagged_options import add_tagged_options, layout_from
+from zsp_jax.cli.training_options import add_cluster_options, start_jax
+from zsp_jax.errors import ZspError
+from zsp_jax.training.config import DTYPES
+from zsp_jax.training.tagging_data import TASKS, Splits, load_splits, read_splits
+
+_SETTINGS = (
+    "epochs",
+    "batch_size",
+    "learning_rate",
+    "decay",
+    "freeze",
+    "strict",
+    "max_tokens",
+    "dtype",
+    "microbatches",
+)
+_CLASSES_SHOWN = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, metavar="NAME|DIR")
+    parser.add_argument("--task", required=True, choices=TASKS)
+    for split in Splits._fields:
+        parser.add_argument(f"--{split}", metavar="FILE")
+    parser.add_argument("--dataset", metavar="NAME", help="instead of files: a tensorflow-datasets name")
+    parser.add_argument("--data-dir", metavar="DIR", help="where tensorflow-datasets keeps its datasets")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a run in this folder resumes")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument("--strict", action="store_true", help="count only well-formed entities")
+
+    group = parser.add_argument_group("training")
+    group.add_argument("--epochs", type=float, metavar="N", help="(default: 10)")
+    group.add_argument("--batch-size", type=int, metavar="N", help="(default: 32)")
+    group.add_argument("--learning-rate", type=float, metavar="X", help="(default: 3e-5)")
+    group.add_argument("--decay", action="store_true", help="warm the rate up, then lower it to zero")
+    group.add_argument(
+        "--freeze", type=int, metavar="N", help="freeze the embeddings and the N lowest blocks"
+    )
+    group.add_argument("--seeds", type=int, default=1, metavar="N", help="train N times, for mean and spread")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="the first seed")
+    group.add_argument("--max-tokens", type=int, metavar="N", help="window for long sentences (default: 128)")
+    group.add_argument("--microbatches", type=int, metavar="N", help="gradient accumulation")
+    group.add_argument("--dtype", choices=DTYPES)
+    add_tagged_options(parser, default_tag="the last; in CoNLL-U, UPOS for pos and otherwise XPOS")
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    files = [args.train, args.dev, args.test]
+    if any(files) if args.dataset else not all(files):
+        raise ZspError("give either --train, --dev and --test, or --dataset")
+    start_jax(args)
+    from zsp_jax.training.finetune import FinetuneConfig, finetune
+
+    settings = {name: value for name in _SETTINGS if (value := vars(args)[name]) is not None}
+    config = FinetuneConfig(args.task, seeds=tuple(range(args.seed, args.seed + args.seeds)), **settings)
+    if args.dataset:
+        splits = load_splits(args.task, args.dataset, args.data_dir)
+    else:
+        splits = read_splits(args.task, args.train, args.dev, args.test, layout_from(args))
+    words, tags, _ = splits.train[0]
+    pairs = ", ".join(f"{word} {tag}" for word, tag in zip(words[:5], tags, strict=False))
+    print(f"{len(splits.train):,} training sentences, beginning: {pairs}", file=sys.stderr)
+    results = finetune(args.model, splits, config, args.output)
+    print(json.dumps(results) if args.json else _report(results))
+
+
+def _report(results: dict[str, Any]) -> str:
+    classes = list(results["by_class"].items())
+    width = max(len(name) for name, _ in [("class", None), *classes[:_CLASSES_SHOWN]])
+    lines = [f"{'class':<{width}}  precision  recall      F1    gold"]
+    for name, row in classes[:_CLASSES_SHOWN]:
+        lines.append(
+            f"{name:<{width}} {row['precision']:10.2f}{row['recall']:8.2f}{row['f1']:8.2f}{row['gold']:8,}"
+        )
+    if len(classes) > _CLASSES_SHOWN:
+        lines.append(f"and {len(classes) - _CLASSES_SHOWN:,} rarer classes, in results.json")
+    for run in results["runs"]:
+        saved = " (saved, and in the table)" if run["seed"] == results["saved_seed"] else ""
+        scores = f"dev {run['dev_score']:.2f}, test {run['test_score']:.2f}"
+        lines.append(f"seed {run['seed']}, step {run['step']}: {scores}{saved}")
+    spread = "" if results["test_spread"] is None else f" ± {results['test_spread']:.2f} (standard deviation)"
+    lines.append(
+        f"test {results['metric']} {results['test_score']:.2f}{spread} on {results['test_words']:,} words"
+    )
+    return "\n".join(lines)
