@@ -19,6 +19,7 @@ from zsp_jax.parsing.preset import Options
 from zsp_jax.parsing.span_sums import real_spans
 from zsp_jax.trees.tree import Tree
 
+SIZE = 20
 TOP_DOWN = {f"topdown-{name}": distance for name, distance in ATTENTION_DISTANCES.items()}
 TOP_DOWN_HIDDEN = {f"topdown-{name}": distance for name, distance in HIDDEN_DISTANCES.items()}
 
