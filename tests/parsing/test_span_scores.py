@@ -47,7 +47,7 @@ def new_score(name, raw, start, end):
     place = {"before": start - 1, "first": start, "last": end - 1, "after": end}
 
     def root(x, y):
-        return np.sqrt(rows[x, y]) if 0 <= min(x, y) and max(x, y) < length else 0
+        return np.sqrt(rows[x, y]) if min(x, y) >= 0 and max(x, y) < length else 0
 
     if set(name.split("-")) <= set(place):
         x, y = (place[word] for word in name.split("-"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress, tee
 from typing import NamedTuple
 
@@ -11,9 +12,9 @@ from zsp_jax.data.files import StrPath
 from zsp_jax.data.text import split_words
 from zsp_jax.errors import ZspError
 from zsp_jax.models.loading import load_model
-from zsp_jax.parsing import paper
+from zsp_jax.parsing import fit, paper, vote
 from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.batching import WORD_BUCKETS
+from zsp_jax.parsing.batching import WORD_BUCKETS, SentenceProgram
 from zsp_jax.parsing.cky import Splits
 from zsp_jax.parsing.members import Marked, MemberReader, Sentence, chart_lengths
 from zsp_jax.parsing.pieces import cut_into_pieces
@@ -159,8 +160,15 @@ def _too_long(words: Sequence[str]) -> bool:
 
 
 def _decoder(preset: Preset, reader: MemberReader) -> Decoder:
-    read, ensemble = (
-        paper.distance_reader(reader),
-        paper.ensemble_program(len(preset.members), preset.options),
-    )
-    return lambda sentences: ensemble(chart_lengths(sentences), read(sentences))
+    size = len(preset.members)
+    for score in {member.score for member in preset.members}:
+        if preset.method != "paper" or score not in paper.TOP_DOWN | paper.TOP_DOWN_HIDDEN:
+            reader.score_function(score)  # an unknown score is refused now, not at the first sentence
+    if preset.method == "paper":
+        read, program = paper.distance_reader(reader), paper.ensemble_program(size, preset.options)
+    elif preset.method == "vote":
+        read, program = reader.attention, SentenceProgram(partial(vote.parse, reader), size)
+    else:
+        weigh = partial(fit.parse, reader, np.array(preset.weights, np.float32), preset.bias)
+        read, program = reader.attention, SentenceProgram(weigh, len({m[:3] for m in preset.members}))
+    return lambda sentences: program(chart_lengths(sentences), read(sentences))

@@ -60,13 +60,14 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Preset:
-    """`weights` belong to the fit method. `card` holds the measurements that `zsp presets` shows."""
+    """`weights` and `bias` belong to the fit method. `card` holds the figures that `zsp presets` shows."""
 
     method: str
     models: tuple[str, ...]
     members: tuple[Member, ...]
     options: Options = Options()
     weights: tuple[float, ...] = ()
+    bias: float = 0.0
     tuned_on: tuple[Corpus, ...] = ()
     held_out_f1: float | None = None
     card: dict[str, Any] = field(default_factory=dict, compare=False)
@@ -76,14 +77,16 @@ class Preset:
     def __post_init__(self) -> None:
         if self.method not in SUPERVISION:
             raise ZspError(f"the method must be one of {', '.join(SUPERVISION)}, not {self.method!r}")
-        if not self.members or not all(isinstance(model, str) for model in self.models):
+        if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
         for member in self.members:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (typed and 0 <= member.model < len(self.models) and member.layer > 0 <= member.head):
                 raise ZspError(f"{list(member)} is not a valid [model, layer, head, score]")
+        if not isinstance(self.sentence_hashes, str) or any(type(c.trees) is not int for c in self.tuned_on):
+            raise ZspError("its record of the tuning data is damaged")
         expected = len(self.members) if self.method == "fit" else 0
-        if len(self.weights) != expected or not all(map(math.isfinite, self.weights)):
+        if len(self.weights) != expected or not all(map(math.isfinite, (*self.weights, self.bias))):
             raise ZspError(f"this preset needs {expected} finite weights")
 
     @property
@@ -97,7 +100,7 @@ class Preset:
     @property
     def sha256(self) -> str:
         """A hash of all that decides the trees."""
-        parts = [self.method, self.models, self.members, asdict(self.options), self.weights]
+        parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
@@ -123,7 +126,7 @@ class Preset:
             raise InputError(path, None, f"preset format {version} is not {FORMAT_VERSION}; upgrade zsp-jax")
         try:
             stored |= {
-                "models": tuple(stored["models"]),
+                "models": tuple(models) if isinstance(models := stored["models"], list) else models,
                 "members": tuple(Member(*member) for member in stored["members"]),
                 "options": Options(**stored.get("options", {})),
                 "weights": tuple(stored.get("weights", ())),

@@ -1,0 +1,189 @@
+"""Selection and parsing end to end on a tiny model, against plain NumPy over PyTorch's attention."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from zsp_jax import Options, Parser, Preset, ZspError
+from zsp_jax.parsing import members as members_module
+from zsp_jax.parsing.preset import Member
+from zsp_jax.trees.scoring import scored_spans
+
+HEADS = [(1, 2), (2, 0), (2, 4), (3, 1), (3, 3)]
+VOCABULARY = ["The", "old", "ferry", "leaves", "before", "dawn", "cats", "sea", "dog", "up"]
+
+
+def random_sentences(count, longest, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.choice(VOCABULARY, rng.integers(3, longest + 1)).tolist() for _ in range(count)]
+
+
+def make_preset(model, method="paper", score="pair-hellinger", heads=HEADS, **fields):
+    return Preset(method, (str(model),), tuple(Member(0, *head, score) for head in heads), **fields)
+
+
+@pytest.fixture(scope="module")
+def pytorch_view(tiny_bert):
+    """A function from words to their attention for each of HEADS, and their states in each layer."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(tiny_bert)
+    model = AutoModel.from_pretrained(tiny_bert, attn_implementation="eager").double()
+
+    def view(words, keep=None):
+        encoded = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        with torch.no_grad():
+            output = model(**encoded, output_attentions=True, output_hidden_states=True)
+        pieces = [np.array(encoded.word_ids()) == index for index in keep or range(len(words))]
+        attention = []
+        for layer, head in HEADS:
+            found = output.attentions[layer - 1][0].numpy()
+            found = found[head - 1] if head else found.mean(0)
+            attention.append(np.array([[found[q][:, k].sum(1).mean() for k in pieces] for q in pieces]))
+        return attention, [
+            [layer[0].numpy()[word].mean(0) for word in pieces] for layer in output.hidden_states
+        ]
+
+    return view
+
+
+def plain_cky(cost, length):
+    """The lowest total, its spans, and Algorithm 1's distances."""
+
+    @cache
+    def best(start, end):
+        if end - start == 1:
+            return 0, frozenset(), ()
+        splits = sorted(range(start + 1, end), key=lambda split: abs(2 * split - start - end))
+        children = ((best(start, split), best(split, end)) for split in splits)
+        left, right = min(children, key=lambda pair: pair[0][0] + pair[1][0])
+        total = cost(start, end) + left[0] + right[0]
+        return total, left[1] | right[1] | {(start, end)}, (*left[2], total, *right[2])
+
+    return best(0, length)
+
+
+def pair_cost(rows):
+    distance = np.linalg.norm(np.sqrt(rows)[:, None] - np.sqrt(rows), axis=-1) / np.sqrt(2)
+    return lambda start, end: distance[start:end, start:end].sum() / (end - start) / (end - start - 1)
+
+
+def plain_top_down(distances, start=0):
+    if not len(distances):
+        return set()
+    gap = int(np.argmax(distances))
+    below = plain_top_down(distances[:gap], start) | plain_top_down(distances[gap + 1 :], start + gap + 1)
+    return below | {(start, start + len(distances) + 1)}
+
+
+def plain_paper(attention):
+    distances = [plain_cky(pair_cost(rows), len(rows))[2] for rows in attention]
+    return plain_top_down(np.mean(distances, 0))
+
+
+@pytest.fixture(scope="module")
+def parser(tiny_bert):
+    return Parser.load(make_preset(tiny_bert))
+
+
+def test_the_papers_method_matches_plain_code(parser, pytorch_view):
+    sentences = random_sentences(40, 14)
+    for words, tree in zip(sentences, parser.parse_all(sentences), strict=True):
+        assert tree.words == tuple(words)
+        assert set(tree.spans) == plain_paper(pytorch_view(words)[0])
+
+
+def test_punctuation_as_context_is_read_but_stays_out_of_the_chart(parser, tiny_bert, pytorch_view):
+    context = Parser(replace(parser.preset, options=Options("context")), parser._reader)
+    changed = 0
+    for words in random_sentences(10, 8):
+        marked = [words[0], ",", *words[1:], "!"]
+        keep = [word not in ",!" for word in marked]
+        tree = context.parse(marked)
+        assert tree.words == tuple(marked)
+        expected = plain_paper(pytorch_view(marked, np.flatnonzero(keep).tolist())[0])
+        assert set(tree.restricted_to(keep).spans) == expected
+        assert parser.parse(marked).restricted_to(keep) == parser.parse(words)
+        changed += expected != set(parser.parse(words).spans)
+    assert changed
+
+
+def test_top_down_over_hidden_states_matches_plain_code(tiny_bert, pytorch_view):
+    parser = Parser.load(make_preset(tiny_bert, score="topdown-l1", heads=[(1, 0), (3, 0)]))
+    sentences = random_sentences(4, 8)
+    for words, tree in zip(sentences, parser.parse_all(sentences), strict=True):
+        states = np.array(pytorch_view(words)[1])[[1, 3]]
+        assert set(tree.spans) == plain_top_down(np.abs(np.diff(states, axis=1)).sum(-1).mean(0))
+
+
+def test_vote_matches_plain_code_and_flattens_on_request(tiny_bert, pytorch_view):
+    parser = Parser.load(make_preset(tiny_bert, "vote"))
+    sure = Parser(parser.preset, parser._reader, min_confidence=0.5)
+    sentences = random_sentences(4, 8)
+    for words, tree, flat in zip(
+        sentences, parser.parse_all(sentences), sure.parse_all(sentences), strict=True
+    ):
+        trees = [plain_cky(pair_cost(rows), len(words))[1] for rows in pytorch_view(words)[0]]
+        votes = Counter(span for spans in trees for span in spans)
+        assert set(tree.spans) == plain_cky(lambda *span, votes=votes: -votes[span], len(words))[1]
+        assert tree.confidence == pytest.approx([votes[span] / len(HEADS) for span in tree.spans])
+        assert set(flat.spans) == {span for span in tree.spans if votes[span] >= 3}
+
+
+def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):
+    sentences = [*random_sentences(40, 14, seed=1), VOCABULARY[:6] * 12]
+    together = list(parser.parse_all(sentences))
+    assert together == [parser.parse(words) for words in sentences]
+    monkeypatch.setattr(members_module, "WINDOW_SENTENCES", 7)
+    assert list(parser.parse_all(reversed(sentences))) == together[::-1]
+
+
+def test_input_is_streamed(parser, monkeypatch):
+    monkeypatch.setattr(members_module, "WINDOW_SENTENCES", 4)
+    sentences = iter(random_sentences(100, 8))
+    next(parser.parse_all(sentences))
+    assert len(list(sentences)) == 96
+
+
+@pytest.mark.slow
+def test_device_count_changes_no_tree(parser, tmp_path, monkeypatch):
+    sentences = random_sentences(30, 8, seed=2)
+    parser.preset.save(tmp_path / "preset.json")
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "3")
+    script = (
+        "import json, sys, jax, zsp_jax; assert jax.local_device_count() == 3;"
+        "print(*zsp_jax.Parser.load(sys.argv[1]).parse_all(json.load(sys.stdin)), sep='\\n')"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "preset.json"]
+    done = subprocess.run(command, input=json.dumps(sentences), capture_output=True, text=True)
+    assert done.stdout.splitlines() == [str(tree) for tree in parser.parse_all(sentences)], done.stderr
+
+
+def test_a_sentence_beyond_the_window_is_whole_binary_and_marked(parser):
+    words = ["unbelievable"] * 14 + ["x" * 99 + "-" * 200] + ["sea"] * 3
+    tree = parser.parse(words)
+    assert (tree.status, tree.words, len(tree.spans)) == ("pieces", tuple(words), len(words) - 1)
+    assert not any(a < c < b < d for a, b in scored_spans(tree) for c, d in tree.spans)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda parser: parser.parse("  "), "at least one word"),
+        (lambda parser: list(parser.parse_all("The old ferry")), "many sentences"),
+        (lambda parser: Parser.load(parser.preset, min_confidence=50), "between 0 and 1"),
+        (lambda parser: Parser.load(parser.preset, punctuation="drop"), "remove, keep, context"),
+        (lambda parser: Parser.load(make_preset(*parser.preset.models, heads=[(9, 1)])), "layer 9"),
+        (lambda parser: Parser.load(make_preset(*parser.preset.models, score="mine")), "unknown span score"),
+    ],
+)
+def test_misuse_gets_a_clear_error(parser, call, message):
+    with pytest.raises(ZspError, match=message):
+        call(parser)

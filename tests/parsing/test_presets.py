@@ -1,0 +1,96 @@
+"""The preset format, and the presets that ship."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from zsp_jax import InputError, Options, Parser, Preset, evaluate, shipped_presets
+from zsp_jax.cli.main import main
+from zsp_jax.parsing.preset import DEFAULT_PRESET, SHIPPED
+
+# Released: it must load, unchanged, in every later version.
+VERSION_1 = {
+    "version": 1,
+    "method": "fit",
+    "models": ["some/model"],
+    "options": {
+        "punctuation": "context",
+        "pooling": "first",
+        "renormalise": True,
+        "coo": False,
+        "right_bias": 0,
+    },
+    "bias": -1.5,
+    "tuned_on": [{"name": "dev.trees", "trees": 20, "sha256": "00", "licence": "CC BY 4.0"}],
+    "held_out_f1": 60.0,
+    "card": {},
+    "members": [[0, 7, 10, "cohesion"], [0, 8, 0, "lookback"]],
+    "weights": [0.25, -2.0],
+    "sentence_hashes": "ba7816bf",
+}
+OPEN_CORPORA = ("MASC", "Sequoia", "Keyaki", "Korean", "Swedish")
+
+
+def test_version_1_loads_whole(tmp_path):
+    (tmp_path / "old.json").write_text(json.dumps(VERSION_1))
+    preset = Preset.load(tmp_path / "old.json")
+    assert preset.options == Options("context", "first", True)
+    assert (preset.supervision, preset.gold_trees, preset.count_seen([["a", "b", "c", "."]])) == (
+        "few-shot supervised",
+        20,
+        1,
+    )
+    preset.save(tmp_path / "new.json")
+    assert json.loads((tmp_path / "new.json").read_text()) == VERSION_1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "upgrade zsp-jax"),
+        ({"method": "guess"}, "paper, vote, fit"),
+        ({"members": [[1, 7, 10, "cohesion"]]}, "not a valid"),
+        ({"members": [[0, 0, 1, "cohesion"]]}, "not a valid"),
+        ({"models": "some/model"}, "model names"),
+        ({"weights": [1.0]}, "2 finite weights"),
+        ({"options": {"puntuation": "keep"}}, "puntuation"),
+        ({"tuned_on": [{"name": "a", "trees": "many", "sha256": ""}]}, "not a valid"),
+        ({"sentence_hashes": 3}, "not a valid"),
+    ],
+)
+def test_a_damaged_preset_is_named(tmp_path, change, message):
+    (tmp_path / "bad.json").write_text(json.dumps(VERSION_1 | change))
+    with pytest.raises(InputError, match=f"bad.json: .*{message}"):
+        Preset.load(tmp_path / "bad.json")
+
+
+def test_a_cut_off_preset_names_the_line(tmp_path):
+    (tmp_path / "cut.json").write_text(json.dumps(VERSION_1, indent=1)[:40])
+    with pytest.raises(InputError, match=r"cut.json:\d"):
+        Preset.load(tmp_path / "cut.json")
+
+
+@pytest.mark.parametrize("name", shipped_presets())
+def test_a_shipped_preset_is_small_and_names_its_data(name):
+    preset = Preset.load(name)
+    assert (SHIPPED / f"{name}.json").stat().st_size < 400_000
+    assert not any(Path(model).is_absolute() for model in preset.models)
+    assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
+    if name.startswith(("multi-", "en-")):
+        assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
+
+
+def test_the_listing_shows_every_preset_with_its_figures(capsys):
+    assert main(["presets"]) == 0
+    rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if " MB" in line}
+    assert {name.rstrip("*") for name in rows} == set(shipped_presets())
+    assert "training-free" in rows[f"{DEFAULT_PRESET}*"] and "few-shot" in rows["multi-fit"]
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["en-paper", "en-vote", "en-fit"])
+def test_a_shipped_preset_scores_what_its_card_says(name, corpora):
+    parser = Parser.load(name)
+    result = evaluate(corpora / "panel" / "en.test.trees", parser=parser)
+    assert result.sentence_f1 == pytest.approx(parser.preset.card["f1"], abs=0.15)

@@ -1,0 +1,191 @@
+"""Selection must find heads that were planted, and its estimate must be honest when there are none."""
+
+import itertools
+import json
+
+import jax
+import numpy as np
+import pytest
+
+from zsp_jax import (
+    Options,
+    Parser,
+    PrecomputedAttention,
+    Tree,
+    ZspError,
+    ZspWarning,
+    evaluate,
+    read_gold,
+    select,
+)
+from zsp_jax.cli.main import main
+from zsp_jax.parsing import fit, paper, vote
+from zsp_jax.parsing.f1 import match_counts
+from zsp_jax.parsing.preset import Preset
+from zsp_jax.trees.scoring import count_matches, scored_spans
+
+PLANTED = (2, 3)
+
+
+def random_spans(rng, start, end):
+    if end - start < 2:
+        return set()
+    split = rng.integers(start + 1, end)
+    return {(start, end)} | random_spans(rng, start, split) | random_spans(rng, split, end)
+
+
+def write_treebank(path, count, seed):
+    rng, trees = np.random.default_rng(seed), []
+    for number in range(count):
+        length = int(rng.integers(5, 9))
+        words = [f"s{seed}n{number}w{index}" for index in range(length)]
+        trees.append(Tree.from_spans(words, random_spans(rng, 0, length)))
+    path.write_text("".join(f"{tree}\n" for tree in trees))
+    return read_gold(path)
+
+
+def attention_for(tree, rng, planted):
+    """Noise in every head but one, where words attend to those that share many phrases with them."""
+    length = len(tree.words)
+    attention = rng.dirichlet(np.ones(length), (2, 4, length)).astype(np.float32)
+    if planted:
+        shared = np.zeros((length, length))
+        for start, end in tree.spans:
+            shared[start:end, start:end] += 1 / (end - start) ** 2
+        attention[PLANTED[0] - 1, PLANTED[1] - 1] = shared / shared.sum(1, keepdims=True)
+    return attention
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("world"), np.random.default_rng(0)
+    dev, test = write_treebank(folder / "dev", 40, 1), write_treebank(folder / "test", 60, 2)
+    trees = [sentence.tree for sentence in dev.sentences + test.sentences]
+    models = {
+        name: PrecomputedAttention(
+            {tree.words: attention_for(tree, rng, name == "planted") for tree in trees}
+        )
+        for name in ("noise", "planted")
+    }
+    return dev, test, models
+
+
+@pytest.mark.parametrize(("method", "top_k"), [("paper", 1), ("vote", 3), ("fit", None)])
+def test_selection_finds_the_planted_head_among_two_models(world, method, top_k, tmp_path):
+    dev, test, models = world
+    scores = None if method == "paper" else ["cohesion", "root-inflow", "pair-hellinger"]
+    preset = select(dev, models, method, top_k=top_k, scores=scores)
+    if method != "fit":
+        assert preset.models == ("planted",)
+        assert {member[1:3] for member in preset.members} <= {PLANTED, (PLANTED[0], 0)}
+    preset.save(tmp_path / "preset.json")
+    assert Preset.load(tmp_path / "preset.json") == preset
+    assert (preset.gold_trees, preset.count_seen(s.words for s in dev.sentences + test.sentences)) == (40, 40)
+
+    result = evaluate(test, parser=Parser.load(tmp_path / "preset.json", models=models))
+    assert result.sentence_f1 > 75  # random trees score about 35
+    assert preset.held_out_f1 == pytest.approx(result.sentence_f1, abs=8)
+
+
+def test_the_estimate_is_not_fooled_by_noise(world):
+    dev, test, models = world
+    noise = {"noise": models["noise"]}
+    preset = select(dev, noise, "fit", scores=["first-last", "before-after", "first-after", "lookback"])
+    parser = Parser.load(preset, models=noise)
+    with pytest.warns(ZspWarning, match="tuned on"):
+        seen = evaluate(dev, parser=parser).sentence_f1
+    assert preset.held_out_f1 < seen - 5
+    assert preset.held_out_f1 == pytest.approx(evaluate(test, parser=parser).sentence_f1, abs=12)
+
+
+def test_a_dead_head_does_not_pass_for_a_right_branching_parser():
+    gold = [Tree.from_spans("abcdef", [(start, 6) for start in range(5)])]
+    dead, imperfect = np.zeros(5), np.array([5, 4, 3, 1, 2])
+    f1 = paper.member_f1([np.array([dead, imperfect], np.float32)], gold, Options())
+    assert f1.tolist() == [[0, 75]]
+
+
+def test_the_vote_search_matches_enumeration():
+    rng = np.random.default_rng(0)
+    gold = [Tree.from_spans("abcdefg", random_spans(rng, 0, 7)) for _ in range(30)]
+    trees = [
+        np.array(
+            [
+                sorted(random_spans(rng, 0, 7)) if rng.random() < noise else tree.spans
+                for noise in np.linspace(0.3, 1, 8)
+            ]
+        )
+        for tree in gold
+    ]
+    spans = [(start, end) for start in range(7) for end in range(start + 2, 8) if end - start < 7]
+    truth = [span in tree.spans for tree in gold for span in spans]
+
+    def correlation(chosen):
+        votes = [(found[list(chosen)] == span).all(-1).sum() for found in trees for span in spans]
+        return np.corrcoef(votes, truth)[0, 1]
+
+    best = max(itertools.combinations(range(8), 3), key=correlation)
+    assert vote.choose(vote.agreement(trees, gold), 3) == list(best)
+
+
+def test_fit_confidence_is_the_probability_of_a_bracket():
+    scores = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
+    # The five binary trees of four words, each of whose two inner spans is a phrase or not.
+    binary = [[(0, 2), (2, 4)], [(0, 2), (0, 3)], [(1, 3), (0, 3)], [(1, 3), (1, 4)], [(2, 4), (1, 4)]]
+    bracketings = [
+        set(part) for spans in binary for size in range(3) for part in itertools.combinations(spans, size)
+    ]
+    weights = np.exp([sum(scores[span] for span in spans) for spans in bracketings])
+    expected = np.zeros((9, 9))
+    for spans, weight in zip(bracketings, weights / weights.sum(), strict=True):
+        for span in spans:
+            expected[span] += weight
+    np.testing.assert_allclose(jax.jit(fit.best_tree)(scores, 4)[1], expected, atol=1e-6)
+
+
+def test_device_counts_match_the_plain_scorer():
+    rng = np.random.default_rng(0)
+
+    def some_spans(length):
+        tree = Tree.from_spans("x" * length, (s for s in random_spans(rng, 0, length) if rng.random() < 0.7))
+        return scored_spans(tree)
+
+    predicted, gold = zip(*[(some_spans(n), some_spans(n)) for n in rng.integers(2, 17, 100)], strict=True)
+    assert match_counts(predicted, gold) == list(map(count_matches, predicted, gold))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"method": "best"}, "paper, vote, fit"),
+        ({"method": "vote", "scores": ["topdown-cos"]}, "no score 'topdown-cos'"),
+        ({"method": "paper", "scores": ["topdown-cos"]}, "need hidden states"),
+        ({"method": "fit", "top_k": 5}, "top-k does not apply"),
+        ({"top_k": 0}, "1 or more"),
+        ({"options": Options(coo=True)}, "the paper's method"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(world, settings, message):
+    with pytest.raises(ZspError, match=message):
+        select(world[0], world[2], **settings)
+
+
+def test_the_command_tunes_on_two_treebanks_with_context(tiny_bert, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_text("(S (NP (DT The) (NN dog)) (VP (VBZ sees) (NP (DT the) (NN cat))) (. .))\n")
+    long = f"(S {'(NN sea) ' * 60})"
+    (tmp_path / "b").write_text(f"(S (NP (JJ old) (NN ferry)) (, ,) (VBZ leaves))\n{long}\n")
+    arguments = ["select", "a", "b", "--model", str(tiny_bert), "--punctuation", "context", "--layers", "2"]
+    assert main([*arguments, "--top-k", "5", "-o", "preset.json"]) == 0
+    output, errors = capsys.readouterr()
+    assert "vote (training-free), 5 members, 2 gold trees" in output and "held-out" in output
+    assert "b: not tuning on 1 sentences" in errors
+
+    assert main(["presets", "preset.json", "--json"]) == 0
+    (details,) = json.loads(capsys.readouterr().out)
+    assert [corpus["name"] for corpus in details["tuned_on"]] == ["a", "b"]
+    assert details["punctuation"] == "context"
+    assert max(member.layer for member in Preset.load("preset.json").members) <= 2
+
+    assert main([*arguments, "-o", "a"]) == 1
+    assert "would overwrite" in capsys.readouterr().err

@@ -1,0 +1,99 @@
+"""zsp select: tune a preset on gold trees."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from zsp_jax.cli.runtime import use_compilation_cache
+from zsp_jax.cli.treebank_options import add_treebank_options, read_gold_from
+from zsp_jax.errors import InputError
+from zsp_jax.parsing.preset import POOLINGS, SUPERVISION, Options
+
+PAPER_SCORES = ("topdown", "pair", "characteristic")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dev", nargs="+", metavar="DEV", help="treebank files or folders to tune on")
+    add("--model", action="append", required=True, metavar="NAME|DIR", help="may be repeated")
+    add("-o", "--output", required=True, metavar="PRESET.json")
+    add(
+        "--method",
+        choices=SUPERVISION,
+        help="paper and vote are training-free; fit is few-shot supervised "
+        "(default: vote, or paper if --score names one of the paper's)",
+    )
+    add(
+        "--score",
+        action="append",
+        help=f"{', '.join(PAPER_SCORES)} or another span score; may be repeated (default for paper: pair)",
+    )
+    add(
+        "--distance",
+        choices=("hellinger", "jsd", "cos", "l1", "l2"),
+        help="for the paper's scores (default: hellinger)",
+    )
+    add("--top-k", type=int, metavar="K", help="members to keep (default: 20 for paper, 40 for vote)")
+    add("--layers", type=int, metavar="N", help="use only the lowest N layers, for a faster preset")
+    add("--thorough", action="store_true", help="try every span score: slower")
+    add("--pooling", choices=POOLINGS, default="mean", help="over a word's query pieces (default: mean)")
+    add("--renormalise", action="store_true", help="make rows sum to 1 once special tokens are dropped")
+    add("--coo", action="store_true", help="paper only; favours right-branching trees")
+    add(
+        "--right-bias",
+        type=float,
+        default=0.0,
+        metavar="LAMBDA",
+        help="paper only; favours right-branching trees",
+    )
+    add("--licence", action="append", default=[], help="of each DEV in turn, recorded in the preset")
+    add_treebank_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from_paper = args.distance or args.coo or args.right_bias or set(args.score or ()) & set(PAPER_SCORES)
+    method = args.method or ("paper" if from_paper else "vote")
+    scores = args.score or (["pair"] if method == "paper" or args.distance else [])
+    if args.distance in ("cos", "l1", "l2") and not args.score:
+        scores = ["topdown"]
+    scores = [
+        f"{score}-{args.distance or 'hellinger'}" if score in PAPER_SCORES else score for score in scores
+    ]
+    options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
+    _check_output(Path(args.output), args.dev)
+    treebanks = [read_gold_from(args, [path]) for path in args.dev]
+    for treebank in treebanks:
+        print(treebank.describe(), file=sys.stderr)
+
+    use_compilation_cache()
+    from zsp_jax.parsing.selection import select
+
+    preset = select(
+        treebanks,
+        args.model,
+        method,
+        scores=scores,
+        top_k=args.top_k,
+        layers=args.layers,
+        thorough=args.thorough,
+        options=options,
+        licences=args.licence,
+    )
+    preset.save(args.output)
+    print(
+        f"{args.output}: {method} ({preset.supervision}), {len(preset.members)} members, {preset.gold_trees} gold trees"
+    )
+    if options.coo or options.right_bias:
+        print("COO or the right bias is on: this favours right-branching trees")
+    if preset.held_out_f1 is not None:
+        print(f"held-out sentence F1, by cross-validation: {preset.held_out_f1:.1f}")
+
+
+def _check_output(output: Path, inputs: list[str]) -> None:
+    """Fail now rather than after the tuning."""
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if output.is_dir() or not folder.is_dir() or not (output.exists() or os.access(folder, os.W_OK)):
+        raise InputError(output, None, "a preset cannot be written here")
+    if output.resolve() in [Path(path).resolve() for path in inputs]:
+        raise InputError(output, None, "the preset would overwrite a treebank")
