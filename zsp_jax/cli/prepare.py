@@ -2,14 +2,15 @@
 
 import argparse
 import os
+from typing import Any
 
 from zsp_jax.cli.tagged_options import add_tagged_options, layout_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    files = {"nargs": "+", "action": "extend", "metavar": "FILE"}
-    parser.add_argument("--train", required=True, **files)  # type: ignore[arg-type]
-    parser.add_argument("--dev", required=True, **files)  # type: ignore[arg-type]
+    files: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
+    parser.add_argument("--train", required=True, **files)
+    parser.add_argument("--dev", required=True, **files)
     parser.add_argument("-o", "--output", required=True, metavar="DATA", help="a folder or a bucket path")
     tokens = parser.add_mutually_exclusive_group(required=True)
     tokens.add_argument("--tokenizer", metavar="NAME|DIR", help="use this model's tokenizer")
@@ -17,8 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 4), metavar="N")
 
     group = parser.add_argument_group("sanitation")
-    group.add_argument("--exclude", default=[], help="evaluation sets to keep out", **files)  # type: ignore[arg-type]
-    group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: the first)")
+    group.add_argument("--exclude", default=[], help="evaluation sets to keep out", **files)
+    group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: --word-column)")
     group.add_argument("--partial-overlap", action="store_true", help="also drop parts of excluded sentences")
     group.add_argument("--min-tokens", type=int, default=3, metavar="N", help="(default: %(default)s)")
     group.add_argument("--max-tokens", type=int, default=100, metavar="N", help="(default: %(default)s)")
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep the tags that cover this share of the words; the rest become UNK (default: %(default)s)",
     )
     tags.add_argument("--tag-count", type=int, metavar="N", help="keep the N most frequent tags")
-    add_tagged_options(parser, default_tag="the last; XPOS in CoNLL-U")
+    add_tagged_options(parser, default_tag="the last; in CoNLL-U, XPOS or else UPOS")
 
 
 def run(args: argparse.Namespace) -> None:

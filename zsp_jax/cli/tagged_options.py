@@ -9,7 +9,7 @@ def add_tagged_options(parser: argparse.ArgumentParser, default_tag: str) -> Non
     group = parser.add_argument_group("reading tagged files")
     group.add_argument("--word-column", type=int, metavar="N", help="counted from 1 (default: the first)")
     group.add_argument("--tag-column", type=int, metavar="N", help=f"(default: {default_tag})")
-    group.add_argument("--format", choices=FORMATS, help="auto is CCGbank's format (default: detected)")
+    group.add_argument("--format", choices=FORMATS, help="ccgbank is its AUTO format (default: detected)")
     group.add_argument("--encoding", help="(default: UTF-8)")
 
 

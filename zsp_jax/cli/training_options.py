@@ -1,11 +1,8 @@
 """What the training commands share: joining other hosts, and setting up the process."""
 
 import argparse
-import ctypes
-import platform
-from importlib.util import find_spec
 
-from zsp_jax.cli.runtime import use_compilation_cache
+from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import ZspError
 
 
@@ -32,15 +29,3 @@ def start_jax(args: argparse.Namespace) -> None:
         from zsp_jax.training.devices import join_cluster
 
         join_cluster(args.coordinator, args.processes, args.process_id)
-
-
-def keep_freed_memory() -> None:
-    """Have glibc reuse a step's scratch memory. Faulting it in anew costs a CPU a third of each step.
-
-    It must be called before JAX starts its threads.
-    """
-    if platform.libc_ver()[0] != "glibc" or find_spec("libtpu") or find_spec("jax_plugins"):
-        return
-    trim_threshold, mmap_max, arena_max = -1, -4, -8
-    for setting, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-        ctypes.CDLL(None).mallopt(setting, value)

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from zsp_jax.data.conllu import read_conllu
 from zsp_jax.data.files import StrPath, read_lines
 from zsp_jax.errors import InputError, ZspError
 
-FORMATS = ("columns", "conllu", "auto", "jsonl")
+FORMATS = ("columns", "conllu", "ccgbank", "jsonl")
 FORM, UPOS, XPOS, FEATS = 2, 4, 5, 6  # CoNLL-U's columns
 
 _MAX_SENTENCE_LINES = 20_000
@@ -32,7 +31,8 @@ class TaggedSentence(NamedTuple):
 class Layout:
     """Where a file keeps its words and tags. Columns count from 1.
 
-    By default the word is the first column and the tag the last; in CoNLL-U they are FORM and XPOS.
+    By default the word is the first column and the tag the last. In CoNLL-U they are FORM and XPOS,
+    or UPOS if the first sentence has no XPOS.
     """
 
     word_column: int | None = None
@@ -50,7 +50,7 @@ class Layout:
 def read_tagged(path: StrPath, layout: Layout | None = None, tags: bool = True) -> Iterator[TaggedSentence]:
     """Stream a file's sentences. With `tags` off, only the words need be there."""
     layout = layout or Layout()
-    readers = {"columns": _read_columns, "conllu": _read_conllu, "auto": _read_auto, "jsonl": _read_jsonl}
+    readers = {"columns": _read_columns, "conllu": _read_conllu, "ccgbank": _read_auto, "jsonl": _read_jsonl}
     return readers[layout.format or detect_format(path, layout.encoding)](path, layout, tags)
 
 
@@ -59,11 +59,11 @@ def detect_format(path: StrPath, encoding: str | None = None) -> str:
         raise InputError(path, None, "name the format of standard input with --format")
     with closing(read_lines(path, encoding)) as lines:  # type: ignore[type-var]
         content = (line.strip() for _, line in lines if line.strip() and not line.lstrip().startswith("#"))
-        first = next(islice(content, 1), "")
+        first = next(content, "")
     if re.match(r'\{\s*".*"\s*:', first):
         return "jsonl"
     if first.startswith(("ID=", "(<T ", "(<L ")):
-        return "auto"
+        return "ccgbank"
     numbered = re.match(r"(1|1-\d+|0\.1)\t", first) and first.count("\t") == 9
     return "conllu" if numbered or str(path).lower().removesuffix(".gz").endswith(".conllu") else "columns"
 
@@ -148,8 +148,9 @@ def _is_comment(block: list[Line], index: int, separator: str | None, width: int
 
 
 def _read_conllu(path: StrPath, layout: Layout, tags: bool) -> Iterator[TaggedSentence]:
-    word_column, tag_column = layout.word_column or FORM, layout.tag_column or XPOS
+    word_column, tag_column = layout.word_column or FORM, layout.tag_column
     for sentence in read_conllu(path, layout.encoding):
+        tag_column = tag_column or (UPOS if all(row.xpos == "_" for row in sentence.rows) else XPOS)
         if max(word_column, tag_column) > 10:
             raise InputError(path, sentence.line, "CoNLL-U has only 10 columns")
         words = tuple(row[word_column - 1] for row in sentence.rows)

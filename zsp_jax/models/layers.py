@@ -26,7 +26,7 @@ def product(
     def backward(factors: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
         a, b, gradient = *factors, gradient.astype(dtype)
         left, right = (gradient, a) if transposed else (a, gradient)
-        # The spare axis keeps this transpose out of the product, where a CPU would fall back on a slow kernel.
+        # The spare axis keeps this transpose out of the product, where a CPU would use a slow kernel.
         return multiply(gradient, b, not transposed), multiply(left[None].mT[0], right)
 
     differentiable = jax.custom_vjp(lambda a, b: forward(a, b)[0])

@@ -37,6 +37,7 @@ def dry_run(data: StrPath, config: PretrainConfig) -> str:
     sizes = {name: sum(leaf.size for leaf in jax.tree.leaves(part)) for name, part in task.params.items()}
     *_, microbatches, rows, tokens = batch.rows.ids.shape
     epochs = schedule.steps * config.batch_size / corpus.info.sentences["train"]
+    pace = min(seconds[1:])
     lines = {
         "parameters": f"{sum(sizes.values()):,} ("
         + ", ".join(f"{name.replace('_', ' ')} {size:,}" for name, size in sizes.items())
@@ -50,6 +51,6 @@ def dry_run(data: StrPath, config: PretrainConfig) -> str:
         "first losses": "; ".join(
             ", ".join(f"{name} {x:.2f}" for name, x in step.items()) for step in losses
         ),
-        "expected duration": f"{duration(schedule.steps * min(seconds[1:]))}, at {min(seconds[1:]):.3g} s a step",
+        "expected duration": f"{duration(schedule.steps * pace)}, at {pace:.3g} s a step",
     }
     return "\n".join(f"{name:<18} {value}" for name, value in lines.items())

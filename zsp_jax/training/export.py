@@ -87,12 +87,13 @@ def _write_supertagger(folder: Path, classifier: Params, identity: dict[str, Any
 
 def _model_card(name: str, step: int, meta: dict[str, Any], params: Params) -> str:
     identity, settings, model = meta["identity"], meta["settings"], meta["identity"]["model"]
+    data = identity["data"]
     blocks = ", ".join(map(str, identity["tag_blocks"]))
     facts = {
         "Parameters": f"{sum(leaf.size for leaf in jax.tree.leaves(params)):,}",
         "Shape": f"{model['layers']} blocks of width {model['width']}, {model['heads']} heads",
         "Started from": Path(settings["start_from"]).name or "random weights",
-        "Corpus": f"{identity['data']['sentences']:,} sentences of at most {identity['data']['max_tokens']} tokens",
+        "Corpus": f"{data['sentences']:,} sentences of at most {data['max_tokens']} tokens",
         "Training": f"{step:,} of {settings['steps']:,} steps of {settings['batch_size']} sentences",
         "Supertags": f"{len(identity['tags']) - 1:,}, read from block {blocks}" if blocks else "none",
     }

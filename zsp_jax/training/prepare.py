@@ -14,7 +14,7 @@ import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -24,7 +24,7 @@ import numpy as np
 
 from zsp_jax.data.files import StrPath
 from zsp_jax.data.subwords import WordSplitter
-from zsp_jax.data.tagged import Layout, TaggedSentence, read_tagged
+from zsp_jax.data.tagged import Layout, TaggedSentence, detect_format, read_tagged
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.progress import track
 from zsp_jax.training.corpus import INFO_FILE, CorpusInfo, copy_corpus, write_corpus
@@ -154,9 +154,11 @@ def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[Tag
 def _evaluation_overlap(
     dev: list[TaggedSentence], exclude: Sequence[StrPath], options: PrepareOptions
 ) -> Overlap:
-    column = options.exclude_word_column
-    layout = replace(options.layout, word_column=column, tag_column=None, format=None)
-    excluded = [sentence.words for path in exclude for sentence in _read_some(path, layout, tags=False)]
+    encoding, excluded = options.layout.encoding, []
+    for path in exclude:
+        column = options.exclude_word_column or options.layout.word_column
+        layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
+        excluded += [sentence.words for sentence in _read_some(path, layout, tags=False)]
     whole = [sentence.words for sentence in dev]
     return Overlap(whole, excluded) if options.partial_overlap else Overlap(whole + excluded)
 

@@ -105,24 +105,16 @@ def _checked(task: str, splits: Splits) -> Splits:
 
 
 def _prepared_builder(name: str, data_dir: StrPath | None) -> Any:
-    """Not `tfds.builder`, which answers a mistyped name by fetching the list of community datasets."""
     import tensorflow_datasets as tfds
-    from tensorflow_datasets.core import read_only_builder, registered
 
-    dataset, _, config = name.partition("/")
+    if ":" in name.partition("/")[0] and not name.partition(":")[2][:1].isdigit():
+        raise ZspError(f"{name} is a community dataset; only catalogue names such as conll2002/nl are read")
     try:
-        if not dataset.isidentifier():
-            raise ValueError("expected a name such as conll2002/nl")
-        try:
-            builder = read_only_builder.builder_from_files(name, data_dir=data_dir)
-        except registered.DatasetNotFoundError:
-            builder_class = registered.imported_builder_cls(dataset)
-            builder = builder_class(data_dir=data_dir, config=config or None, file_format="array_record")
+        builder = tfds.builder(name, data_dir=data_dir, file_format="array_record")
+        if not builder.is_prepared():
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     except Exception as error:  # each dataset's script fails in its own way
         raise ZspError(f"could not load the dataset {name}: {str(error).strip().splitlines()[0]}") from None
-    if builder.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
-        raise ZspError(f"{builder.data_dir} was not prepared as ArrayRecord; choose another --data-dir")
     return builder
 
 
