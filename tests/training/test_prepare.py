@@ -84,7 +84,8 @@ def test_a_failure_leaves_the_old_corpus_and_other_folders_are_never_replaced(ta
 
 
 def test_partial_overlap_finds_parts_with_gaps_and_long_shared_runs():
-    sentence = ["Brussel", "(", "Frans", ":", "Bruxelles", ")", "is", "sinds", "1830", "de", "hoofdstad", "van", "het", "koninkrijk", "België", "."]
+    text = "Brussel ( Frans : Bruxelles ) is sinds 1830 de hoofdstad van het koninkrijk België ."
+    sentence = text.split()
     whole, partial = Overlap([sentence]), Overlap([], [sentence])
     for words in (
         "Brussel is sinds 1830 de hoofdstad",

@@ -1,7 +1,6 @@
 """`zsp tag`: label text with a tagger."""
 
 import argparse
-import io
 import json
 import sys
 from contextlib import nullcontext
@@ -31,8 +30,6 @@ def run(args: argparse.Namespace) -> None:
     tagger = Tagger.load(args.model)
     to_file = args.output not in (None, "-")
     as_json = args.format == "jsonl" if args.format else to_file and args.output.endswith(".jsonl")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     read, ahead = tee(chain(first, sentences))
     tagged = zip(read, tagger.tag_all(sentence.words for sentence in ahead), strict=True)
     with write_whole(args.output) if to_file else nullcontext(sys.stdout) as stream:

@@ -60,12 +60,13 @@ def detect_format(path: StrPath, encoding: str | None = None) -> str:
     with closing(read_lines(path, encoding)) as lines:  # type: ignore[type-var]
         content = (line.strip() for _, line in lines if line.strip() and not line.lstrip().startswith("#"))
         first = next(content, "")
-    if re.match(r'\{\s*".*"\s*:', first):
+    name = str(path).lower().removesuffix(".gz")
+    if name.endswith((".jsonl", ".json")) or re.match(r'\{\s*".*"\s*:', first):
         return "jsonl"
     if first.startswith(("ID=", "(<T ", "(<L ")):
         return "ccgbank"
     numbered = re.match(r"(1|1-\d+|0\.1)\t", first) and first.count("\t") == 9
-    return "conllu" if numbered or str(path).lower().removesuffix(".gz").endswith(".conllu") else "columns"
+    return "conllu" if numbered or name.endswith(".conllu") else "columns"
 
 
 def _read_columns(path: StrPath, layout: Layout, tags: bool) -> Iterator[TaggedSentence]:

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Pretrain on Slurm GPUs, one process for each. Both folders must be on a file system that all nodes share.
+#   sbatch train/slurm_gpus.sbatch CORPUS RUN train/accelerators.toml
+#SBATCH --job-name=tagbert
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=4
+#SBATCH --time=24:00:00
+#SBATCH --requeue
+# SIGTERM three minutes before the time limit makes the run save and stop. Submit it again to resume.
+#SBATCH --signal=TERM@180
+set -euo pipefail
+
+srun zsp pretrain --distributed --data "${1:?the corpus}" -o "${2:?the run folder}" --config "${3:-base}"
