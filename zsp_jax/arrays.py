@@ -1,7 +1,7 @@
 """The parser's pure functions, for use on your own arrays. Each takes one sentence; `vmap` and `jit` them."""
 
 from zsp_jax.parsing.attention import word_attention
-from zsp_jax.parsing.cky import Splits, cky, log_partition, span_mask, top_down
+from zsp_jax.parsing.cky import Splits, cky, span_mask, top_down
 from zsp_jax.parsing.distances import cosine, hellinger, jensen_shannon, l1, l2, neighbour_distances
 from zsp_jax.parsing.f1 import tree_f1
 from zsp_jax.parsing.paper import chart_distances
@@ -23,7 +23,6 @@ __all__ = [
     "jensen_shannon",
     "l1",
     "l2",
-    "log_partition",
     "neighbour_distances",
     "pair",
     "span_mask",

@@ -3,9 +3,8 @@
 import jax
 import numpy as np
 import pytest
-from scipy.special import logsumexp
 
-from zsp_jax.parsing.cky import cky, log_partition, span_mask, top_down
+from zsp_jax.parsing.cky import cky, span_mask, top_down
 from zsp_jax.parsing.paper import add_right_bias, chart_distances, coo_order
 
 PADDED = 8
@@ -66,20 +65,6 @@ def test_padding_changes_no_tree(size):
 def test_a_chart_that_says_nothing_gives_a_balanced_tree():
     tree, _ = jitted_cky(np.zeros_like(random_charts(0)), 8)
     assert spans_of(tree, 0) == {(0, 8), (0, 4), (4, 8), (0, 2), (2, 4), (4, 6), (6, 8)}
-
-
-def test_log_partition_and_marginals_sum_over_all_trees():
-    scores, lengths = random_charts(1), np.array([2, 3, 5, 6, 7, 8])
-    value = jax.jit(log_partition)(scores, lengths)
-    marginals = jax.jit(jax.grad(lambda scores: log_partition(scores, lengths).sum()))(scores)
-    for chart, length in enumerate(lengths):
-        trees = every_tree(0, length)
-        totals = np.array([sum(scores[*span, chart] for span in spans) for spans in trees])
-        assert value[chart] == pytest.approx(logsumexp(totals), abs=1e-4)
-        expected = np.zeros(scores.shape[:2])
-        for spans, share in zip(trees, np.exp(totals - logsumexp(totals)), strict=True):
-            expected[tuple(zip(*spans, strict=True))] += share
-        np.testing.assert_allclose(marginals[..., chart], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("coo", [False, True])

@@ -3,7 +3,6 @@
 import itertools
 import json
 
-import jax
 import numpy as np
 import pytest
 
@@ -19,7 +18,7 @@ from zsp_jax import (
     select,
 )
 from zsp_jax.cli.main import main
-from zsp_jax.parsing import fit, paper, vote
+from zsp_jax.parsing import paper, vote
 from zsp_jax.parsing.f1 import match_counts
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.trees.scoring import count_matches, scored_spans
@@ -82,9 +81,16 @@ def test_selection_finds_the_planted_head_among_two_models(world, method, top_k,
     assert Preset.load(tmp_path / "preset.json") == preset
     assert (preset.gold_trees, preset.count_seen(s.words for s in dev.sentences + test.sentences)) == (40, 40)
 
-    result = evaluate(test, parser=Parser.load(tmp_path / "preset.json", models=models))
-    assert result.sentence_f1 > 75  # random trees score about 35
+    parser = Parser.load(tmp_path / "preset.json", models=models)
+    result = evaluate(test, parser=parser)
+    assert result.sentence_f1 > evaluate(test, baseline="random").sentence_f1 + 30
     assert preset.held_out_f1 == pytest.approx(result.sentence_f1, abs=8)
+    if method == "fit":
+        right, wrong = [], []
+        for tree, sentence in zip(parser.parse_gold(test.sentences), test.sentences, strict=True):
+            for span, confidence in zip(tree.spans[1:], tree.confidence[1:], strict=True):
+                (right if span in sentence.tree.spans else wrong).append(confidence)
+        assert np.mean(right) > np.mean(wrong) + 0.1
 
 
 def test_the_estimate_is_not_fooled_by_noise(world):
@@ -126,21 +132,6 @@ def test_the_vote_search_matches_enumeration():
 
     best = max(itertools.combinations(range(8), 3), key=correlation)
     assert vote.choose(vote.agreement(trees, gold), 3) == list(best)
-
-
-def test_fit_confidence_is_the_probability_of_a_bracket():
-    scores = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
-    # The five binary trees of four words, each of whose two inner spans is a phrase or not.
-    binary = [[(0, 2), (2, 4)], [(0, 2), (0, 3)], [(1, 3), (0, 3)], [(1, 3), (1, 4)], [(2, 4), (1, 4)]]
-    bracketings = [
-        set(part) for spans in binary for size in range(3) for part in itertools.combinations(spans, size)
-    ]
-    weights = np.exp([sum(scores[span] for span in spans) for spans in bracketings])
-    expected = np.zeros((9, 9))
-    for spans, weight in zip(bracketings, weights / weights.sum(), strict=True):
-        for span in spans:
-            expected[span] += weight
-    np.testing.assert_allclose(jax.jit(fit.best_tree)(scores, 4)[1], expected, atol=1e-6)
 
 
 def test_device_counts_match_the_plain_scorer():

@@ -7,10 +7,10 @@ from typing import Any
 
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset, shipped_presets
 
-_LEGEND = f"""
+_LEGEND = """
 * the default. F1: unlabelled sentence F1 on the test panel with punctuation removed; for multi-
 presets the mean of ten languages. Speed: English sentences a second on two CPU cores.
-`zsp presets NAME` shows a preset's models, tuning data and licences, such as `zsp presets {DEFAULT_PRESET}`."""
+`zsp presets NAME` shows a preset's models, tuning data and licences."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -81,9 +81,8 @@ def run(args: argparse.Namespace) -> None:
         licences=args.licence,
     )
     preset.save(args.output)
-    print(
-        f"{args.output}: {method} ({preset.supervision}), {len(preset.members)} members, {preset.gold_trees} gold trees"
-    )
+    size = f"{len(preset.members)} members, {preset.gold_trees} gold trees"
+    print(f"{args.output}: {method} ({preset.supervision}), {size}")
     if options.coo or options.right_bias:
         print("COO or the right bias is on: this favours right-branching trees")
     if preset.held_out_f1 is not None:

@@ -4,7 +4,7 @@ A chart is indexed [start, end] and may be padded beyond the sentence. Any furth
 independent charts of that sentence; they stay last, where the hardware vectorises them.
 """
 
-from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-IMPOSSIBLE = -1e30
+_IMPOSSIBLE = -1e30
 
 # A scan has one shape, but narrow spans have few splits and wide ones few starts.
 # Scanning the widths in stages, each with its own shape, saves about two thirds of the work.
@@ -38,14 +38,7 @@ def cky(
     Ties go to the most even split, so a chart that says nothing favours no branching direction.
     """
     words = scores.shape[0] - 1
-
-    def best_split(totals: Array, width: Array) -> tuple[Array, Array]:
-        left = _along_first(jnp.arange(1, len(totals) + 1), totals)
-        preference = jnp.abs(2 * left - width) * words + left
-        best = totals.max(0)
-        return best, jnp.where(totals == best, preference, words * (words + 1)).min(0) % words
-
-    totals, left_widths = _fill_chart(scores, best_split)
+    totals, left_widths = _fill_chart(scores)
 
     def lookup(table: Array, span: Splits) -> Array:
         flat = table.reshape(-1, *table.shape[2:])
@@ -64,15 +57,6 @@ def cky(
     tree = jax.lax.fori_loop(0, words - 2, descend, Splits(origin, origin + length))
     tree = Splits(*(jnp.where(boundary < length, edge, 0) for edge in tree))
     return tree, lookup(totals, tree)
-
-
-def log_partition(
-    scores: Float[Array, "words+1 words+1 *charts"], length: Int[Array, "*#charts"]
-) -> Float[Array, "*charts"]:
-    """The log of the summed exponentiated totals of all trees. Its gradient is each span's marginal."""
-    totals, _ = _fill_chart(scores, lambda totals, _: (jax.nn.logsumexp(totals, 0), None))
-    length = jnp.broadcast_to(length, scores.shape[2:])
-    return jnp.take_along_axis(totals[:, 0], length[None], 0)[0]
 
 
 def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) -> Splits:
@@ -98,40 +82,38 @@ def span_mask(tree: Splits) -> Bool[Array, "words+1 words+1 *charts"]:
     return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
 
 
-def _fill_chart(
-    scores: Array, combine: Callable[[Array, Array], tuple[Array, Any]]
-) -> tuple[Float[Array, "widths starts *charts"], Any]:
-    """Totals by [width, start], and whatever else `combine` makes of each width's [splits, starts]."""
+def _fill_chart(scores: Array) -> tuple[Array, Array]:
+    """By [width, start]: each span's best total, and the width of its left child."""
     words, charts = scores.shape[0] - 1, scores.shape[2:]
     corner = (0,) * len(charts)
     widths, starts = jnp.indices((words + 1, words))
     by_width = scores[starts, jnp.minimum(starts + widths, words)]
+    stages = list(pairwise(sorted({2 + (words - 1) * stage // _STAGES for stage in range(_STAGES + 1)})))
+
+    def step(shape: tuple[int, ...], tables: tuple[Array, Array], width: Array) -> Any:
+        by_start, by_end = tables
+        splits, starts = shape[:2]
+        right = jax.lax.dynamic_slice(by_end, (words - width + 1, width, *corner), shape)
+        totals = by_start[1 : splits + 1, :starts] + right
+        best = totals.max(0)
+        # A second reduction is faster than argmax, and can prefer the most even of equal splits.
+        left = _along_first(jnp.arange(1, splits + 1), totals)
+        preference = jnp.where(totals == best, jnp.abs(2 * left - width), words) * words + left
+        row = (best + by_width[width, :starts])[None]
+        by_start = jax.lax.dynamic_update_slice(by_start, row, (width, 0, *corner))
+        by_end = jax.lax.dynamic_update_slice(by_end, row, (words - width, width, *corner))
+        return (by_start, by_end), preference.min(0) % words
 
     # Totals are stored twice, so that all left children are one slice and all right children another.
-    by_start = jnp.full((words + 1, words, *charts), IMPOSSIBLE).at[1].set(0)
-    stages = sorted({2 + (words - 1) * stage // _STAGES for stage in range(_STAGES + 1)})
-    margin = max(stop - first for first, stop in pairwise(stages))
-    by_end = jnp.full((words + margin, words + margin, *charts), IMPOSSIBLE).at[words - 1].set(0)
-
-    extras = None
-    for first, stop in pairwise(stages):
-        shape = (stop - 2, words - first + 1, *charts)
-
-        def step(carry: tuple[Array, Array], width: Array, shape: tuple[int, ...] = shape) -> Any:
-            by_start, by_end = carry
-            left = by_start[1 : shape[0] + 1, : shape[1]]
-            right = jax.lax.dynamic_slice(by_end, (words - width + 1, width, *corner), shape)
-            total, extra = combine(left + right, width)
-            row = (total + by_width[width, : shape[1]])[None]
-            by_start = jax.lax.dynamic_update_slice(by_start, row, (width, 0, *corner))
-            by_end = jax.lax.dynamic_update_slice(by_end, row, (words - width, width, *corner))
-            return (by_start, by_end), extra
-
-        (by_start, by_end), extra = jax.lax.scan(step, (by_start, by_end), jnp.arange(first, stop))
-        if extra is not None:
-            extras = jnp.zeros(by_start.shape, extra.dtype) if extras is None else extras
-            extras = extras.at[first:stop, : shape[1]].set(extra)
-    return by_start, extras
+    size = words + max(stop - first for first, stop in stages)
+    by_start = jnp.full(by_width.shape, _IMPOSSIBLE).at[1].set(0)
+    by_end = jnp.full((size, size, *charts), _IMPOSSIBLE).at[words - 1].set(0)
+    left_widths = jnp.zeros(by_width.shape, int)
+    for first, stop in stages:
+        stage = partial(step, (stop - 2, words - first + 1, *charts))
+        (by_start, by_end), found = jax.lax.scan(stage, (by_start, by_end), jnp.arange(first, stop))
+        left_widths = left_widths.at[first:stop, : words - first + 1].set(found)
+    return by_start, left_widths
 
 
 def _along_first(values: Array, like: Array) -> Array:

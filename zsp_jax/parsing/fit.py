@@ -1,12 +1,11 @@
-"""Few-shot supervision: one learned weight for each member, in a CRF over bracketings.
+"""Few-shot supervision: one learned weight for each member.
 
-A span's score is the weighted sum of its members' scores. In the CRF each span of a binary tree is
-either a phrase, worth that score, or a mere step of binarisation, worth nothing. So flat gold trees are
-modelled as they are, and a span's marginal is the probability that a treebank would bracket it.
+Logistic regression on the members' scores gives each span's probability of being a phrase. CKY then
+finds the binary tree with the most expected phrases, which is what F1 rewards.
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,14 +14,13 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.data.packing import bucket
-from zsp_jax.parsing.batching import WORD_BUCKETS, SentenceProgram
-from zsp_jax.parsing.cky import Splits, cky, log_partition
+from zsp_jax.data.gold import GoldSentence
+from zsp_jax.parsing.batching import SentenceProgram
+from zsp_jax.parsing.cky import Splits, cky
 from zsp_jax.parsing.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.members import MemberReader, Sentence, chart_lengths
-from zsp_jax.parsing.span_sums import span_widths
+from zsp_jax.parsing.members import MemberReader, chart_lengths
+from zsp_jax.parsing.span_sums import real_spans, span_widths
 from zsp_jax.progress import track
-from zsp_jax.trees.tree import Tree
 
 SCORES = (
     "root-inflow",
@@ -40,19 +38,22 @@ SCORES = (
 )
 # The precision of a Gaussian prior on the weights of standardised members. It does not grow with the
 # treebank, so it holds a fit on 20 trees tightly and one on thousands loosely.
-PRIOR = 100.0
+PRIOR = 200.0
 EPOCHS = 6
 MIN_STEPS = 200
-BATCH = 8
+BATCH_SPANS = 1024
 LEARNING_RATE = 3e-3
+# Adam moves every parameter about equally far, and the bias has much further to go than a weight.
+BIAS_SCALE = 10
 
 
 def best_tree(
     scores: Float[Array, "words+1 words+1"], length: Int[Array, ""]
 ) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
-    """The binary tree with the most expected phrases, and each span's probability of being one."""
-    probability = jax.grad(_log_bracketings)(scores, length)
-    return cky(probability, length)[0], probability
+    """The tree with the most expected phrases, and each span's probability of being one."""
+    words = len(scores) - 1
+    probability = jnp.where(real_spans(words, length), jax.nn.sigmoid(_logits(scores, span_widths(words))), 0)
+    return cky(probability, length)[0], probability.at[0, length].set(1)
 
 
 def parse(
@@ -66,131 +67,102 @@ def parse(
     return best_tree(scores, length)
 
 
-def read_features(reader: MemberReader, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-    """Each sentence's [spans, members] scores. They lie in a temporary file, so that memory stays bounded."""
+class SpanTable:
+    """Every member's score for every span of the gold sentences, in a temporary file to bound memory."""
 
-    def features(length: Array, attention: Array) -> Array:
-        spans = _spans(attention.shape[1])
-        return reader.all_charts(attention, length)[spans].astype(jnp.float16)
+    def __init__(self, reader: MemberReader, sentences: Sequence[GoldSentence]) -> None:
+        with tempfile.TemporaryFile() as file:
+            for found in track(_member_scores(reader, sentences), "reading gold sentences", len(sentences)):
+                file.write(found.tobytes())
+            file.flush()
+            self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, len(reader.members))
+        self._lengths = np.array(chart_lengths(sentences))
+        self._masks = gold_masks([sentence.tree for sentence in sentences])
+        spans = [_spans(length) for length in self._lengths]
+        self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
+        self._width = np.concatenate([ends - starts for starts, ends in spans])
+        self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])
 
-    program = SentenceProgram(features, len(reader.members))
+    def learn(self, sentences: np.ndarray) -> tuple[np.ndarray, float]:
+        """The members' weights and the bias, from the sentences with these indices."""
+        length = self._lengths[self._sentence]
+        rows = np.flatnonzero(np.isin(self._sentence, sentences) & (self._width < length))
+        if not len(rows):  # two words have only one tree
+            return np.zeros(self._scores.shape[1]), 0.0
+        # Sentence F1 counts a long sentence's spans for less. Half of that correction did best on dev data.
+        importance = np.sqrt(25 / (length - 1))
+        sample = self._scores[rows[:: 1 + len(rows) // 8192]].astype(np.float32)
+        # The constant keeps a member that never varies from being blown up to unit size.
+        scale = 1 / (np.sqrt(np.square(sample).mean(0)) + 1e-3)
 
-    def read() -> Iterator[np.ndarray]:
-        for window in reader.windows(sentences):
-            lengths, attention = chart_lengths(window), reader.attention(window)
-            for first in range(0, len(window), 64):
-                part = slice(first, first + 64)
-                for length, padded in zip(
-                    lengths[part], program(lengths[part], attention[part]), strict=True
-                ):
-                    yield padded[: _span_count(length)]
+        params = {"weights": jnp.zeros(len(scale)), "bias": jnp.zeros(())}
+        state, rng = optax.scale_by_adam().init(params), np.random.default_rng(0)
+        steps = max(MIN_STEPS, EPOCHS * len(rows) // BATCH_SPANS)
+        for step in track(range(steps), "fitting", steps):
+            batch = np.sort(rng.choice(rows, BATCH_SPANS))
+            columns = [column[batch] for column in (self._scores, self._width, self._gold, importance)]
+            rate = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
+            jax.block_until_ready(params)  # or batches would pile up faster than they are used
+            params, state = _step(params, state, rate, PRIOR / len(rows), scale, *columns)
+        return np.asarray(params["weights"]) * scale, float(params["bias"]) * BIAS_SCALE
 
-    with tempfile.TemporaryFile() as file:
-        for found in track(read(), "reading gold sentences", len(sentences)):
-            file.write(found.tobytes())
-        file.flush()
-        stored = np.memmap(file, np.float16, "r").reshape(-1, len(reader.members))
-    return np.split(stored, np.cumsum([_span_count(length) for length in chart_lengths(sentences)])[:-1])
-
-
-def learn(features: Sequence[np.ndarray], gold: Sequence[Tree]) -> tuple[np.ndarray, float]:
-    """The members' weights and the bias that make the gold trees most probable, by Adam."""
-    sample = features[:: 1 + len(features) // 128]
-    squares = sum(np.square(found, dtype=np.float32).sum(0) for found in sample)
-    # The constant keeps a member that never varies from being blown up to unit size.
-    scale = 1 / (np.sqrt(squares / sum(map(len, sample))) + 1e-3)
-
-    rng, masks = np.random.default_rng(0), gold_masks(gold)
-    lengths = [len(tree.words) for tree in gold]
-    per_epoch = len(_batches(range(len(gold)), lengths))
-    plan = []
-    for _ in range(max(EPOCHS, -(-MIN_STEPS // per_epoch))):
-        batches = _batches(rng.permutation(len(gold)), lengths)
-        plan += [batches[index] for index in rng.permutation(per_epoch)]
-
-    params = {"weights": jnp.zeros(len(scale)), "bias": jnp.zeros(())}
-    state = optax.scale_by_adam().init(params)
-    for step, indices in enumerate(track(plan, "fitting", len(plan))):
-        gradient = _gradient(params, scale, *_pad(indices, features, masks, lengths))
-        rate = LEARNING_RATE * min((step + 1) / 20, 1 - step / len(plan))
-        params, state = jax.block_until_ready(_update(params, state, gradient, rate, PRIOR / per_epoch))
-    return np.asarray(params["weights"]) * scale, float(params["bias"]) * _BIAS_SCALE
+    def f1(self, sentences: np.ndarray, weights: np.ndarray, bias: float) -> list[float]:
+        """The F1 of each of these sentences under these weights."""
+        lengths, charts = self._lengths[sentences].tolist(), []
+        for index, length in zip(sentences, lengths, strict=True):
+            rows = slice(*np.searchsorted(self._sentence, [index, index + 1]))
+            charts.append(np.zeros((1, length + 1, length + 1), np.float32))
+            charts[-1][0][_spans(length)] = self._scores[rows].astype(np.float32) @ weights + bias
+        return _chart_f1(lengths, charts, [self._masks[index] for index in sentences])
 
 
-def fit_f1(
-    features: Iterable[np.ndarray], gold: Sequence[Tree], weights: np.ndarray, bias: float
-) -> np.ndarray:
-    """Each sentence's F1 under these weights."""
-    lengths, charts = [len(tree.words) for tree in gold], []
-    for found, length in zip(features, lengths, strict=True):
-        charts.append(np.zeros((1, length + 1, length + 1), np.float32))
-        charts[-1][0][_spans(length)] = found.astype(np.float32) @ weights + bias
-    return np.array(_score_charts(lengths, charts, gold_masks(gold)))
-
-
-# Adam moves every parameter about equally far, and the bias has much further to go than a weight.
-_BIAS_SCALE = 10
-
-_score_charts = SentenceProgram(
-    lambda length, chart, gold: tree_f1(best_tree(chart[0], length)[0], gold[0], length), charts=32
+_chart_f1 = SentenceProgram(
+    lambda length, chart, gold: tree_f1(best_tree(chart[0], length)[0], gold[0], length), charts=1
 )
 
 
-def _log_bracketings(scores: Float[Array, "words+1 words+1 *charts"], length: Int[Array, "*charts"]) -> Array:
-    words, expand = len(scores) - 1, (..., *(None,) * length.ndim)
-    width, end = span_widths(words)[expand], jnp.arange(words + 1)[expand]
-    free = (width > 1) & (width < length) & (end <= length)
-    return log_partition(jnp.where(free, jax.nn.softplus(scores), 0), length).sum()
+def _logits(scores: Array, width: Array) -> Array:
+    """Scores are centred by width, so they cannot say that fewer wide spans are phrases. This does."""
+    return scores - jnp.log(jnp.maximum(width, 1))
 
 
 @jax.jit
-@jax.grad
-def _gradient(params: dict[str, Array], scale: Array, features: Array, gold: Array, lengths: Array) -> Array:
-    """Of the negative log-likelihood. Gold's own binarisations add a constant, which is left out."""
-    flat = features.astype(jnp.float32) @ (params["weights"] * scale) + params["bias"] * _BIAS_SCALE
-    scores = jnp.zeros(gold.shape).at[_spans(len(gold) - 1)].set(flat.T)
-    return _log_bracketings(scores, lengths) - (scores * gold).sum()
-
-
-@jax.jit
-def _update(
-    params: dict[str, Array], state: Any, gradient: dict[str, Array], rate: float, prior: float
+def _step(
+    params: dict[str, Array],
+    state: Any,
+    rate: float,
+    prior: float,
+    scale: Float[Array, " members"],
+    scores: Float[Array, "spans members"],
+    width: Array,
+    gold: Array,
+    importance: Array,
 ) -> Any:
-    gradient = {**gradient, "weights": gradient["weights"] + prior * params["weights"]}
-    direction, state = optax.scale_by_adam().update(gradient, state)
+    def loss(params: dict[str, Array]) -> Array:
+        summed = scores.astype(jnp.float32) @ (params["weights"] * scale) + params["bias"] * BIAS_SCALE
+        errors = optax.sigmoid_binary_cross_entropy(_logits(summed, width), gold)
+        return (importance * errors).mean() + prior / 2 * jnp.square(params["weights"]).sum()
+
+    direction, state = optax.scale_by_adam().update(jax.grad(loss)(params), state)
     return optax.tree.add_scale(params, -rate, direction), state
+
+
+def _member_scores(reader: MemberReader, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
+    """Each sentence's [spans, members]."""
+
+    def by_span(length: Array, attention: Array) -> Array:
+        return reader.all_charts(attention, length)[_spans(attention.shape[1])].astype(jnp.float16)
+
+    program = SentenceProgram(by_span, len(reader.members))
+    for window in reader.windows(sentences):
+        lengths, attention = chart_lengths(window), reader.attention(window)
+        for first in range(0, len(window), 64):
+            part = slice(first, first + 64)
+            for length, padded in zip(lengths[part], program(lengths[part], attention[part]), strict=True):
+                yield padded[: length * (length - 1) // 2]
 
 
 def _spans(words: int) -> tuple[np.ndarray, np.ndarray]:
     """Starts and ends, ordered by end: a shorter sentence's spans are then the first of a longer one's."""
     ends, starts = np.tril_indices(words + 1, -2)
     return starts, ends
-
-
-def _span_count(words: int) -> int:
-    return words * (words - 1) // 2
-
-
-def _batches(order: Iterable[int], lengths: Sequence[int]) -> list[list[int]]:
-    groups: dict[int, list[int]] = {}
-    for index in order:
-        groups.setdefault(bucket(lengths[index], WORD_BUCKETS), []).append(index)
-    return [
-        group[first : first + BATCH] for group in groups.values() for first in range(0, len(group), BATCH)
-    ]
-
-
-def _pad(
-    indices: Sequence[int],
-    features: Sequence[np.ndarray],
-    masks: Sequence[np.ndarray],
-    lengths: Sequence[int],
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    words = bucket(lengths[indices[0]], WORD_BUCKETS)
-    padded = np.zeros((BATCH, _span_count(words), features[0].shape[1]), np.float16)
-    gold, sizes = np.zeros((words + 1, words + 1, BATCH), bool), np.ones(BATCH, np.int32)
-    for row, index in enumerate(indices):
-        sizes[row] = size = lengths[index]
-        padded[row, : _span_count(size)] = features[index]
-        gold[: size + 1, : size + 1, row] = masks[index][0]
-    return padded, gold, sizes

@@ -146,19 +146,14 @@ def _vote(reader: MemberReader, data: _Data, size: int) -> _Choice:
 
 
 def _fit(reader: MemberReader, data: _Data) -> _Choice:
-    features = fit.read_features(reader, data.sentences)
-    trees = [sentence.tree for sentence in data.sentences]
+    table = fit.SpanTable(reader, data.sentences)
     f1: list[float] = []
     for fold, held in data.held_out():
-        rest = np.flatnonzero(data.fold != fold)
-        learned = fit.learn([features[i] for i in rest], [trees[i] for i in rest])
-        f1 += fit.fit_f1((features[i] for i in held), [trees[i] for i in held], *learned).tolist()
-        if len(f1) >= 60:  # each fold costs a whole fit
-            break
-    weights, bias = fit.learn(features, trees)
-    return _Choice(
-        range(len(weights)), f1, tuple(float(f"{weight:.4g}") for weight in weights), round(bias, 4)
-    )
+        if len(f1) < 200:  # each fold costs a whole fit, and that many sentences settle the estimate
+            f1 += table.f1(held, *table.learn(np.flatnonzero(data.fold != fold)))
+    weights, bias = table.learn(np.arange(len(data.sentences)))
+    rounded = tuple(float(f"{weight:.4g}") for weight in weights)
+    return _Choice(range(len(weights)), f1, rounded, round(bias, 4))
 
 
 def _read_all(
@@ -169,7 +164,7 @@ def _read_all(
 
 
 def _tuning_data(sentences: list[GoldSentence], both_views: bool) -> _Data:
-    """With `both_views`, punctuated sentences come again bare, so that the preset suits both kinds of text."""
+    """With `both_views`, sentences come again without punctuation, so that the preset suits any text."""
     bare = [
         GoldSentence(sentence.tree.words, (True,) * len(sentence.tree.words), sentence.tree)
         for sentence in sentences
