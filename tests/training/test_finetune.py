@@ -107,6 +107,7 @@ def test_the_tag_command_labels_every_word_of_awkward_input(tuned, tmp_path, cap
     assert [list(s.tags) for s in read_tagged(tmp_path / "tagged.tsv")] == [
         record["tags"] for record in records
     ]
+    assert Tagger.load(tuned[0]).tag("") == []
     assert Tagger.load(tuned[0]).tag("Anna waits.") == [("Anna", "B-PER"), ("waits", "O"), (".", "O")]
 
 
@@ -183,6 +184,33 @@ def test_a_dataset_is_built_by_name_with_the_catalogues_conll_reader(tagged, tmp
             assert sorted(s[:2] for s in found) == sorted(s[:2] for s in wanted)
     with pytest.raises(ZspError, match="has no feature called xpos"):
         load_splits("pos-fine", "local_entities/en", tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*test sentences are also")
+def test_universal_dependencies_as_the_catalogue_stores_it_loses_its_range_lines(tmp_path):
+    pytest.importorskip("conllu")
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.dataset_builders.conll import conllu_dataset_builder_utils as catalogue
+
+    rows = [("1-2", "du", "_"), ("1", "de", "ADP"), ("2", "le", "DET"), ("3", "pain", "NOUN")]
+    lines = (f"{n}\t{word}\t_\t{tag}\t_\t_\t0\t_\t_\t_\n" for n, word, tag in rows)
+    (tmp_path / "fr.conllu").write_text(f"# sent_id = 1\n# text = du pain\n{''.join(lines)}\n")
+    features = catalogue.UNIVERSAL_DEPENDENCIES_FEATURES
+
+    class LocalTreebank(tfds.dataset_builders.ConllUDatasetBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+        BUILDER_CONFIGS = [catalogue.get_universal_morphology_config("fr", features, name="fr")]
+
+        def _info(self):
+            return self.create_dataset_info()
+
+        def _split_generators(self, _):
+            return {
+                split: self._generate_examples(tmp_path / "fr.conllu") for split in ("train", "dev", "test")
+            }
+
+    (sentence,) = load_splits("pos", "local_treebank/fr", tmp_path / "datasets").test
+    assert sentence[:2] == (("de", "le", "pain"), ("ADP", "DET", "NOUN"))
 
 
 @pytest.mark.slow

@@ -79,6 +79,9 @@ def test_a_failure_leaves_the_old_corpus_and_other_folders_are_never_replaced(ta
         prepare(dev, dev, tmp_path / "data", options)
     assert Corpus(tmp_path / "data").info == before
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+    (tmp_path / "data" / "notes.txt").write_text("mine")
+    assert prepare([tagged / "train.tsv"], dev, tmp_path / "data", options).info != before
+    assert (tmp_path / "data" / "notes.txt").read_text() == "mine"
     with pytest.raises(ZspError, match="is not empty"):
         prepare([tagged / "test.tsv"], dev, tmp_path, options)
 

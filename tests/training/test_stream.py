@@ -27,7 +27,7 @@ def unpacked(batch):
     labels = np.full((2, len(batch.rows.ids), batch.rows.ids[0].size), -1)
     for kind, targets in enumerate((batch.words, batch.tags)):
         shard, slot = np.nonzero(targets.labels >= 0)
-        labels[kind, shard, targets.index[shard, slot]] = targets.labels[shard, slot]
+        labels[kind, shard, targets.places[shard, slot]] = targets.labels[shard, slot]
     triples = np.stack([batch.rows.ids.ravel(), *labels.reshape(2, -1)], axis=1)
     segments = batch.rows.segments.ravel()
     return [triples[segments == number].tolist() for number in range(1, segments.max() + 1)]
@@ -54,7 +54,7 @@ def test_a_step_has_the_same_sentences_and_masks_however_it_is_reached_or_divide
 def test_batches_share_one_shape_with_little_padding(corpus):
     source = stream(corpus, batch_size=60)
     batches = [source.batch_at(step) for step in range(50)]
-    assert len({(b.rows.ids.shape, b.words.index.shape, b.tags.index.shape) for b in batches}) == 1
+    assert len({(b.rows.ids.shape, b.words.places.shape, b.tags.places.shape) for b in batches}) == 1
     assert np.mean([batch.rows.segments == 0 for batch in batches]) < 0.12
 
 

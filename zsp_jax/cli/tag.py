@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     with write_whole(args.output) if to_file else nullcontext(sys.stdout) as stream:
         for sentence, tags in track(tagged, "tagging") if to_file else tagged:
             if as_json:
-                record = {"id": sentence.id, "words": sentence.words, "tags": tags}
+                record: dict[str, object] = {"id": sentence.id, "words": sentence.words, "tags": tags}
                 record |= {"offsets": sentence.offsets} if sentence.offsets else {}
                 print(json.dumps(record, ensure_ascii=False), file=stream)
             else:

@@ -2,9 +2,7 @@
 
 import json
 import os
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -86,25 +84,12 @@ def write_tensors(path: Path, tensors: Tensors) -> None:
 
 
 def check_replaceable(folder: StrPath, marker: str) -> None:
-    """Only an empty folder, or one with the file `marker` that shows we wrote it, may be replaced."""
+    """Only an empty folder, or one with a file that matches `marker` and so shows we wrote it, may be replaced."""
     path = Path(folder)
     if "://" in os.fspath(folder):
         raise InputError(folder, None, "a model is written to a local folder, not a bucket")
-    if path.exists() and not (path / marker).exists() and (path.is_file() or any(path.iterdir())):
+    if path.exists() and not any(path.glob(marker)) and (path.is_file() or any(path.iterdir())):
         raise InputError(folder, None, "is not empty; choose a new folder")
-
-
-@contextmanager
-def whole_folder(folder: StrPath) -> Iterator[Path]:
-    """A draft that takes the place of `folder` once the block has ended without an error."""
-    target = Path(folder).resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        (draft := Path(scratch, "draft")).mkdir()
-        yield draft
-        if target.exists():
-            target.rename(Path(scratch, "replaced"))
-        draft.rename(target)
 
 
 def linear_tensors(name: str, layer: Params) -> Tensors:

@@ -26,6 +26,8 @@ INFO_FILE = "corpus.json"
 TOKENIZER_FOLDER = "tokenizer"
 
 _NAME = "tagged_sentences"
+SHARD_FILES = f"{_NAME}-*.array_record-*"
+_COLUMNS = ("ids", "labels", "lengths")
 _SHARD_RECORDS = 16_384
 
 
@@ -73,9 +75,6 @@ class Corpus:
         return Sentences(*columns)
 
 
-_COLUMNS = ("ids", "labels", "lengths")
-
-
 def write_corpus(
     folder: Path, splits: Mapping[str, Iterable[Sentences]], tokenizer: Any, tags: list[str], max_tokens: int
 ) -> CorpusInfo:
@@ -118,9 +117,9 @@ def vocabulary_sha256(tokenizer: Any) -> str:
     return hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode()).hexdigest()
 
 
-def copy_corpus(source: StrPath, target: StrPath) -> None:
+def copy_corpus(folder: StrPath, destination: StrPath) -> None:
     """The info file goes last, so an interrupted copy is never taken for a corpus."""
-    source, target = locate(source), locate(target)
+    source, target = locate(folder), locate(destination)
     (target / TOKENIZER_FOLDER).mkdir(parents=True, exist_ok=True)
     names = [f"{TOKENIZER_FOLDER}/{path.name}" for path in (source / TOKENIZER_FOLDER).iterdir()]
     names += [path.name for path in source.iterdir() if path.name not in (TOKENIZER_FOLDER, INFO_FILE)]
@@ -159,7 +158,8 @@ def _regroup(parts: Iterable[Sentences]) -> Iterator[Sentences]:
 def _write_shards(folder: Path, split: str, records: Iterator[bytes]) -> list[int]:
     from array_record.python.array_record_module import ArrayRecordWriter
 
-    stem, sizes = f"{_NAME}-{split}.array_record", []
+    stem = f"{_NAME}-{split}.array_record"
+    sizes: list[int] = []
     for first in records:
         try:
             writer = ArrayRecordWriter(str(folder / f"{stem}-{len(sizes)}"), "group_size:1,zstd:1")

@@ -19,7 +19,7 @@ from zsp_jax.models.weights import Params
 from zsp_jax.training.checkpoints import Checkpoints
 from zsp_jax.training.corpus import TOKENIZER_FOLDER
 from zsp_jax.training.pretrain import SOURCE_CONFIG
-from zsp_jax.training.storage import copy_file, locate, write_json
+from zsp_jax.training.storage import copy_file, locate, whole_folder, write_json
 from zsp_jax.training.tagger import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 
 _MARKER = "pretraining.json"
@@ -50,7 +50,7 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None) -> int
     if meta["settings"]["start_from"]:
         settings = json.loads((run / SOURCE_CONFIG).read_bytes())
     tokenizer.model_max_length = config.max_tokens
-    with export.whole_folder(output) as draft:
+    with whole_folder(output, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
         word_classifier = export.word_classifier_tensors(params["word_classifier"], settings["model_type"])
         export.write_model(
             draft, export.for_task(settings, "MaskedLM"), params["encoder"], tokenizer, word_classifier

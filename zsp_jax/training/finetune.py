@@ -78,7 +78,7 @@ def finetune(model: StrPath, splits: Splits, config: FinetuneConfig, output: Str
 
     `output` gets the model of the seed that is best on dev, its test predictions and the returned results.
     """
-    export.check_replaceable(output, _RUNS)
+    export.check_replaceable(output, f"{_RUNS}/seed-*")
     source = load_model(os.fspath(model))
     if Path(output).resolve() == source.folder.resolve():
         raise ZspError(f"{output} holds the model to start from; write to another folder")
@@ -192,7 +192,7 @@ class _Batches:
 
 def _tallies(model: TaggerModel, params: Params, batch: tuple[Rows, Targets], key: Array) -> dict[str, Tally]:
     rows, targets = batch
-    logits: Any = model.apply({"params": params}, rows, targets.index, train=True, rngs={"dropout": key})
+    logits: Any = model.apply({"params": params}, rows, targets.places, train=True, rngs={"dropout": key})
     return {"tag": cross_entropy(logits, targets.labels)}
 
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
@@ -91,6 +91,7 @@ def train(task: Task, schedule: Schedule, folder: StrPath) -> Trained:
     described = json.loads(json.dumps(described))  # as it will read back
     check_hosts_agree(run, {**described, "schedule": repr(schedule)})
     with ExitStack() as stack:
+        stop_requested = stack.enter_context(_stop_signals())  # first, so it outlasts the final write
         stack.enter_context(sole_writer(run))
         checkpoints = stack.enter_context(closing(Checkpoints(run, schedule.keep_checkpoints)))
         state, frozen = initial_state(task, schedule.seed)
@@ -113,9 +114,9 @@ def train(task: Task, schedule: Schedule, folder: StrPath) -> Trained:
             if task.on_start:
                 task.on_start()
             log = stack.enter_context(closing(RunLog(run, start, schedule.steps)))
-        stop_requested = stack.enter_context(_stop_signals())
         pauses = stack.enter_context(closing(_steps(task, schedule, state, frozen, start, stop_requested)))
         del state
+        step, stopping = start, False
         for step, replicated, metrics, stopping in pauses:
             last = step == schedule.steps
             if task.evaluate and (last or step % schedule.evaluate_every == 0):
@@ -138,14 +139,16 @@ def train(task: Task, schedule: Schedule, folder: StrPath) -> Trained:
                 checkpoints.save(step, trees, {**described, "dev_step": kept.step, "dev": kept.dev})
                 if log:
                     log.publish()
-            if stopping and not last:
-                raise Stopped(f"stopped at step {step} with a checkpoint; the same command resumes")
+            if stopping:
+                break
+    if stopping or stop_requested.is_set():
+        raise Stopped(f"stopped at step {step} with a checkpoint; the same command resumes")
     return kept._replace(params=merge(kept.params, frozen))
 
 
 def _steps(
     task: Task, schedule: Schedule, state: State, frozen: Params, start: int, stop: threading.Event
-) -> Iterator[tuple[int, State, dict[str, float], bool]]:
+) -> Generator[tuple[int, State, dict[str, float], bool], None, None]:
     """Take steps, and pause with (step, state, metrics, stopping) when there is something to do.
 
     A step's outcome is read only after the next has been sent off, so the devices never wait.

@@ -7,7 +7,7 @@ equal length. One shape then fits every step, and the step is compiled once.
 import heapq
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -18,16 +18,16 @@ from zsp_jax.training.sentences import NO_LABEL, Sentences
 class Rows(NamedTuple):
     """The encoder's input. Positions restart in each sentence, and segment 0 is padding."""
 
-    ids: Int[np.ndarray, "*shards rows tokens"]
-    positions: Int[np.ndarray, "*shards rows tokens"]
-    segments: Int[np.ndarray, "*shards rows tokens"]
+    ids: Int[Any, "*shards rows tokens"]
+    positions: Int[Any, "*shards rows tokens"]
+    segments: Int[Any, "*shards rows tokens"]
 
 
 class Targets(NamedTuple):
     """The tokens that have a label, by their index in a shard's flattened rows. `NO_LABEL` pads."""
 
-    index: Int[np.ndarray, "*shards targets"]
-    labels: Int[np.ndarray, "*shards targets"]
+    places: Int[Any, "*shards targets"]
+    labels: Int[Any, "*shards targets"]
 
 
 def deal(
@@ -87,7 +87,7 @@ class Packed(NamedTuple):
         slot = np.arange(len(shard)) - np.searchsorted(shard, shard)
         size = (shards, fit(int(slot.max(initial=0)) + 1, planned))
         targets = Targets(np.zeros(size, np.int32), np.full(size, NO_LABEL, np.int32))
-        targets.index[shard, slot] = index
+        targets.places[shard, slot] = index
         targets.labels[shard, slot] = labels[chosen][order]
         return targets
 

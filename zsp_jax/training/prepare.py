@@ -14,6 +14,7 @@ import unicodedata
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -27,10 +28,10 @@ from zsp_jax.data.subwords import WordSplitter
 from zsp_jax.data.tagged import Layout, TaggedSentence, detect_format, read_tagged
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.progress import track
-from zsp_jax.training.corpus import INFO_FILE, CorpusInfo, copy_corpus, write_corpus
+from zsp_jax.training.corpus import INFO_FILE, SHARD_FILES, CorpusInfo, copy_corpus, write_corpus
 from zsp_jax.training.overlap import Overlap
 from zsp_jax.training.sentences import Sentences, encode
-from zsp_jax.training.storage import is_remote, locate, write_json
+from zsp_jax.training.storage import is_remote, locate, whole_folder, write_json
 from zsp_jax.training.vocabulary import UNKNOWN_TAG, choose_tags, train_wordpiece
 
 _BUCKET_BYTES = 16 << 20
@@ -93,14 +94,15 @@ def prepare(
         tokenizer = _load_masking_tokenizer(options.tokenizer)
     buckets = 1 + sum(map(_plain_size, train)) // _BUCKET_BYTES
     workers = min(options.workers, buckets)
-    parent = None if is_remote(target) else target.parent
-    if parent:
-        parent.mkdir(parents=True, exist_ok=True)
 
-    with tempfile.TemporaryDirectory(prefix=".prepare-", dir=parent) as scratch, _pool(workers) as pool:
+    with (
+        _uploaded(target) if is_remote(target) else whole_folder(target, stale=[SHARD_FILES]) as draft,
+        tempfile.TemporaryDirectory(dir=draft.parent) as scratch,
+        _pool(workers) as pool,
+    ):
         run = partial(_in_order, pool, workers)
         folders = [Path(scratch, str(bucket)) for bucket in range(buckets)]
-        for folder in [*folders, draft := Path(scratch, "corpus")]:
+        for folder in folders:
             folder.mkdir()
 
         counts = Counter(dev=len(dev_sentences))
@@ -134,13 +136,14 @@ def prepare(
         sources = {"train": train, "dev": dev, "exclude": exclude}
         report = {name: [Path(path).name for path in paths] for name, paths in sources.items()}
         write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
-        if is_remote(target):
-            copy_corpus(draft, target)
-        else:
-            if target.exists():
-                os.rename(target, Path(scratch, "replaced"))
-            os.rename(draft, target)
     return Prepared(info, counts, examples)
+
+
+@contextmanager
+def _uploaded(target: StrPath) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as draft:
+        yield Path(draft)
+        copy_corpus(draft, target)
 
 
 def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[TaggedSentence]:

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from zsp_jax.data.files import StrPath
-from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.export import read_word_classifier
 from zsp_jax.models.loading import LoadedModel, load_model
 from zsp_jax.models.weights import Params
 from zsp_jax.training.config import PretrainConfig
-from zsp_jax.training.corpus import TOKENIZER_FOLDER, Corpus, vocabulary_sha256
+from zsp_jax.training.corpus import INFO_FILE, TOKENIZER_FOLDER, Corpus, vocabulary_sha256
 from zsp_jax.training.devices import Shards, from_all_hosts
 from zsp_jax.training.logs import averages
 from zsp_jax.training.loop import Schedule, Task, Trained, train
@@ -36,6 +36,8 @@ _DEV_BATCH = 128
 
 def pretrain(data: StrPath, config: PretrainConfig, output: StrPath) -> Trained:
     """Train in the folder `output`, or resume from its last checkpoint."""
+    if (locate(output) / INFO_FILE).exists():
+        raise InputError(output, None, "holds a corpus; the run needs a folder of its own")
     return train(*pretraining_task(Corpus(data), config, output), output)
 
 

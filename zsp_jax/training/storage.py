@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +31,26 @@ def locate(path: StrPath) -> epath.Path:
 def copy_file(source: epath.Path, target: epath.Path) -> None:
     with source.open("rb") as reading, target.open("wb") as writing:
         shutil.copyfileobj(reading, writing, 1 << 24)
+
+
+@contextmanager
+def whole_folder(folder: StrPath, stale: Sequence[str] = ()) -> Iterator[Path]:
+    """A draft that takes the place of the local `folder` once the block has ended without an error.
+
+    Whatever else the old folder held is kept, unless it matches one of the `stale` patterns.
+    """
+    target = Path(locate(folder))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
+        draft, old = Path(scratch, "draft"), Path(scratch, "old")
+        draft.mkdir()
+        yield draft
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+        for path in list(old.glob("*")):
+            if not (target / path.name).exists() and not any(map(path.match, stale)):
+                path.rename(target / path.name)
 
 
 def write_text(path: epath.Path, text: str) -> None:

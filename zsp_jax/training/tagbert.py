@@ -29,10 +29,10 @@ class TagBert(nn.Module):
         hidden = encoder(*batch.rows, train=train).hidden
         embeddings = encoder.variables["params"]["embeddings"]["tokens"]
         words = WordClassifier(self.config, self.dtype, name="word_classifier")
-        logits = {"word": words(gather(hidden[-1], batch.words.index), embeddings)}
+        logits = {"word": words(gather(hidden[-1], batch.words.places), embeddings)}
         if self.tags:
             tags = TagClassifier(self.tags, self.tag_blocks, dtype=self.dtype, name="tag_classifier")
-            logits["tag"] = tags(hidden, batch.tags.index)
+            logits["tag"] = tags(hidden, batch.tags.places)
         return logits
 
 

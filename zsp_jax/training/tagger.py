@@ -85,7 +85,7 @@ class Tagger:
             raise InputError(
                 folder, None, f"the classifier's weights are missing or do not fit {len(tags)} tags"
             )
-        classifier = {
+        classifier: Params = {
             "output": {"kernel": tensors["classifier.weight"]().T, "bias": tensors["classifier.bias"]()}
         }
         if "block_weights" in tensors:
