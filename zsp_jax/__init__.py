@@ -13,10 +13,13 @@ _EXPORTS = {
     "errors": ("InputError", "ZspError", "ZspWarning"),
     "trees.tree": ("Tree",),
     "data.sentences": ("read_sentences", "split_sentences"),
+    "data.text": ("split_words",),
     "data.output": ("write_parses", "write_report"),
     "data.treebanks": ("read_trees",),
     "data.gold": ("read_gold",),
     "evaluation": ("Evaluation", "evaluate"),
+    "models.encoder": ("Encoder",),
+    "models.loading": ("load_model",),
     "parsing.attention": ("AttentionSource", "PrecomputedAttention"),
     "parsing.parser": ("Parser",),
     "parsing.preset": ("Options", "Preset", "shipped_presets"),
@@ -26,6 +29,8 @@ _EXPORTS = {
     "training.pretrain": ("pretrain",),
     "training.export": ("export_run",),
     "training.finetune": ("FinetuneConfig", "finetune"),
+    "data.tagged": ("Layout",),
+    "training.tagging_data": ("load_splits", "read_splits"),
     "training.tagger": ("Tagger",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

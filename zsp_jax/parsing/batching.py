@@ -48,11 +48,15 @@ def one_ahead(results: Iterable[T]) -> Iterator[T]:
 class SentenceProgram:
     """`function(length, *arrays)` of one padded sentence, compiled once for each length bucket.
 
-    `charts` says how many charts a sentence needs, which sets the batch size.
+    `charts` says how many charts a sentence needs, which sets the batch size. `then(length, result)` is
+    a second step, compiled apart: what does not depend on a preset is compiled once for all presets.
     """
 
-    def __init__(self, function: Callable[..., Any], charts: int) -> None:
+    def __init__(
+        self, function: Callable[..., Any], charts: int, then: Callable[..., Any] | None = None
+    ) -> None:
         self._run = jit_exact(jax.vmap(function))
+        self._then = jit_exact(jax.vmap(then)) if then else lambda _, result: result
         self._charts = charts
 
     def __call__(self, lengths: Sequence[int], *columns: Sequence[np.ndarray]) -> list[Any]:
@@ -82,7 +86,8 @@ class SentenceProgram:
                     growth = words - lengths[indices[0]]
                     channels, *rest = arrays[0].shape
                     batch.append(_stack(arrays, (size, channels, *(axis + growth for axis in rest))))
-                yield indices, self._run(*jax.device_put(batch, sharding("batch")))
+                placed = jax.device_put(batch, sharding("batch"))
+                yield indices, self._then(placed[0], self._run(*placed))
 
 
 def _stack(arrays: Sequence[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

@@ -48,7 +48,7 @@ BIAS_SCALE = 10
 
 
 def best_tree(
-    scores: Float[Array, "words+1 words+1"], length: Int[Array, ""]
+    length: Int[Array, ""], scores: Float[Array, "words+1 words+1"]
 ) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
     """The tree with the most expected phrases, and each span's probability of being one."""
     words = len(scores) - 1
@@ -56,15 +56,16 @@ def best_tree(
     return cky(probability, length)[0], probability.at[0, length].set(1)
 
 
-def parse(
-    reader: MemberReader, weights: np.ndarray, bias: float, length: Array, attention: Array
-) -> tuple[Splits, Array]:
-    scores, first = jnp.asarray(bias), 0
-    for score, heads in reader.by_score(attention):
-        charts = jax.vmap(reader.score_function(score), (0, None))(heads, length)
-        scores += jnp.tensordot(weights[first : first + len(heads)], charts, 1)
-        first += len(heads)
-    return best_tree(scores, length)
+def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float) -> SentenceProgram:
+    def weigh(length: Array, attention: Array) -> Array:
+        scores, first = jnp.asarray(bias), 0
+        for score, heads in reader.by_score(attention):
+            charts = jax.vmap(reader.score_function(score), (0, None))(heads, length)
+            scores += jnp.tensordot(np.array(weights[first : first + len(heads)], np.float32), charts, 1)
+            first += len(heads)
+        return scores
+
+    return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree)
 
 
 class SpanTable:
@@ -117,7 +118,7 @@ class SpanTable:
 
 
 _chart_f1 = SentenceProgram(
-    lambda length, chart, gold: tree_f1(best_tree(chart[0], length)[0], gold[0], length), charts=1
+    lambda length, chart, gold: tree_f1(best_tree(length, chart[0])[0], gold[0], length), charts=1
 )
 
 
@@ -151,7 +152,7 @@ def _member_scores(reader: MemberReader, sentences: Sequence[GoldSentence]) -> I
     """Each sentence's [spans, members]."""
 
     def by_span(length: Array, attention: Array) -> Array:
-        return reader.all_charts(attention, length)[_spans(attention.shape[1])].astype(jnp.float16)
+        return reader.all_charts(length, attention)[_spans(attention.shape[1])].astype(jnp.float16)
 
     program = SentenceProgram(by_span, len(reader.members))
     for window in reader.windows(sentences):

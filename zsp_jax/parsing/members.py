@@ -115,5 +115,5 @@ class MemberReader:
     ) -> Float[Array, "words+1 words+1 members"]:
         return jax.vmap(self.score_function(score), (0, None), -1)(heads, length)
 
-    def all_charts(self, attention: Array, length: Int[Array, ""]) -> Float[Array, "words+1 words+1 members"]:
+    def all_charts(self, length: Int[Array, ""], attention: Array) -> Float[Array, "words+1 words+1 members"]:
         return jnp.concatenate([self.charts(*run, length) for run in self.by_score(attention)], -1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress, tee
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.models.loading import load_model
 from zsp_jax.parsing import fit, paper, vote
 from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.batching import WORD_BUCKETS, SentenceProgram
+from zsp_jax.parsing.batching import WORD_BUCKETS
 from zsp_jax.parsing.cky import Splits
 from zsp_jax.parsing.members import Marked, MemberReader, Sentence, chart_lengths
 from zsp_jax.parsing.pieces import cut_into_pieces
@@ -160,15 +159,16 @@ def _too_long(words: Sequence[str]) -> bool:
 
 
 def _decoder(preset: Preset, reader: MemberReader) -> Decoder:
-    size = len(preset.members)
     for score in {member.score for member in preset.members}:
         if preset.method != "paper" or score not in paper.TOP_DOWN | paper.TOP_DOWN_HIDDEN:
             reader.score_function(score)  # an unknown score is refused now, not at the first sentence
     if preset.method == "paper":
-        read, program = paper.distance_reader(reader), paper.ensemble_program(size, preset.options)
+        read, program = (
+            paper.distance_reader(reader),
+            paper.ensemble_program(len(preset.members), preset.options),
+        )
     elif preset.method == "vote":
-        read, program = reader.attention, SentenceProgram(partial(vote.parse, reader), size)
+        read, program = reader.attention, vote.parsing_program(reader)
     else:
-        weigh = partial(fit.parse, reader, np.array(preset.weights, np.float32), preset.bias)
-        read, program = reader.attention, SentenceProgram(weigh, len({m[:3] for m in preset.members}))
+        read, program = reader.attention, fit.parsing_program(reader, preset.weights, preset.bias)
     return lambda sentences: program(chart_lengths(sentences), read(sentences))

@@ -37,20 +37,25 @@ def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[
     return cky(votes, length)[0], votes / trees.start.shape[-1]
 
 
-def parse(reader: MemberReader, length: Array, attention: Array) -> tuple[Splits, Array]:
-    return average_trees(cky(reader.all_charts(attention, length), length)[0], length)
+def parsing_program(reader: MemberReader) -> SentenceProgram:
+    def vote(length: Array, charts: Array) -> tuple[Splits, Array]:
+        return average_trees(cky(charts, length)[0], length)
+
+    return SentenceProgram(reader.all_charts, len(reader.members), vote)
 
 
 def tree_reader(reader: MemberReader) -> Callable[[Sequence[Sentence]], list[np.ndarray]]:
     """A function from a window of sentences to each one's [members, gaps, 2] spans, for all candidates."""
 
-    def trees(length: Array, attention: Array) -> Array:
+    def charts(length: Array, attention: Array) -> Array:
+        return jnp.stack([reader.charts(*run, length) for run in reader.by_score(attention)])
+
+    def trees(length: Array, charts: Array) -> Array:
         # A score at a time: its charts then fit the CPU's cache.
-        charts = jnp.stack([reader.charts(*run, length) for run in reader.by_score(attention)])
         found = jnp.stack(jax.lax.map(lambda chart: cky(chart, length)[0], charts), -1)
         return found.swapaxes(1, 2).reshape(-1, found.shape[1], 2).astype(jnp.uint8)
 
-    program = SentenceProgram(trees, len(reader.members))
+    program = SentenceProgram(charts, len(reader.members), trees)
 
     def read(sentences: Sequence[Sentence]) -> list[np.ndarray]:
         lengths = chart_lengths(sentences)

@@ -1,0 +1,71 @@
+"""The manual's examples run, its links lead somewhere, and its API list is the package's."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import zsp_jax
+from zsp_jax import arrays
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "train" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    blocks = re.findall(r"(<!-- not run -->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    return [code for skipped, code in blocks if not skipped]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "example"}
+    for code in examples(page):
+        exec(compile(code, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(
+        r"\]\((?!https?:|#)([^)#\s]+)",
+        re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL),
+    )
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("module", [zsp_jax, arrays])
+def test_the_api_page_lists_exactly_the_public_names(module):
+    section = (
+        (ROOT / "docs" / "api.md").read_text("utf-8").split(f"## `{module.__name__}`\n")[1].split("\n## ")[0]
+    )
+    listed = [
+        name
+        for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
+        for name in re.findall(r"\w+", cell)
+    ]
+    assert sorted(listed) == sorted(module.__all__)
+    assert all(getattr(module, name) is not None for name in listed)
+
+
+@pytest.mark.parametrize(
+    ("code", "unwanted"),
+    [
+        (
+            "from zsp_jax.cli.main import COMMANDS; import importlib;"
+            "[importlib.import_module(f'zsp_jax.cli.{name}') for name in COMMANDS]",
+            {"jax", "transformers"},
+        ),
+        (
+            "from zsp_jax import Parser, select",
+            {"torch", "tensorflow_datasets", "orbax.checkpoint", "zsp_jax.training", "zsp_jax.typelogic"},
+        ),
+    ],
+    ids=["help", "parsing"],
+)
+def test_imports_stay_light(code, unwanted):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT).stdout.split()
+    assert unwanted.isdisjoint(imported)
