@@ -84,7 +84,7 @@ def write_tensors(path: Path, tensors: Tensors) -> None:
 
 
 def check_replaceable(folder: StrPath, marker: str) -> None:
-    """Only an empty folder, or one with a file that matches `marker` and so shows we wrote it, may be replaced."""
+    """Only an empty folder may be written to, or one of ours, which has a file that matches `marker`."""
     path = Path(folder)
     if "://" in os.fspath(folder):
         raise InputError(folder, None, "a model is written to a local folder, not a bucket")
