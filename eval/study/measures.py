@@ -51,7 +51,7 @@ class Choice(NamedTuple):
 
 class Measures:
     def __init__(self, cache: HeadCache) -> None:
-        self.plan, self._cache = cache.plan, cache
+        self.plan, self.cache = cache.plan, cache
         self.heads = lru_cache(maxsize=32)(cache.read)
         self.choose = lru_cache(maxsize=None)(self._choose)
         self._trees = {coo: SentenceProgram(partial(_tree, coo=coo), charts=1) for coo in (False, True)}
@@ -80,7 +80,7 @@ class Measures:
 
     def is_cached(self, setting: Setting) -> bool:
         jobs = [Job(setting.model, language, "dev") for language in self.tuning_languages(setting.tuned_on)]
-        return not any(map(self._cache.missing, [*jobs, Job(setting.model, setting.language, "test")]))
+        return not any(map(self.cache.missing, [*jobs, Job(setting.model, setting.language, "test")]))
 
     def _settings(self) -> Iterator[Setting]:
         plan = self.plan

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import plots
-from head_cache import FORMAT_VERSION, Job
+from head_cache import FORMAT_VERSION, Job, all_jobs
 from matplotlib.figure import Figure
 from measures import POOLED, Measures, Result, Setting
 from tables import Cell, Table, Tables
@@ -25,6 +25,9 @@ def write_report(measures: Measures, results: dict[Setting, Result], folder: Pat
         f"Unlabelled sentence F1 on test under the {plan.protocol} protocol, with K={plan.top_k} heads "
         "chosen on dev. Published figures, on PTB and SPMRL, are in brackets."
     )
+    jobs = all_jobs(plan)
+    if left := sum(bool(measures.cache.missing(job)) for job in jobs):
+        lines.append(f"**Unfinished:** {left} of {len(jobs)} passes are not done, and their cells are empty.")
     for table in tables.all():
         lines += [f"## {table.title}", table.note, _markdown(table)]
         header = [f"{column}{suffix}" for column in table.columns for suffix in ("", " (published)")]
@@ -56,7 +59,7 @@ def write_presets(measures: Measures, model: str, method: str, folder: Path) -> 
         Preset(
             "paper",
             (plan.models[model].name,),
-            tuple(Member(0, layer, head, choice.score) for layer, head in heads.tolist()),
+            tuple(Member(0, layer, head, choice.score) for layer, head in sorted(heads.tolist())),
             Options(dev[0][0].punctuation, plan.pooling, plan.renormalise),
             tuned_on=tuple(
                 Corpus(source.corpus, len(gold.sentences), gold.sha256, source.licence)

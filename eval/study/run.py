@@ -40,8 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace) -> int:
     deadline = time.monotonic() + 60 * args.minutes
     plan = read_plan(args.plan, args.data)
-    named = [(model, plan.models) for model in args.model]
-    named += zip(args.presets or (), (plan.models, plan.methods), strict=False)
+    named = [(model, list(plan.models)) for model in args.model]
+    named += zip(args.presets or (), (list(plan.models), list(plan.methods)), strict=False)
     for name, known in named:
         if name not in known:
             raise ZspError(f"{name!r} is not in {args.plan}, which has {', '.join(known)}")

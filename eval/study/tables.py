@@ -71,7 +71,8 @@ class Tables:
         return Table("figure1", title, note, [f"{method}, K={k}" for method, k in cases], rows)
 
     def table_2(self) -> Table:
-        plan, rows = self.plan, {}
+        plan = self.plan
+        rows: dict[str, list[Cell]] = {}
         for language in plan.languages:
             models = [name for name, model in plan.models.items() if model.language == language]
             for model in models:
@@ -218,7 +219,7 @@ class Tables:
         return Table(name, title, note, [*self.plan.languages, "mean"], means)
 
     def _published(self, method: str, *keys: str) -> float | None:
-        found = self.published
+        found: Any = self.published
         for key in keys:
             found = found.get(key, {})
         return dict(zip(self.published["methods"], found, strict=False)).get(method)

@@ -134,7 +134,7 @@ def test_an_unknown_tag_set_goes_by_characters_and_says_so(write):
         write("(zdanie (subst Kot) (interp ,) (fin śpi) (brev %) (interp …))\n(w (subst Tak) (interp !))")
     )
     assert [sentence.words for sentence in gold.sentences] == [("Kot", "śpi", "%")]
-    assert "3 tokens removed, going by characters (interp ×3)" in gold.describe()
+    assert "3 tokens removed, going by characters (interp x3)" in gold.describe()
     assert "1 sentences under two words" in gold.describe()
 
 

@@ -62,7 +62,7 @@ class Gold:
             lines.append("punctuation: kept as words")
         else:
             fate = "removed" if self.punctuation == "remove" else "read as context"
-            tags = "  ".join(f"{tag} ×{count}" for tag, count in self.punctuation_tags.most_common())
+            tags = "  ".join(f"{tag} x{count}" for tag, count in self.punctuation_tags.most_common())
             lines.append(
                 f"punctuation: {self.punctuation_tags.total()} tokens {fate}, "
                 f"going by {'; '.join(self.punctuation_rules)}{f' ({tags})' if tags else ''}"
