@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from alpino_examples import TYPABLE, alpino_xml
@@ -25,9 +26,18 @@ linker_layers = 1
 """
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """These models are so small that optimising them takes longer than running them."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A tiny encoder, and the examples under five sets of ids: once as they are, then with a word changed."""
+    """A tiny encoder, and the examples five times: as they are, then with the first word changed."""
     folder = tmp_path_factory.mktemp("proofnet")
     write_tiny_bert(folder / "bert")
     copies = [brackets.replace(":0:", f":0:{mark}") for mark in ("", *"abcd") for brackets in TYPABLE]

@@ -81,20 +81,19 @@ def _quick() -> TrainingConfig:
         feed_forward=256,
         decoder_layers=2,
         linker_layers=2,
-        dropout=0.0,
         anchored=True,
     )
     return TrainingConfig(
         network=network,
         encoder_layers=8,
         frozen_encoder=True,
-        epochs=12,
+        epochs=10,
         warmup_epochs=0.5,
         learning_rate=2e-3,
         weight_decay=0.1,
         clip_norm=1.0,
         uniform_loss=True,
-        evaluate_every=4,
+        evaluate_every=5,
     )
 
 

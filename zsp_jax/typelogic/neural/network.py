@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from zsp_jax.models.encoder import ACTIVATIONS, Dropout
+from zsp_jax.models.encoder import ACTIVATIONS
+from zsp_jax.models.layers import Dense, Dropout, softmax
 from zsp_jax.typelogic.neural.config import NetworkConfig
 
 _MASKED = -1e9
@@ -43,8 +44,8 @@ class Attention(nn.Module):
     inner_width: int
 
     def setup(self) -> None:
-        self.query, self.key, self.value = (nn.Dense(self.inner_width) for _ in range(3))
-        self.output = nn.Dense(self.width)
+        self.query, self.key, self.value = (Dense(self.inner_width) for _ in range(3))
+        self.output = Dense(self.width)
 
     def remember(self, x: Float[Array, "batch keys width"]) -> KeysValues:
         return self._split(self.key(x)), self._split(self.value(x))
@@ -52,7 +53,7 @@ class Attention(nn.Module):
     def __call__(self, x: Array, memory: KeysValues, bias: Array) -> Float[Array, "batch symbols width"]:
         query = self._split(self.query(x))
         logits = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, memory[0])
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", nn.softmax(logits + bias), memory[1])
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", softmax(logits + bias), memory[1])
         return self.output(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
 
     def _split(self, x: Array) -> Array:
@@ -68,7 +69,7 @@ class Layer(nn.Module):
         config = self.config
         self.own = Attention(config.width, config.heads, config.width)
         self.cross = Attention(config.width, config.heads, config.cross_width)
-        self.expand, self.contract = nn.Dense(config.feed_forward), nn.Dense(config.width)
+        self.expand, self.contract = Dense(config.feed_forward), Dense(config.width)
         self.own_norm, self.cross_norm, self.feed_forward_norm = (nn.LayerNorm() for _ in range(3))
         self.dropout = Dropout(config.dropout)
 
@@ -113,13 +114,13 @@ class ProofNetwork(nn.Module):
         self.decoder = [Layer(config) for _ in range(config.decoder_layers)]
         self.linker = [Layer(config) for _ in range(config.linker_layers)]
         self.positive, self.negative = (
-            nn.Sequential([nn.Dense(config.width), _gelu, nn.Dense(config.link_width), nn.LayerNorm()])
+            nn.Sequential([Dense(config.width), _gelu, Dense(config.link_width), nn.LayerNorm()])
             for _ in range(2)
         )
         if config.anchored:
-            self.narrow = nn.Sequential([nn.Dense(config.width), nn.LayerNorm()])
-            self.classifier = nn.Dense(self.symbols)
-            self.distances = nn.Dense(2 * _MAX_DISTANCE + 1)
+            self.narrow = nn.Sequential([Dense(config.width), nn.LayerNorm()])
+            self.classifier = Dense(self.symbols)
+            self.distances = Dense(2 * _MAX_DISTANCE + 1)
 
     def __call__(
         self, source: Source, symbols: Array, places: Places, positives: Array, negatives: Array, train: bool
