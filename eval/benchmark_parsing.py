@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -143,18 +144,21 @@ def cold(args: argparse.Namespace) -> None:
 
 
 def memory(args: argparse.Namespace) -> None:
-    lines = [" ".join(sentence.words) + "\n" for sentence in read_gold(args.test).sentences]
+    sentences = [sentence.words for sentence in read_gold(args.test).sentences]
+    longest = tuple(word for words in sentences for word in words)[:300]
+    runs = [(args.presets[0], list(islice(cycle(sentences), count))) for count in (1_000, 10_000)]
+    runs += [(preset, sentences[:63] + [longest]) for preset in args.presets]
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder) / "text"
-        for count in (1_000, 10_000):
-            text.write_text("".join(lines[index % len(lines)] for index in range(count)), encoding="utf-8")
-            command = [*ZSP_PARSE, str(text), "--input", "tokens", "--preset", args.presets[0]]
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(process.pid, 0)
+        for preset, lines in runs:
+            text.write_text("".join(" ".join(words) + "\n" for words in lines), encoding="utf-8")
+            command = [*ZSP_PARSE, str(text), "--input", "tokens", "--preset", preset]
+            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
             if status:
                 raise SystemExit(f"{' '.join(command)} failed")
-            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-            print(f"peak memory, {args.presets[0]}, {count} sentences: {peak / 1e9:.2f} GB")
+            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+            size = f"{len(lines)} sentences of up to {max(map(len, lines))} words"
+            print(f"peak memory, {preset}, {size}: {peak:.2f} GB", flush=True)
 
 
 def main() -> None:

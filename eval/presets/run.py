@@ -2,8 +2,10 @@
 
     python eval/presets/run.py CORPORA -o WORK [--parts ...]
 
-CORPORA holds `panel/` and `treebanks/en_craft/`. Attention, presets and scores are kept in WORK, so a
-stopped run goes on where it was. docs/presets.md has the results.
+CORPORA holds `panel/` and the `treebanks/` that it was sampled from.
+Attention, presets and scores are kept in WORK, so a
+stopped run goes on where it was; delete a preset there to tune it again.
+docs/presets.md has the results.
 """
 
 import argparse
@@ -55,16 +57,23 @@ class Work:
         self.corpora, self.folder = corpora, folder
         self.source = cache(self._source)
         self.gold = cache(self._gold)
-        self._parser: tuple[str, Parser] | None = None
+        self._parser: Parser | None = None
 
     def _source(self, name: str) -> CachedAttention:
         return CachedAttention(name.removeprefix(RANDOM), self.folder / "attention", name.startswith(RANDOM))
 
     def _gold(self, language: str, split: str, punctuation: str = "remove") -> Gold:
-        if language == "craft":  # sampled as the panel is
-            whole = read_gold(self.corpora / "treebanks/en_craft/test.trees", punctuation, max_words=50)
-            places = np.linspace(0, len(whole.sentences) - 1, 300).astype(int)
-            return replace(whole, sentences=[whole.sentences[place] for place in places])
+        if language == "craft":
+            return _sample(
+                read_gold(self.corpora / "treebanks/en_craft/test.trees", punctuation, max_words=50), 300
+            )
+        if split == "spare":  # dev sentences that are not in the panel
+            (path,) = self.corpora.glob(f"treebanks/{language}_*/dev.*")
+            whole = read_gold(path, punctuation, max_words=50)
+            seen = {sentence.tree.words for sentence in self.gold(language, "dev").sentences}
+            return _sample(
+                replace(whole, sentences=[s for s in whole.sentences if s.tree.words not in seen]), 130
+            )
         return read_gold(self.corpora / "panel" / PANEL["languages"][language][split], punctuation)
 
     def tune(
@@ -96,12 +105,14 @@ class Work:
 
     def result(self, name: str, language: str, punctuation: str = "remove", split: str = "test") -> Any:
         """Sentence F1, and each inner span's confidence with whether gold holds it."""
-        path = self.folder / "scores" / f"{name}.{language}.{split}.{punctuation}.json"
+        preset = Preset.load(self.path(name))
+        path = self.folder / "scores" / f"{preset.sha256[:16]}.{language}.{split}.{punctuation}.json"
         if not path.exists():
-            if self._parser is None or self._parser[0] != name:
-                preset = Preset.load(self.path(name))
-                self._parser = name, Parser.load(preset, models={m: self.source(m) for m in preset.models})
-            found = evaluate(self.gold(language, split, punctuation), parser=self._parser[1])
+            if self._parser is None or self._parser.preset != preset:
+                self._parser = Parser.load(
+                    preset, models={model: self.source(model) for model in preset.models}
+                )
+            found = evaluate(self.gold(language, split, punctuation), parser=self._parser)
             spans = [
                 (confidence, span in scored_spans(gold.tree))
                 for tree, gold in zip(found.trees, found.gold.sentences, strict=True)
@@ -122,6 +133,11 @@ class Work:
 
     def main(self, name: str) -> str:
         return self.tune(name, punctuation="context", **MAIN_PRESETS[name])
+
+
+def _sample(gold: Gold, count: int) -> Gold:
+    places = np.unique(np.linspace(0, len(gold.sentences) - 1, count).astype(int))
+    return replace(gold, sentences=[gold.sentences[place] for place in places])
 
 
 def print_row(label: str, values: list[float], mean: bool = True) -> None:
@@ -163,17 +179,18 @@ def english(work: Work) -> None:
 
 
 def per_language(work: Work) -> None:
-    """A language gets its own preset if, on its dev file, cross-validation beats the multilingual one."""
-    print("Per language: cross-validated on dev, multi- on dev, on test, multi- on test")
+    """A language gets its own preset if that beats the multilingual one by a point on spare dev sentences."""
+    print("Per language: own on spare dev, multi- on spare dev, own on test, multi- on test")
     for language in LANGUAGES[1:]:
         for method in ("vote", "fit"):
-            name, multi = work.own(language, XLMR, method, "context"), work.main(f"multi-{method}")
-            dev = [Preset.load(work.path(name)).held_out_f1 or 0, work.f1(multi, language, "context", "dev")]
-            better = dev[0] > dev[1]
-            test = [work.f1(name, language), work.f1(multi, language)] if better else []
-            print_row(f"{language}-{method}", dev + test, mean=False)
-            if better:
-                Preset.load(work.path(name)).save(work.folder / "ship" / f"{language}-{method}.json")
+            multi = work.main(f"multi-{method}")
+            names = [work.own(language, XLMR, method, "context"), multi]
+            spare = [work.f1(name, language, split="spare") for name in names]
+            test = []
+            if spare[0] >= spare[1] + 1:
+                test = [work.f1(name, language) for name in names]
+                Preset.load(work.path(names[0])).save(work.folder / "ship" / f"{language}-{method}.json")
+            print_row(f"{language}-{method}", spare + test, mean=False)
 
 
 def controls(work: Work) -> None:

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from zsp_jax import Options, Parser, Preset, ZspError
+from zsp_jax import Options, Parser, PrecomputedAttention, Preset, ZspError
 from zsp_jax.parsing import members as members_module
 from zsp_jax.parsing.preset import Member
 from zsp_jax.trees.scoring import scored_spans
@@ -137,6 +137,22 @@ def test_vote_matches_plain_code_and_flattens_on_request(tiny_bert, pytorch_view
         assert set(flat.spans) == {span for span in tree.spans if votes[span] >= 3}
 
 
+@pytest.mark.parametrize("length", [7, 66])
+def test_fit_matches_plain_code(tiny_bert, pytorch_view, length):
+    weights = (3.0, -1.0, 5.0, 2.0, 4.0)
+    parser = Parser.load(make_preset(tiny_bert, "fit", weights=weights, bias=6.0))
+    words = np.random.default_rng(0).choice(VOCABULARY[:6], length).tolist()
+    costs = [pair_cost(rows) for rows in pytorch_view(words)[0]]
+
+    def probability(start, end):
+        score = 6 - sum(weight * cost(start, end) for weight, cost in zip(weights, costs, strict=True))
+        return 1 / (1 + (end - start) * np.exp(-score))
+
+    tree = parser.parse(words)
+    assert set(tree.spans) == plain_cky(lambda *span: -probability(*span), length)[1]
+    assert tree.confidence == pytest.approx([1, *(probability(*span) for span in tree.spans[1:])], abs=1e-3)
+
+
 def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):
     sentences = [*random_sentences(40, 14, seed=1), VOCABULARY[:6] * 12]
     together = list(parser.parse_all(sentences))
@@ -153,17 +169,33 @@ def test_input_is_streamed(parser, monkeypatch):
 
 
 @pytest.mark.slow
-def test_device_count_changes_no_tree(parser, tmp_path, monkeypatch):
-    sentences = random_sentences(30, 8, seed=2)
-    parser.preset.save(tmp_path / "preset.json")
+def test_device_count_changes_no_tree(tiny_bert, tmp_path, monkeypatch):
+    sentences = random_sentences(40, 8, seed=2)
+    expected = []
+    for method, fields in (
+        ("paper", {}),
+        ("vote", {}),
+        ("fit", {"weights": (3.0, -1.0, 5.0, 2.0, 4.0), "bias": 6.0}),
+    ):
+        make_preset(tiny_bert, method, **fields).save(tmp_path / method)
+        expected += map(str, map(Parser.load(tmp_path / method).parse, sentences))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "3")
-    script = (
-        "import json, sys, jax, zsp_jax; assert jax.local_device_count() == 3;"
-        "print(*zsp_jax.Parser.load(sys.argv[1]).parse_all(json.load(sys.stdin)), sep='\\n')"
-    )
-    command = [sys.executable, "-c", script, tmp_path / "preset.json"]
+    script = """if True:
+        import json, sys, jax, zsp_jax
+        assert jax.local_device_count() == 3
+        sentences = json.load(sys.stdin)
+        for path in sys.argv[1:]:
+            print(*zsp_jax.Parser.load(path).parse_all(sentences), sep="\\n")
+    """
+    command = [sys.executable, "-c", script, *(tmp_path / method for method in ("paper", "vote", "fit"))]
     done = subprocess.run(command, input=json.dumps(sentences), capture_output=True, text=True)
-    assert done.stdout.splitlines() == [str(tree) for tree in parser.parse_all(sentences)], done.stderr
+    assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_attention_that_is_not_finite_is_refused():
+    broken = {"broken": PrecomputedAttention({("a", "b", "c"): np.full((3, 4, 3, 3), np.nan)})}
+    with pytest.raises(ZspError, match="NaN"):
+        Parser.load(make_preset("broken", "vote"), models=broken).parse("a b c")
 
 
 def test_a_sentence_beyond_the_window_is_whole_binary_and_marked(parser):
@@ -177,6 +209,7 @@ def test_a_sentence_beyond_the_window_is_whole_binary_and_marked(parser):
     ("call", "message"),
     [
         (lambda parser: parser.parse("  "), "at least one word"),
+        (lambda parser: list(parser.parse_all(["dawn", ""])), "sentence 2"),
         (lambda parser: list(parser.parse_all("The old ferry")), "many sentences"),
         (lambda parser: Parser.load(parser.preset, min_confidence=50), "between 0 and 1"),
         (lambda parser: Parser.load(parser.preset, punctuation="drop"), "remove, keep, context"),

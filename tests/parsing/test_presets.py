@@ -56,6 +56,8 @@ def test_version_1_loads_whole(tmp_path):
         ({"weights": [1.0]}, "2 finite weights"),
         ({"options": {"puntuation": "keep"}}, "puntuation"),
         ({"tuned_on": [{"name": "a", "trees": "many", "sha256": ""}]}, "not a valid"),
+        ({"card": None}, "not a valid"),
+        ({"options": {"coo": "false"}}, "true or false"),
         ({"sentence_hashes": 3}, "not a valid"),
     ],
 )

@@ -18,12 +18,13 @@ from zsp_jax import (
     select,
 )
 from zsp_jax.cli.main import main
-from zsp_jax.parsing import paper, vote
+from zsp_jax.parsing import fit, paper, vote
 from zsp_jax.parsing.f1 import match_counts
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.trees.scoring import count_matches, scored_spans
 
 PLANTED = (2, 3)
+ONLY_THOROUGH = ("inflow", "outflow", "left-edge", "right-edge")
 
 
 def random_spans(rng, start, end):
@@ -180,3 +181,25 @@ def test_the_command_tunes_on_two_treebanks_with_context(tiny_bert, tmp_path, ca
 
     assert main([*arguments, "-o", "a"]) == 1
     assert "would overwrite" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--method paper --distance jsd --score characteristic", {"characteristic-jsd"}),
+        ("--distance cos", {"topdown-cos"}),
+        ("--score topdown --coo --right-bias 1.5", {"topdown-hellinger"}),
+        ("--method fit --thorough --layers 1", {*fit.SCORES, *vote.SCORES, "pair-hellinger", *ONLY_THOROUGH}),
+        ("--method vote --distance hellinger", "applies only"),
+        ("--score pair --distance l1", "only --score topdown"),
+        ("--max-words 2", "nothing to tune on"),
+    ],
+)
+def test_the_commands_flags_choose_the_scores(tiny_bert, tmp_path, capsys, flags, expected):
+    (tmp_path / "dev").write_text("(S (NP (DT The) (NN dog)) (VBZ sees))\n(NP (JJ old) (NN ferry))\n")
+    status = main(["select", str(tmp_path / "dev"), "--model", str(tiny_bert), *flags.split(), "-o", "-"])
+    output, errors = capsys.readouterr()
+    if isinstance(expected, str):
+        assert status == 1 and expected in errors
+    else:
+        assert {member[3] for member in json.loads(output)["members"]} == expected

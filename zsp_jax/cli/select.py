@@ -7,10 +7,11 @@ from pathlib import Path
 
 from zsp_jax.cli.runtime import use_compilation_cache
 from zsp_jax.cli.treebank_options import add_treebank_options, read_gold_from
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.parsing.preset import POOLINGS, SUPERVISION, Options
 
 PAPER_SCORES = ("topdown", "pair", "characteristic")
+HIDDEN_DISTANCES = ("cos", "l1", "l2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--distance",
-        choices=("hellinger", "jsd", "cos", "l1", "l2"),
+        choices=("hellinger", "jsd", *HIDDEN_DISTANCES),
         help="for the paper's scores (default: hellinger)",
     )
     add("--top-k", type=int, metavar="K", help="members to keep (default: 20 for paper, 40 for vote)")
@@ -52,14 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from_paper = args.distance or args.coo or args.right_bias or set(args.score or ()) & set(PAPER_SCORES)
-    method = args.method or ("paper" if from_paper else "vote")
-    scores = args.score or (["pair"] if method == "paper" or args.distance else [])
-    if args.distance in ("cos", "l1", "l2") and not args.score:
-        scores = ["topdown"]
-    scores = [
-        f"{score}-{args.distance or 'hellinger'}" if score in PAPER_SCORES else score for score in scores
-    ]
+    method, scores = _method_and_scores(args)
     options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
     _check_output(Path(args.output), args.dev)
     treebanks = [read_gold_from(args, [path]) for path in args.dev]
@@ -81,12 +75,28 @@ def run(args: argparse.Namespace) -> None:
         licences=args.licence,
     )
     preset.save(args.output)
+    report = sys.stderr if args.output == "-" else sys.stdout
     size = f"{len(preset.members)} members, {preset.gold_trees} gold trees"
-    print(f"{args.output}: {method} ({preset.supervision}), {size}")
+    print(f"{args.output}: {method} ({preset.supervision}), {size}", file=report)
     if options.coo or options.right_bias:
-        print("COO or the right bias is on: this favours right-branching trees")
-    if preset.held_out_f1 is not None:
-        print(f"held-out sentence F1, by cross-validation: {preset.held_out_f1:.1f}")
+        print("COO or the right bias is on: this favours right-branching trees", file=report)
+    estimate = "none from a single tree" if preset.held_out_f1 is None else f"{preset.held_out_f1:.1f}"
+    print(f"held-out sentence F1, by cross-validation: {estimate}", file=report)
+
+
+def _method_and_scores(args: argparse.Namespace) -> tuple[str, list[str]]:
+    scores = args.score or []
+    from_paper = set(scores) & set(PAPER_SCORES)
+    method = args.method or (
+        "paper" if from_paper or args.distance or args.coo or args.right_bias else "vote"
+    )
+    if method == "paper" and not scores:
+        scores = ["topdown" if args.distance in HIDDEN_DISTANCES else "pair"]
+    elif args.distance and not from_paper:
+        raise ZspError(f"--distance applies only with --score {', '.join(PAPER_SCORES)} or --method paper")
+    if args.distance in HIDDEN_DISTANCES and scores != ["topdown"]:
+        raise ZspError(f"--distance {args.distance} compares hidden states, which only --score topdown reads")
+    return method, [f"{s}-{args.distance or 'hellinger'}" if s in PAPER_SCORES else s for s in scores]
 
 
 def _check_output(output: Path, inputs: list[str]) -> None:

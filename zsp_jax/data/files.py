@@ -69,6 +69,9 @@ def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[tuple[int
 @contextmanager
 def write_whole(path: StrPath) -> Iterator[IO[str]]:
     """Write UTF-8 text, gzipped for a .gz name, that replaces `path` only if the block ends well."""
+    if str(path) == "-":
+        yield sys.stdout
+        return
     target = Path(path)
     if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
         with open(target, "w", encoding="utf-8") as stream:

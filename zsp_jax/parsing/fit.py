@@ -4,6 +4,7 @@ Logistic regression on the members' scores gives each span's probability of bein
 finds the binary tree with the most expected phrases, which is what F1 rewards.
 """
 
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,10 +16,12 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.data.gold import GoldSentence
+from zsp_jax.errors import ZspError
 from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.cky import Splits, cky
 from zsp_jax.parsing.f1 import gold_masks, tree_f1
 from zsp_jax.parsing.members import MemberReader, chart_lengths
+from zsp_jax.parsing.span_scores import SpanScore
 from zsp_jax.parsing.span_sums import real_spans, span_widths
 from zsp_jax.progress import track
 
@@ -60,8 +63,8 @@ def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float)
     def weigh(length: Array, attention: Array) -> Array:
         scores, first = jnp.asarray(bias), 0
         for score, heads in reader.by_score(attention):
-            charts = jax.vmap(reader.score_function(score), (0, None))(heads, length)
-            scores += jnp.tensordot(np.array(weights[first : first + len(heads)], np.float32), charts, 1)
+            part = np.array(weights[first : first + len(heads)], np.float32)
+            scores += _weighted_sum(reader.score_function(score), heads, part, length)
             first += len(heads)
         return scores
 
@@ -72,12 +75,18 @@ class SpanTable:
     """Every member's score for every span of the gold sentences, in a temporary file to bound memory."""
 
     def __init__(self, reader: MemberReader, sentences: Sequence[GoldSentence]) -> None:
+        self._lengths = np.array(chart_lengths(sentences))
+        size, folder = (
+            (self._lengths * (self._lengths - 1)).sum() * len(reader.members),
+            tempfile.gettempdir(),
+        )
+        if size > shutil.disk_usage(folder).free:
+            raise ZspError(f"this fit needs {size / 1e9:.1f} GB in {folder}: use fewer trees, or set TMPDIR")
         with tempfile.TemporaryFile() as file:
             for found in track(_member_scores(reader, sentences), "reading gold sentences", len(sentences)):
                 file.write(found.tobytes())
             file.flush()
             self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, len(reader.members))
-        self._lengths = np.array(chart_lengths(sentences))
         self._masks = gold_masks([sentence.tree for sentence in sentences])
         spans = [_spans(length) for length in self._lengths]
         self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
@@ -120,6 +129,18 @@ class SpanTable:
 _chart_f1 = SentenceProgram(
     lambda length, chart, gold: tree_f1(best_tree(length, chart[0])[0], gold[0], length), charts=1
 )
+
+
+def _weighted_sum(score: SpanScore, heads: Array, weights: np.ndarray, length: Array) -> Array:
+    words = heads.shape[1]
+    if words <= 64:
+        return jnp.tensordot(weights, jax.vmap(score, (0, None))(heads, length), 1)
+
+    # A head at a time, or a long sentence's charts would take gigabytes.
+    def add(total: Array, member: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + member[1] * score(member[0], length), None
+
+    return jax.lax.scan(add, jnp.zeros((words + 1, words + 1)), (heads, jnp.asarray(weights)))[0]
 
 
 def _logits(scores: Array, width: Array) -> Array:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from zsp_jax.errors import ZspError
 from zsp_jax.parsing.attention import AttentionSource, Head, all_heads
+from zsp_jax.parsing.batching import WORD_BUCKETS
 from zsp_jax.parsing.preset import Member
 from zsp_jax.parsing.span_scores import SPAN_SCORES, SpanScore
 
@@ -41,6 +42,13 @@ def chart_lengths(sentences: Iterable[Sentence]) -> list[int]:
     return [sum(sentence.in_chart) for sentence in sentences]
 
 
+def check_finite(values: np.ndarray) -> np.ndarray:
+    """NaN would pass through CKY as a confident tree."""
+    if not np.isfinite(values.sum()):
+        raise ZspError("the model gave NaN or infinite values; are its weights damaged?")
+    return values
+
+
 def candidates(
     sources: Sequence[AttentionSource], scores: Sequence[str], layers: int | None = None
 ) -> list[Member]:
@@ -62,6 +70,9 @@ class MemberReader:
         self.sources, self.members = sources, members
         self._scores = {**SPAN_SCORES, **(scores or {})}
         self._renormalise = renormalise
+        # This score's time grows with the fourth power of the length: 512 words would take many minutes.
+        quartic = any(member.score == "characteristic-jsd" for member in members)
+        self.max_words = 128 if quartic else WORD_BUCKETS[-1]
         self._heads = sorted({member[:3] for member in members})
         for model, layer, head in self._heads:
             if layer > sources[model].layers or head > sources[model].heads:
@@ -100,7 +111,7 @@ class MemberReader:
                 attention = attention.compress(sentence.in_chart, 1).compress(sentence.in_chart, 2)
             if self._renormalise:
                 attention = attention / np.maximum(attention.sum(-1, keepdims=True), 1e-30)
-            gathered.append(attention)
+            gathered.append(check_finite(attention))
         return gathered[::-1]
 
     def by_score(self, attention: Array) -> Iterator[tuple[str, Float[Array, "members words words"]]]:

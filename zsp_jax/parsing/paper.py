@@ -14,7 +14,7 @@ from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.cky import Splits, cky, span_mask, top_down
 from zsp_jax.parsing.distances import ATTENTION_DISTANCES, HIDDEN_DISTANCES, neighbour_distances
 from zsp_jax.parsing.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.members import MemberReader, Sentence, chart_lengths
+from zsp_jax.parsing.members import MemberReader, Sentence, chart_lengths, check_finite
 from zsp_jax.parsing.preset import Options
 from zsp_jax.parsing.span_sums import real_spans
 from zsp_jax.trees.tree import Tree
@@ -73,7 +73,10 @@ def ensemble(
 
 def distance_reader(reader: MemberReader) -> Callable[[Sequence[Sentence]], list[np.ndarray]]:
     """A function from a window of sentences to each one's [members, gaps] syntactic distances."""
-    if reader.members[0].score in TOP_DOWN_HIDDEN:
+    scores = {member.score for member in reader.members}
+    if hidden := scores.intersection(TOP_DOWN_HIDDEN):
+        if len(scores) > 1:
+            raise ZspError(f"{min(hidden)} reads hidden states, and cannot be mixed with other scores")
         return partial(_hidden_distances, reader)
 
     def distances(length: Array, attention: Array) -> Array:
@@ -136,5 +139,5 @@ def _hidden_distances(reader: MemberReader, sentences: Sequence[Sentence]) -> li
             for whole, part in zip(
                 found, source.hidden_distances(words, in_chart, layers, distance), strict=True
             ):
-                whole[rows] = part
+                whole[rows] = check_finite(part)
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, tee
+from itertools import compress, count, tee
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ from zsp_jax.errors import ZspError
 from zsp_jax.models.loading import load_model
 from zsp_jax.parsing import fit, paper, vote
 from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.batching import WORD_BUCKETS
 from zsp_jax.parsing.cky import Splits
 from zsp_jax.parsing.members import Marked, MemberReader, Sentence, chart_lengths
 from zsp_jax.parsing.pieces import cut_into_pieces
@@ -84,7 +83,7 @@ class Parser:
         """A tree for every sentence, in order, in bounded memory. Far faster than `parse` in a loop."""
         if isinstance(sentences, str):
             raise ZspError("parse_all takes many sentences; use parse for one, or split_sentences for a text")
-        tokens, ahead = tee(map(self._mark, sentences))
+        tokens, ahead = tee(map(self._mark, sentences, count(1)))
         trees = self._chart_trees(map(self._model_view, ahead))
         for tree, (words, in_chart) in zip(trees, tokens, strict=True):
             yield restore_punctuation(tree, words, in_chart)
@@ -102,10 +101,10 @@ class Parser:
         chart = self._decode([view])[0][1][: len(words) + 1, : len(words) + 1]
         return Explanation(words, self._reader.attention([view])[0].mean(0), chart)
 
-    def _mark(self, sentence: str | Sequence[str]) -> Marked:
+    def _mark(self, sentence: str | Sequence[str], number: int = 1) -> Marked:
         words = tuple(split_words(sentence) if isinstance(sentence, str) else sentence)
         if not words or not all(words):
-            raise ZspError("a sentence needs at least one word, and no word may be empty")
+            raise ZspError(f"sentence {number}: it needs at least one word, and no word may be empty")
         if self.preset.options.punctuation == "keep" or _too_long(words):
             return Marked(words, (True,) * len(words))
         return Marked(words, tuple(not is_punctuation(word) for word in words))
@@ -117,7 +116,7 @@ class Parser:
 
     def _fit(self, sentences: Sequence[Sequence[str]]) -> list[bool]:
         verdicts = [source.fits(sentences) for source in self._reader.sources]
-        verdicts.append([len(words) <= WORD_BUCKETS[-1] for words in sentences])
+        verdicts.append([len(words) <= self._reader.max_words for words in sentences])
         return [all(verdict) for verdict in zip(*verdicts, strict=True)]
 
     def _chart_trees(self, sentences: Iterable[Marked]) -> Iterator[Tree]:

@@ -44,6 +44,8 @@ class Options:
         for name, allowed in (("punctuation", PUNCTUATION_MODES), ("pooling", POOLINGS)):
             if getattr(self, name) not in allowed:
                 raise ZspError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        if not isinstance(self.renormalise, bool) or not isinstance(self.coo, bool):
+            raise ZspError("renormalise and coo must be true or false")
         if not 0 <= self.right_bias < math.inf:
             raise ZspError(f"the right bias must be 0 or more, not {self.right_bias}")
 
@@ -83,8 +85,9 @@ class Preset:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (typed and 0 <= member.model < len(self.models) and member.layer > 0 <= member.head):
                 raise ZspError(f"{list(member)} is not a valid [model, layer, head, score]")
-        if not isinstance(self.sentence_hashes, str) or any(type(c.trees) is not int for c in self.tuned_on):
-            raise ZspError("its record of the tuning data is damaged")
+        record = [(self.sentence_hashes, str), (self.card, dict), *((c.trees, int) for c in self.tuned_on)]
+        if not all(isinstance(value, kind) for value, kind in record):
+            raise ZspError("its card or its record of the tuning data is damaged")
         expected = len(self.members) if self.method == "fit" else 0
         if len(self.weights) != expected or not all(map(math.isfinite, (*self.weights, self.bias))):
             raise ZspError(f"this preset needs {expected} finite weights")

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from zsp_jax.data.files import StrPath
-from zsp_jax.data.gold import Gold, GoldSentence
+from zsp_jax.data.gold import Gold, GoldSentence, read_gold
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.models.loading import load_model
 from zsp_jax.parsing import fit, paper, vote
 from zsp_jax.parsing.attention import MEAN_HEAD, AttentionSource, EncoderAttention
-from zsp_jax.parsing.batching import WORD_BUCKETS
 from zsp_jax.parsing.members import MemberReader, candidates, chart_lengths
 from zsp_jax.parsing.preset import SUPERVISION, Corpus, Member, Options, Preset, sentence_hash
 from zsp_jax.parsing.span_scores import SPAN_SCORES, SpanScore
@@ -23,7 +22,7 @@ from zsp_jax.progress import track
 
 FOLDS = 5
 # Vote and fit hold thousands of charts of a sentence at once, so memory sets them a lower limit.
-MAX_WORDS = {"paper": WORD_BUCKETS[-1], "vote": 128, "fit": 128}
+MAX_ENSEMBLE_WORDS = 128
 DEFAULT_SCORES = {"paper": ("pair-hellinger",), "vote": vote.SCORES, "fit": fit.SCORES}
 
 
@@ -49,7 +48,7 @@ class _Choice(NamedTuple):
 
 
 def select(
-    gold: Gold | Sequence[Gold],
+    gold: Gold | StrPath | Sequence[Gold | StrPath],
     models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource],
     method: str = "vote",
     *,
@@ -64,12 +63,14 @@ def select(
 
     `models` are names or folders, or adapters by name. `scores` are names, or functions by name.
     `top_k` is the ensemble's size (paper: 20, vote: 40). `layers` keeps to the lowest layers, for speed.
-    `thorough` tries every span score. The punctuation mode is the one that `gold` was read with.
+    `thorough` tries every span score. A `Gold` keeps the punctuation mode that it was read with.
     """
-    treebanks = [gold] if isinstance(gold, Gold) else list(gold)
+    options = options or Options()
+    given = [gold] if isinstance(gold, Gold | str | os.PathLike) else gold
+    treebanks = [g if isinstance(g, Gold) else read_gold(g, options.punctuation, split="dev") for g in given]
     if len({treebank.punctuation for treebank in treebanks}) != 1:
         raise ZspError("select needs one or more treebanks, all read with the same punctuation mode")
-    options = replace(options or Options(), punctuation=treebanks[0].punctuation)
+    options = replace(options, punctuation=treebanks[0].punctuation)
     names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
     if licences and len(licences) != len(treebanks):
@@ -88,8 +89,11 @@ def select(
         sources, members, scores if isinstance(scores, Mapping) else None, options.renormalise
     )
 
-    usable = [_usable(treebank, sources, MAX_WORDS[method]) for treebank in treebanks]
+    max_words = reader.max_words if method == "paper" else MAX_ENSEMBLE_WORDS
+    usable = [_usable(treebank, sources, max_words) for treebank in treebanks]
     sentences = [sentence for found in usable for sentence in found]
+    if max(chart_lengths(sentences)) < 3:
+        raise ZspError("there is nothing to tune on: no sentence has three or more words")
     data = _tuning_data(sentences, both_views=options.punctuation == "context" and method != "paper")
     if method == "paper":
         choice = _paper(reader, data, top_k or paper.SIZE, options)
@@ -134,7 +138,7 @@ def _vote(reader: MemberReader, data: _Data, size: int) -> _Choice:
         vote.agreement([found[i] for i in indices], [trees[i] for i in indices])
         for indices in (np.flatnonzero(data.fold == fold) for fold in np.unique(data.fold))
     ]
-    total = np.sum(by_fold, 0)
+    total = sum(by_fold[1:], by_fold[0])
     voters = {
         index: found[index][chosen]
         for fold, held in data.held_out()
@@ -214,8 +218,6 @@ def _score_names(
     for name in names:
         if name not in known and not isinstance(scores, Mapping):
             raise ZspError(f"{method} has no score {name!r}; it has {', '.join(known)}")
-        if name in paper.TOP_DOWN_HIDDEN and len(names) > 1:
-            raise ZspError(f"{name} reads hidden states, and cannot be mixed with other scores")
     return names
 
 
