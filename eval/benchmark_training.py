@@ -126,7 +126,7 @@ def product_flops(config: PretrainConfig, corpus: Corpus, sentences: Sentences) 
 
 
 def benchmark_pretraining(name: str, corpus: Corpus, args: argparse.Namespace) -> None:
-    config = replace(PretrainConfig.load(name), batch_size=args.batch_size, dtype=args.dtype)
+    config = replace(PretrainConfig.load(name), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0)
     count = 2 if name == "base" else 6
     sentences = corpus.read("train")
     ids, masked = Masker(corpus.tokenizer(), config.mask_rate)(sentences, np.random.default_rng(0))
@@ -237,6 +237,7 @@ def main() -> None:
     args = parser.parse_args()
     use_compilation_cache()
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
 
     with tempfile.TemporaryDirectory() as scratch:
 
