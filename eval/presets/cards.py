@@ -14,7 +14,7 @@ import numpy as np
 from run import LANGUAGES, Work
 
 from zsp_jax import Parser, Preset, shipped_presets
-from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
+from zsp_jax.cli.runtime import use_compilation_cache
 from zsp_jax.models.loading import model_folder
 from zsp_jax.parsing.preset import SHIPPED
 
@@ -50,7 +50,6 @@ def main() -> None:
     parser.add_argument("--presets", nargs="+", default=shipped_presets())
     parser.add_argument("--measures", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()
-    keep_freed_memory()
     use_compilation_cache()
     work = Work(args.corpora, args.output)
     for name in args.presets:

@@ -2,9 +2,8 @@
 
     python eval/presets/run.py CORPORA -o WORK [--parts ...]
 
-CORPORA holds `panel/` and the `treebanks/` that it was sampled from.
-Attention, presets and scores are kept in WORK, so a
-stopped run goes on where it was; delete a preset there to tune it again.
+CORPORA holds `panel/` and the `treebanks/` that it was sampled from. Attention, presets and scores are
+kept in WORK, so a stopped run goes on where it was; delete a preset there to tune it again.
 docs/presets.md has the results.
 """
 
@@ -194,7 +193,7 @@ def per_language(work: Work) -> None:
 
 
 def controls(work: Work) -> None:
-    languages = ["en", "sv", "ja"]
+    languages = ["en", "sv"]
     print("Random weights:", *languages)
     for method in ("vote", "fit"):
         names = [work.own(language, RANDOM + MBERT, method) for language in languages]
@@ -202,23 +201,22 @@ def controls(work: Work) -> None:
 
 
 def ablation(work: Work) -> None:
-    print("English, by score family: vote with it alone, fit with it alone, fit without it")
+    print("English, cross-validated on dev: vote with a family alone, fit with it alone, fit without it")
+    rows = {"default": [work.own("en", MBERT, method) for method in ("vote", "fit")]}
+    rows["thorough"] = [
+        work.tune(f"en-{m}.thorough", ["en"], [MBERT], method=m, thorough=True) for m in ("vote", "fit")
+    ]
     families = {"pair": ("pair-hellinger",), "edges": ("left-edge", "right-edge"), **FAMILIES}
     for family, scores in families.items():
         runs = [("vote", "only", scores), ("fit", "only", scores)]
         if family in FAMILIES:
             runs.append(("fit", "without", tuple(score for score in fit.SCORES if score not in scores)))
-        names = [
+        rows[family] = [
             work.tune(f"en-{method}.{how}-{family}", ["en"], [MBERT], method=method, scores=chosen)
             for method, how, chosen in runs
         ]
-        print_row(family, [work.f1(name, "en") for name in names], mean=False)
-
-
-def thorough(work: Work) -> None:
-    print("English, thorough: vote, fit")
-    names = [work.tune(f"en-{m}.thorough", ["en"], [MBERT], method=m, thorough=True) for m in ("vote", "fit")]
-    print_row("thorough", [work.f1(name, "en") for name in names], mean=False)
+    for label, names in rows.items():
+        print_row(label, [Preset.load(work.path(name)).held_out_f1 or 0 for name in names], mean=False)
 
 
 def confidence(work: Work) -> None:
@@ -248,7 +246,6 @@ def main() -> None:
         per_language,
         controls,
         ablation,
-        thorough,
         confidence,
     )
     parts = {part.__name__: part for part in (*steps, ship)}

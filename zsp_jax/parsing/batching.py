@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -46,16 +47,21 @@ def one_ahead(results: Iterable[T]) -> Iterator[T]:
 
 
 class SentenceProgram:
-    """`function(length, *arrays)` of one padded sentence, compiled once for each length bucket.
+    """`function(*shared, length, *arrays)` of one padded sentence, compiled once for each length bucket.
 
     `charts` says how many charts a sentence needs, which sets the batch size. `then(length, result)` is
-    a second step, compiled apart: what does not depend on a preset is compiled once for all presets.
+    a second step, compiled apart. That, and passing `shared` arrays as data, lets presets share programs.
     """
 
     def __init__(
-        self, function: Callable[..., Any], charts: int, then: Callable[..., Any] | None = None
+        self,
+        function: Callable[..., Any],
+        charts: int,
+        then: Callable[..., Any] | None = None,
+        shared: Sequence[np.ndarray] = (),
     ) -> None:
-        self._run = jit_exact(jax.vmap(function))
+        run = jit_exact(lambda shared, *batch: jax.vmap(partial(function, *shared))(*batch))
+        self._run = partial(run, shared)
         self._then = jit_exact(jax.vmap(then)) if then else lambda _, result: result
         self._charts = charts
 

@@ -60,15 +60,17 @@ def best_tree(
 
 
 def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float) -> SentenceProgram:
-    def weigh(length: Array, attention: Array) -> Array:
-        scores, first = jnp.asarray(bias), 0
+    def weigh(weights: Array, bias: Array, length: Array, attention: Array) -> Array:
+        scores, first = bias, 0
         for score, heads in reader.by_score(attention):
-            part = np.array(weights[first : first + len(heads)], np.float32)
-            scores += _weighted_sum(reader.score_function(score), heads, part, length)
+            scores += _weighted_sum(
+                reader.score_function(score), heads, weights[first : first + len(heads)], length
+            )
             first += len(heads)
         return scores
 
-    return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree)
+    shared = [np.array(values, np.float32) for values in (weights, bias)]
+    return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree, shared)
 
 
 class SpanTable:
@@ -131,7 +133,7 @@ _chart_f1 = SentenceProgram(
 )
 
 
-def _weighted_sum(score: SpanScore, heads: Array, weights: np.ndarray, length: Array) -> Array:
+def _weighted_sum(score: SpanScore, heads: Array, weights: Array, length: Array) -> Array:
     words = heads.shape[1]
     if words <= 64:
         return jnp.tensordot(weights, jax.vmap(score, (0, None))(heads, length), 1)
@@ -140,7 +142,7 @@ def _weighted_sum(score: SpanScore, heads: Array, weights: np.ndarray, length: A
     def add(total: Array, member: tuple[Array, Array]) -> tuple[Array, None]:
         return total + member[1] * score(member[0], length), None
 
-    return jax.lax.scan(add, jnp.zeros((words + 1, words + 1)), (heads, jnp.asarray(weights)))[0]
+    return jax.lax.scan(add, jnp.zeros((words + 1, words + 1)), (heads, weights))[0]
 
 
 def _logits(scores: Array, width: Array) -> Array:
