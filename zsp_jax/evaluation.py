@@ -53,7 +53,8 @@ class Evaluation:
 
     def compare(self, other: "Evaluation") -> breakdown.Difference:
         """The gain in sentence F1 over another system, by a paired bootstrap."""
-        if (self.gold.sha256, self.protocol) != (other.gold.sha256, other.protocol):
+        ours, theirs = ([sentence.tree for sentence in side.gold.sentences] for side in (self, other))
+        if (ours, self.protocol) != (theirs, other.protocol):
             raise ZspError("a paired test needs the same gold trees and protocol on both sides")
         return breakdown.paired_bootstrap(self.counts, other.counts, self.seed)
 

@@ -80,14 +80,20 @@ class HeadCache:
                 self.path(job, score), None, f"damaged ({error}); delete it and run again"
             ) from None
 
-    def fill(self, jobs: Sequence[Job], deadline: float) -> None:
-        """Do the jobs that are neither done nor held by another process. None starts after the deadline."""
+    def fill(self, jobs: Sequence[Job], deadline: float) -> list[str]:
+        """Do the jobs that are neither done nor held by another process, and return the models that failed.
+
+        No job starts after the deadline.
+        """
+        failed = []
         self.folder.mkdir(parents=True, exist_ok=True)
         for model in dict.fromkeys(job.model for job in jobs):
             try:
                 self._fill_model([job for job in jobs if job.model == model], deadline)
             except ZspError as error:
                 warnings.warn(f"leaving out {model}: {error}", ZspWarning, stacklevel=2)
+                failed.append(model)
+        return failed
 
     def _fill_model(self, jobs: Sequence[Job], deadline: float) -> None:
         source = None

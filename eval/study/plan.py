@@ -3,14 +3,18 @@
 import hashlib
 import runpy
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from zsp_jax.data.gold import Gold, read_gold
+from zsp_jax.data.treebanks import ReadOptions
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.parsing.paper import TOP_DOWN
 from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.span_scores import SPAN_SCORES
 from zsp_jax.trees.scoring import PROTOCOLS
 
 
@@ -24,6 +28,11 @@ class Language:
     licence: str = "not stated"
     punctuation: str = "remove"
     reading: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        known = ["max_words", *(option.name for option in fields(ReadOptions))]
+        if unknown := self.reading.keys() - known:
+            raise ZspError(f"`reading` takes {', '.join(known)}, not {', '.join(unknown)}")
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,19 @@ class Plan:
             isinstance(scores, list) and scores for scores in self.methods.values()
         ):
             raise ZspError("each method needs a list of scores")
+        known = [*TOP_DOWN, *SPAN_SCORES, *self.scores]
+        if unknown := [score for score in self.used_scores if score not in known]:
+            raise ZspError(f"the score {unknown[0]!r} is not one of {', '.join(known)}")
+
+    def restricted_to(self, codes: Sequence[str]) -> "Plan":
+        """The plan for someone who holds only these treebanks. The first stands in for a missing source."""
+        return replace(
+            self,
+            languages={code: self.languages[code] for code in codes},
+            models={name: model for name, model in self.models.items() if model.language in (None, *codes)},
+            source_language=self.source_language if self.source_language in codes else codes[0],
+            pooled_languages=self.pooled_languages if set(self.pooled_languages) <= set(codes) else (),
+        )
 
     @cached_property
     def gold(self) -> dict[tuple[str, str], Gold]:

@@ -41,14 +41,16 @@ def _run(args: argparse.Namespace) -> int:
     deadline = time.monotonic() + 60 * args.minutes
     plan = read_plan(args.plan, args.data)
     named = [(model, list(plan.models)) for model in args.model]
+    named += [(language, list(plan.languages)) for language in args.language]
     named += zip(args.presets or (), (list(plan.models), list(plan.methods)), strict=False)
     for name, known in named:
         if name not in known:
             raise ZspError(f"{name!r} is not in {args.plan}, which has {', '.join(known)}")
+    plan = plan.restricted_to(args.language) if args.language else plan
     cache = HeadCache(plan, args.output / "cache")
     jobs = [job for job in all_jobs(plan) if job.model in (args.model or plan.models)]
     share, shares = args.share
-    cache.fill(jobs[share - 1 :: shares], deadline)
+    failed = cache.fill(jobs[share - 1 :: shares], deadline)
 
     if not args.no_report:
         measures = Measures(cache)
@@ -59,9 +61,8 @@ def _run(args: argparse.Namespace) -> int:
         if args.presets:
             write_presets(measures, args.presets[0], args.presets[1], args.output / "presets")
     if left := sum(bool(cache.missing(job)) for job in jobs):
-        print(
-            f"{left} of {len(jobs)} passes are not done; the same command goes on with them", file=sys.stderr
-        )
+        advice = f"{', '.join(failed)} failed, see above" if failed else "the same command goes on with them"
+        print(f"{left} of {len(jobs)} passes are not done; {advice}", file=sys.stderr)
     return UNFINISHED if left else 0
 
 
@@ -77,6 +78,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "-o", "--output", type=Path, required=True, help="a folder for the cache and the report"
     )
     parser.add_argument("--model", action="append", default=[], help="run only this model of the plan")
+    parser.add_argument("--language", action="append", default=[], help="use only this language's treebank")
     parser.add_argument("--minutes", type=float, default=math.inf, help="start no pass after this long")
     parser.add_argument(
         "--share",

@@ -210,7 +210,7 @@ class Tables:
             ]
         note = (
             "Spearman's correlation across languages; in brackets, the same computed from the published "
-            "figures. With nine languages, a value within ±0.68 could be chance."
+            "figures. With about ten languages, a value within ±0.7 could be chance."
         )
         return Table("correlations", "Factor analysis", note, [name for name, _ in columns], rows, "+.2f")
 

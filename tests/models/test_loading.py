@@ -137,6 +137,7 @@ def test_a_missing_shard_is_named(saved, folder):
         ({"num_hidden_layers": 3}, r"encoder\.layer\.2\..* is missing"),
         ({"intermediate_size": 64}, r"has shape \(48, 32\), but config.json implies \(64, 32\)"),
         ({"num_attention_heads": 5}, "5 heads"),
+        ({"model_type": "roberta", "pad_token_id": None}, "a setting is not valid"),
         ({"hidden_size": "wide"}, "width"),
     ],
 )

@@ -40,6 +40,9 @@ def read(tmp_path):
         f"# sent_id = 1 (first\n{CAT}  # the end\n;; done",
         f"*x* Copyright (C) 1995 *x*\n\nA small treebank (version 2)\n{SPREAD}",
         f"<DOC>\n<S ID=1>\n( {CAT} )\n</S>\n</DOC>",
+        f"<s id=2> ( {CAT}) </s>",
+        CAT[:-1] + " (ID story_12))",
+        "(S (NP (DT##lem=(|x=y## the) (NN##lem=house cat## cat)) (VP (*T1* -) (VBZ sleeps)))",
         f"sentence-1\t{CAT}\t-12.5",
         f"( {CAT} (ID 1_story;EN))",
         f"( (CODE <TURN>))\n( (CODE <p>) {CAT})",
@@ -90,7 +93,20 @@ def test_only_ascii_spaces_separate(read):
     assert read("(NP (CD 12\u00a0500) (PU \u3000))")[0].words == ("12\u00a0500", "\u3000")
 
 
-def test_id_deep_in_a_tree_is_a_tag(read):
+@pytest.mark.parametrize("leaf", ["(interp *)", "(MID *)", "(NP##lem=*## *)"])
+def test_an_asterisk_under_an_unknown_tag_is_a_word(read, leaf):
+    assert read(f"(S (subst kot) {leaf} ($*LRB* *LRB*))")[0].words == ("kot", "*", "(")
+
+
+@pytest.mark.parametrize("text", [f"#3 {CAT}\n{CAT}", f"{CAT} ; {CAT}"])
+def test_a_tree_in_a_comment_is_reported(read, text):
+    with pytest.warns(ZspWarning, match=":1: the tree in this comment"):
+        assert len(read(text)) == 1
+
+
+def test_id_and_meta_may_hold_real_words(read):
+    assert read("(TOP (META (NP (NN Photo) (NN caption))))")[0].words == ("Photo", "caption")
+    assert read("(S (PR i) (ID dag) (VV regnar))")[0].words == ("i", "dag", "regnar")
     assert read("(S (PP (PR på) (ID grund)) (VV går))")[0].words == ("på", "grund", "går")
 
 

@@ -168,7 +168,22 @@ def test_files_of_results(run, tmp_path):
     assert run("--predicted", rows, "--json")[0]["sentence_f1"] == pytest.approx(RIGHT_SENTENCE_F1)
 
 
+def test_predictions_have_their_own_encoding(run, gold, tmp_path):
+    gold.write_text("( (NP (DT le) (NN café)) (DATE 1990))", encoding="latin-1")
+    (tmp_path / "predicted").write_text(gold.read_text(encoding="latin-1"), encoding="utf-8")
+    options = ("--encoding", "latin-1", "--drop-label", "DATE")
+    assert run("--predicted", tmp_path / "predicted", *options, "--json")[0]["sentence_f1"] == 100
+    assert "--predicted-encoding" in run("--predicted", gold, *options)[1]
+
+
+def test_context_can_be_compared_with_remove(gold):
+    removed, context = (evaluate(read_gold(gold, mode), baseline="left") for mode in ("remove", "context"))
+    assert context.compare(removed).difference == 0
+
+
 def test_misuse_is_refused(run, gold):
+    assert main(["evaluate", str(gold.parent), "--baseline", "right", "-o", str(gold)]) == 1
+    assert gold.read_text() == GOLD
     assert "already an input" in run("--baseline", "right", "-o", gold)[1]
     assert "need a --preset" in run("--baseline", "right", "--coo")[1]
     with pytest.raises(ZspError, match="exactly one"):

@@ -194,11 +194,17 @@ def test_spmrl_folder(write, tmp_path):
 
 
 def test_other_folders_go_by_file_names(write, tmp_path):
-    for name in ("split/xx-dev.trees", "split/xx-test.trees", "flat/b.psd", "flat/a.psd", "flat/._a.psd"):
+    for name in (
+        "split/xx-dev.trees",
+        "split/xx-test.trees",
+        "flat/b-test.psd",
+        "flat/a.psd",
+        "flat/._a.psd",
+    ):
         write(named(name), name)
     write("Read me", "flat/README.md")
     assert first_words(tmp_path / "split", "test") == ["split/xx-test.trees"]
-    assert first_words(tmp_path / "flat", "test") == ["flat/a.psd", "flat/b.psd"]
+    assert first_words(tmp_path / "flat", "test") == ["flat/a.psd", "flat/b-test.psd"]
 
 
 @pytest.mark.filterwarnings("ignore::zsp_jax.errors.ZspWarning")

@@ -154,8 +154,9 @@ def test_a_sentence_too_long_for_the_model_is_split_between_its_pieces_first(stu
 
 def test_a_model_that_does_not_load_leaves_its_cells_empty(study, folder, capsys):
     (folder / "plan.toml").write_text(PLAN.replace("own.py:Toy", "./absent"))
-    assert run(study, folder) == study.UNFINISHED
-    assert "leaving out mBERT" in capsys.readouterr().err
+    (folder / "fr" / "dev.mrg").unlink()
+    assert run(study, folder, "--language", "en") == study.UNFINISHED
+    assert "mBERT failed" in capsys.readouterr().err
     assert {row["row"]: row["en"] for row in rows(folder / "out" / "table3.csv")}["mBERT, Pair"] == ""
 
 
@@ -163,6 +164,8 @@ def test_a_model_that_does_not_load_leaves_its_cells_empty(study, folder, capsys
     ("old", "new", "message"),
     [
         ("top_k", "topk", "topk"),
+        ("pair-hel", "pear-hel", "pear-hellinger"),
+        ('licence = "CC0"', "reading.leafs = 1", "not leafs"),
         ('"fr"]', '"de"]', "no [languages.de]"),
         ('title = "Toy"', "title", "line 2"),
     ],

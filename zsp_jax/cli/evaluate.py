@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
@@ -13,8 +14,9 @@ from zsp_jax.cli.treebank_options import add_treebank_options, read_gold_from
 from zsp_jax.data.brackets import LEAF_FORMS
 from zsp_jax.data.files import write_whole
 from zsp_jax.data.gold import Gold
+from zsp_jax.data.layouts import treebank_files
 from zsp_jax.data.predictions import read_predictions
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.evaluation import Evaluation, evaluate
 from zsp_jax.parsing.preset import Preset, shipped_presets
 from zsp_jax.trees.baselines import BASELINES
@@ -49,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="with a preset: flatten brackets below C",
     )
     scoring.add_argument("--predicted-leaves", choices=LEAF_FORMS, help="as --leaves, for predictions")
+    scoring.add_argument("--predicted-encoding", metavar="NAME", help="as --encoding, for predictions")
 
     output = parser.add_argument_group("output")
     output.add_argument("--json", action="store_true", help="print one JSON object")
@@ -59,9 +62,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    _refuse_overwriting(args)
     preset = _adjusted_preset(args)
     gold = read_gold_from(args, args.gold)
+    _refuse_overwriting(args, gold)
     rival = _score(args, gold, *_identify(args.against)) if args.against else None
     result = _score(args, gold, preset, args.predicted, args.baseline, args.min_confidence)
     if args.min_confidence:
@@ -80,8 +83,9 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(report) if args.json else _as_text(report, gold), file=stream)
 
 
-def _refuse_overwriting(args: argparse.Namespace) -> None:
-    taken = {Path(path).resolve() for path in (*args.gold, args.predicted, args.preset, args.against) if path}
+def _refuse_overwriting(args: argparse.Namespace, gold: Gold) -> None:
+    treebanks = [*gold.files, *(file for path in args.gold for file in treebank_files(path))]
+    taken = {Path(path).resolve() for path in (*treebanks, args.predicted, args.preset, args.against) if path}
     for output in filter(None, (args.output, args.per_sentence, args.html)):
         if Path(output).resolve() in taken:
             raise ZspError(f"{output} is already an input or another output of this command")
@@ -128,7 +132,14 @@ def _score(
 
         return evaluate(gold, parser=Parser.load(preset, min_confidence=min_confidence), **settings)
     if predicted is not None:
-        trees = read_predictions(predicted, gold, args.encoding, args.predicted_leaves)
+        labels = {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
+        try:
+            trees = read_predictions(
+                predicted, gold, encoding=args.predicted_encoding, leaves=args.predicted_leaves, **labels
+            )
+        except InputError as error:
+            cause = re.sub(r"--(leaves|encoding)\b", r"--predicted-\1", error.cause)
+            raise InputError(error.path, error.line, cause) from None
         result = evaluate(gold, predicted=trees, **settings)
         return replace(result, system=result.system | {"name": predicted})
     return evaluate(gold, baseline=baseline, **settings)

@@ -14,13 +14,13 @@ class Annotation:
     """`continuous` holds every word and the phrases without a gap; `gapped` the others' labels and words.
 
     Gapped phrases are kept because a gap that holds only punctuation closes when that is removed.
-    `dropped` counts the empty elements and markup nodes that the reader left out.
+    `dropped` names each empty element and markup node that the reader left out.
     """
 
     line: int
     continuous: Tree
     gapped: tuple[tuple[str, tuple[int, ...]], ...] = ()
-    dropped: int = 0
+    dropped: tuple[str, ...] = ()
 
     @classmethod
     def from_yields(

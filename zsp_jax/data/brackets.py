@@ -1,13 +1,14 @@
 """Bracketed trees in their many dialects. Nothing here recurses, so any depth can be read."""
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from zsp_jax.data.annotation import ROOT, Annotation
 from zsp_jax.data.files import StrPath
-from zsp_jax.data.tagsets import WRAPPERS, is_any_punctuation, is_empty_element, is_syntactic
-from zsp_jax.errors import InputError
+from zsp_jax.data.tagsets import PENN_TAGS, WRAPPERS, is_any_punctuation, is_empty_element, is_syntactic
+from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.trees.tree import UNLABELLED, Tree
 
 LEAF_FORMS = ("join", "first", "words", "unlabelled")
@@ -16,13 +17,17 @@ Lines = list[tuple[int, str]]
 
 # Only ASCII white space separates: a no-break or an ideographic space belongs to its word.
 _TOKEN = re.compile(r"[()]|[^() \t\r\f\v]+")
-_STARRED_LEAF = re.compile(r"\(([^()\s]+)\s+(\*[^()\s]*)")
+_STARRED_LEAF = re.compile(r"\(([^()\s#]+)\s+(\*[^()\s]*)")
 _COMMENT = re.compile(r"[#%;<]|//|/\*|\*x\*")
 _NESTED = re.compile(r"\([^()]*\(")
-_NAME_THEN_TREE = re.compile(r"[^()]*\t *(?=\()")
+_TREE_INSIDE = re.compile(r"\([^()\s]*\s*\([^()\s]+ [^()]+\)")
+_NAME_THEN_TREE = re.compile(r"(<[^<>]*>\s*)+(?=\([^()\s]*\s*\()|[^()#%;]*\t *(?=\()")
+# SPMRL appends features to a label, as in NN##lem=cat|num=s##. A lemma may hold a space or a bracket.
+_FEATURES = re.compile(r"(\([^()\s#]+##)(?:(?!##).)*##+(?=\s)")
+_FIRST_TAG_IN_META = re.compile(r"\(META\s+(?:\(([^()\s]+)\s+)+")
 _WRAPPER_LINE = re.compile(r"\((TOP|ROOT|VROOT)?[ \t]*(\(|$)")
 _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_ESCAPES |= {"\\/": "/", "\\*": "*"}
+_ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "\\/": "/", "\\*": "*"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 _MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
 
@@ -48,7 +53,7 @@ def unescape(word: str) -> str:
 def parse_brackets(
     path: StrPath, lines: Iterable[tuple[int, str]], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
-    for block in _blocks(lines, dialect):
+    for block in _blocks(path, lines, dialect):
         try:
             # A stray bracket casts doubt on its whole block, so nothing is yielded before the end.
             yield from list(_BlockParser(path, block, dialect).parse())
@@ -56,20 +61,22 @@ def parse_brackets(
             yield error
 
 
-def _blocks(lines: Iterable[tuple[int, str]], dialect: Dialect) -> Iterator[Lines]:
+def _blocks(path: StrPath, lines: Iterable[tuple[int, str]], dialect: Dialect) -> Iterator[Lines]:
     """Group the lines of each tree, leaving out comments and headers, so that an error stays local."""
     block: Lines = []
     depth = margin = 0
     for number, text in lines:
+        text = _FEATURES.sub(r"\1", text) if "##" in text else text
         content = text.lstrip()
         indent = len(text) - len(content)
         if not content:
             continue
         if depth <= 0 and not content.startswith(("(", ")")):
-            if _COMMENT.match(content):
-                continue
             if name := _NAME_THEN_TREE.match(content):
                 text = content = content[name.end() :]
+            elif _COMMENT.match(content):
+                _warn_of_tree(path, number, content)
+                continue
             elif not _NESTED.search(content) and content.count("(") == content.count(")"):
                 continue
         closed = depth <= 0 and (indent <= margin or len(block) == 1 and depth == 0) and content[0] != ")"
@@ -86,6 +93,11 @@ def _blocks(lines: Iterable[tuple[int, str]], dialect: Dialect) -> Iterator[Line
         yield [line for line in block[start:end] if depth <= 0 or not _COMMENT.match(line[1])]
 
 
+def _warn_of_tree(path: StrPath, line: int, comment: str) -> None:
+    if _TREE_INSIDE.search(comment):
+        warnings.warn(f"{path}:{line}: the tree in this comment is not read", ZspWarning, stacklevel=2)
+
+
 def _restarts(first: str, text: str, dialect: Dialect) -> bool:
     """Whether a line opens the same wrapper that the unfinished tree did."""
     if dialect.leaves == "unlabelled" or not (again := _WRAPPER_LINE.match(text)):
@@ -95,12 +107,12 @@ def _restarts(first: str, text: str, dialect: Dialect) -> bool:
 
 
 class _Node:
-    __slots__ = ("blank", "children", "fields", "label", "line", "slot", "start")
+    __slots__ = ("blank", "children", "fields", "has_features", "label", "line", "slot", "start")
 
     def __init__(self, line: int, start: int, slot: int, label: str | None) -> None:
         self.line, self.start, self.slot, self.label = line, start, slot, label
         self.fields: list[str] = []
-        self.children, self.blank = 0, ""
+        self.children, self.blank, self.has_features = 0, "", False
 
 
 class _BlockParser:
@@ -108,10 +120,13 @@ class _BlockParser:
 
     def __init__(self, path: StrPath, block: Lines, dialect: Dialect) -> None:
         self.path, self.block, self.dialect = path, block, dialect
-        starred = (leaf for _, text in block if "*" in text for leaf in _STARRED_LEAF.findall(text))
+        text = " ".join(text for _, text in block)
+        starred = _STARRED_LEAF.findall(text) if "*" in text else []
         self.stars_mark_empty = any(tag != "-NONE-" and is_empty_element(word, tag) for tag, word in starred)
         self.bare_words = dialect.leaves in ("words", "unlabelled")
-        self.markup = _MARKUP.union(dialect.drop_labels).difference(dialect.keep_labels)
+        # In OntoNotes, META is a phrase over real words.
+        worded = {"META" for tag in _FIRST_TAG_IN_META.findall(text) if tag in PENN_TAGS}
+        self.markup = (_MARKUP - worded).union(dialect.drop_labels).difference(dialect.keep_labels)
         self.stack: list[_Node] = []
         self._start_tree()
 
@@ -120,7 +135,8 @@ class _BlockParser:
         self.tags: list[str] = []
         self.phrases: list[tuple[tuple[int, int], str] | None] = []
         self.beside: list[tuple[_Node, int]] = []  # the root's children, and where their words end
-        self.dropped = self.markup_depth = 0
+        self.dropped: list[str] = []
+        self.markup_depth = 0
 
     def parse(self) -> Iterator[Annotation]:
         for line, text in self.block:
@@ -136,6 +152,7 @@ class _BlockParser:
                         self.stack[-1].blank = token
                 elif not self.stack:
                     if token != ")" and (_COMMENT.match(token) or text[match.start() - 1] == "\t"):
+                        _warn_of_tree(self.path, line, text[match.start() :])
                         break
                     cause = "a closing bracket too many" if token == ")" else f"{token!r} is outside any tree"
                     raise InputError(self.path, line, cause)
@@ -143,6 +160,8 @@ class _BlockParser:
                     self._field(token)
                 elif (root := self._close()) is not None:
                     yield self._finish(root)
+        if self.dropped and not self.stack and not self.markup_depth:  # markup outside any tree
+            yield Annotation(self.block[0][0], Tree((), ()), dropped=tuple(self.dropped))
         if self.stack or self.markup_depth:
             line = self.stack[0].line if self.stack else self.block[0][0]
             raise InputError(self.path, line, "the tree that starts here has an unclosed bracket")
@@ -161,19 +180,16 @@ class _BlockParser:
         if node.label is not None:
             node.fields.append(token)
             return
-        # SPMRL appends features to a label, as in NN##lem=cat|num=s##.
-        node.label = token.partition("##")[0].strip() or token
-        # Deeper in a tree, ID is a part of speech in some tag sets.
-        names_tree = node.label == "ID" and len(self.stack) <= 2 and "ID" not in self.dialect.keep_labels
-        if node.label in self.markup or names_tree:
+        node.label, node.has_features = token.partition("##")[0].strip() or token, "##" in token
+        if node.label in self.markup:
             self.stack.pop()
             self.phrases.pop()
             self.markup_depth = 1
+            self.dropped.append(f"{node.label} nodes")
 
     def _skip_markup(self, token: str) -> None:
         self.markup_depth += (token == "(") - (token == ")")
         if not self.markup_depth and self.stack:
-            self.dropped += 1
             self.stack[-1].children += 1
 
     def _close(self) -> _Node | None:
@@ -183,18 +199,26 @@ class _BlockParser:
             if not node.blank:
                 raise InputError(self.path, node.line, f"({node.label or ''} ) holds no word")
             node.fields.append(node.blank)
-        if node.children or (self.bare_words and len(node.fields) > 1):
+        if self._names_the_tree(node):
+            self.dropped.append("ID nodes")
+        elif node.children or (self.bare_words and len(node.fields) > 1):
             self._flush_bare_words(node)
             if len(self.words) > node.start:
                 self.phrases[node.slot] = ((node.start, len(self.words)), node.label or "")
         else:
-            self._add_word(self._leaf_word(node), node.label or UNLABELLED)
+            self._add_word(self._leaf_word(node), node.label or UNLABELLED, node.has_features)
         if len(self.stack) == 1 and len(self.words) > node.start:
             self.beside.append((node, len(self.words)))
         if not self.stack:
             return node
         self.stack[-1].children += 1
         return None
+
+    def _names_the_tree(self, node: _Node) -> bool:
+        """ID is also a part of speech, so it must be beside the tree, or numbered and under the root."""
+        if node.label != "ID" or node.children or len(self.stack) > 1 or "ID" in self.dialect.keep_labels:
+            return False
+        return not self.stack or self.stack[0].label in WRAPPERS or any(map(str.isdigit, node.fields[0]))
 
     def _leaf_word(self, node: _Node) -> str:
         if len(node.fields) == 1 or self.dialect.leaves == "first":
@@ -220,9 +244,10 @@ class _BlockParser:
             self._add_word(word, UNLABELLED)
         node.fields.clear()
 
-    def _add_word(self, word: str, tag: str) -> None:
-        if tag not in self.dialect.keep_labels and is_empty_element(word, tag, self.stars_mark_empty):
-            self.dropped += 1
+    def _add_word(self, word: str, tag: str, has_features: bool = False) -> None:
+        real = has_features or tag in self.dialect.keep_labels
+        if not real and is_empty_element(word, tag, self.stars_mark_empty):
+            self.dropped.append("empty elements")
         else:
             self.words.append(unescape(word))
             self.tags.append(tag)
@@ -239,7 +264,7 @@ class _BlockParser:
         spans = tuple(span for span, _ in phrases[first:])
         labels = tuple(label or ROOT for _, label in phrases[first:])
         tree = Tree(tuple(self.words), spans, labels, tuple(self.tags))
-        annotation = Annotation(root.line, tree, dropped=self.dropped)
+        annotation = Annotation(root.line, tree, dropped=tuple(self.dropped))
         self._start_tree()
         return annotation
 

@@ -120,7 +120,7 @@ def _add_file(gold: Gold, path: Path, options: ReadOptions) -> None:
         if annotation is None:
             gold.left_out["malformed trees"] += 1
             continue
-        gold.left_out["empty elements and markup nodes"] += annotation.dropped
+        gold.left_out.update(annotation.dropped)
         tokens, tags = annotation.continuous.words, annotation.continuous.tags
         if not tokens:
             continue

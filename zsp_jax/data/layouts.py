@@ -31,7 +31,9 @@ def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
     if not files:
         raise InputError(path, None, "no treebank files in this folder; name the files themselves")
     named = {file: set(re.split(r"[\W_]+", str(file.relative_to(folder)).lower())) for file in files}
-    if split == "all" or not any(parts & {"train", "dev", "test"} for parts in named.values()):
+    splits = [parts & {"train", "dev", "test"} for parts in named.values()]
+    # One file called blood-test.mrg does not make a split.
+    if split == "all" or not (all(splits) or len(set().union(*splits)) > 1):
         return files
     return _required(folder, split, [file for file in files if split in named[file]])
 

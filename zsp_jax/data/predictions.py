@@ -4,6 +4,7 @@ import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
+from typing import Any
 
 from zsp_jax.data.annotation import Annotation
 from zsp_jax.data.brackets import unescape
@@ -14,11 +15,9 @@ from zsp_jax.errors import InputError
 from zsp_jax.trees.tree import Tree, escape
 
 
-def read_predictions(
-    path: StrPath, gold: Gold, encoding: str | None = None, leaves: str | None = None
-) -> list[Tree]:
+def read_predictions(path: StrPath, gold: Gold, **options: Any) -> list[Tree]:
     """A tree for each of `gold.sentences`, from a treebank file or from JSON lines with words and spans."""
-    return _align(path, _annotations(path, ReadOptions(leaves, encoding=encoding)), gold)
+    return _align(path, _annotations(path, ReadOptions(**options)), gold)
 
 
 def align_predictions(trees: Iterable[Tree], gold: Gold) -> list[Tree]:
@@ -91,7 +90,7 @@ def _annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation]:
         return
     for result in parse_treebank(path, lines, options):
         if isinstance(result, InputError):
-            raise InputError(path, result.line, result.cause.replace("--leaves", "--predicted-leaves"))
+            raise result
         if result.continuous.words:
             yield result
 

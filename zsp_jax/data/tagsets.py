@@ -23,9 +23,12 @@ _PENN_SHARE = 0.9
 
 _PHRASE_LABEL = re.compile(r"[A-Z]{1,5}P|S|SBAR|SBARQ|SENT|SINV|SQ|FRAG|INTJ|PRN|X")
 _TRACE = re.compile(r"\*(0|\?|T|U|PRO|ICH|EXP|RNR|PPA|OP|pro)\*(-\d+)?|\*-\d+")
-_STARRED = re.compile(r"\*+[^*]+\*+(-\d+)?|\*(-\d+)?")
+_TRACE_TAG = re.compile(r"\*T\d*\*")  # NEGRA and TIGER in brackets write (*T1* -)
+_STARRED = re.compile(r"\*+[^*]+\*+(-\d+)?")
 # Under these tags an asterisk is text: a footnote mark, or *emphasis*.
 _LITERAL_TAGS = PENN_TAGS | {"X", "XY", "PONCT", "PU", "PUNC", "PUNCT"}
+# Keyaki writes an unspoken copula or conjunction as a bare asterisk.
+_SILENT_STAR_TAGS = frozenset({"AX", "CND", "CONJ", "SCON"})
 # The Penn historical corpora write a silent complementiser or wh-phrase as 0.
 _SILENT_ZERO_TAG = re.compile(r"C|W[A-Z]+P")
 
@@ -66,11 +69,12 @@ def is_empty_element(word: str, tag: str, stars_mark_empty: bool = False) -> boo
 
     With `stars_mark_empty`, the treebank is known to be one of those, and *word* is empty under any tag.
     """
-    if category(tag) == "-NONE-":
+    kind = category(tag)
+    if kind == "-NONE-" or _TRACE_TAG.fullmatch(kind) or _TRACE.fullmatch(word):
         return True
-    if word.startswith("*"):
-        literal = category(tag) in _LITERAL_TAGS or tag.startswith("$")
-        if literal and not (stars_mark_empty and len(word) > 1):
-            return bool(_TRACE.fullmatch(word))
-        return bool(_STARRED.fullmatch(word))
-    return word == "0" and bool(_SILENT_ZERO_TAG.fullmatch(category(tag)))
+    literal = kind in _LITERAL_TAGS or tag.startswith("$")
+    if word == "*":
+        return not literal and (stars_mark_empty or kind in _SILENT_STAR_TAGS or is_syntactic(tag))
+    if _STARRED.fullmatch(word) and word not in ("*LRB*", "*RRB*"):
+        return stars_mark_empty or not literal
+    return word == "0" and bool(_SILENT_ZERO_TAG.fullmatch(kind))

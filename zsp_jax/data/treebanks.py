@@ -20,7 +20,7 @@ from zsp_jax.trees.tree import Tree
 _FORMAT_SIGNS = (
     ("conllu", re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7}")),
     ("tiger", re.compile(r"(?!\s*[(#]).*<(graph|terminals|subcorpus)[\s>]")),
-    ("brackets", re.compile(r"([^#()]*\t)?\s*\(")),
+    ("brackets", re.compile(r"([^#()]*\t)?\s*\(|(\s*<[^<>]*>)+\s*\([^()\s]*\s*\(")),
 )
 _XML_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)")
 

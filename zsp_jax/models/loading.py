@@ -56,10 +56,13 @@ def read_config(folder: Path) -> tuple[Family, EncoderConfig]:
     family = FAMILIES[kind]
     try:
         config = family.read_config(SimpleNamespace(**settings))
-    except AttributeError:  # an older file, which relies on transformers' defaults and aliases
+    except (AttributeError, TypeError):  # an older file, which relies on transformers' defaults and aliases
         from transformers import AutoConfig
 
-        config = family.read_config(AutoConfig.from_pretrained(folder))
+        try:
+            config = family.read_config(AutoConfig.from_pretrained(folder))
+        except Exception as error:  # transformers' validation has its own error types
+            raise InputError(path, None, f"a setting is not valid ({_summary(error)})") from None
     for setting, value in family.fixed:
         if settings.get(setting, value) != value:
             raise InputError(path, None, f"{setting} is {settings[setting]!r}; only {value!r} is supported")
