@@ -28,7 +28,7 @@ import numpy as np
 import psutil
 import torch
 import transformers
-from benchmark_parsing import MBERT, best_product_rate, best_times
+from benchmark_parsing import MBERT, best_product_rate
 from tagging_table import split_files
 
 from zsp_jax.data.tagged import read_tagged
@@ -73,12 +73,14 @@ def our_job(task: Task, steps: int) -> Job:
 
 
 def typical_batches(sentences: Sentences, size: int, count: int, grouped: bool) -> list[Sentences]:
-    """A few batches at evenly spaced quantiles of padded length, to stand for a whole epoch."""
+    """A few batches that stand for an epoch: from each band of padded sizes, the one nearest its mean."""
     order = np.random.default_rng(0).permutation(len(sentences))[: MEGABATCH * size]
     if grouped:
         order = order[np.argsort(sentences.lengths[order], kind="stable")]
     batches = sorted(map(sentences.take, order.reshape(-1, size)), key=lambda batch: batch.lengths.max())
-    return [batches[int((number + 0.5) / count * len(batches))] for number in range(count)]
+    sizes = np.array([(len(batch.ids), size * batch.lengths.max()) for batch in batches])  # real, padded
+    bands = np.array_split(np.arange(len(batches)), count)
+    return [batches[band[abs(sizes[band] / sizes[band].mean(0) - 1).sum(1).argmin()]] for band in bands]
 
 
 def pytorch_job(model: Any, optimizer: Any, batches: list[Sentences], dtype: str) -> Job:
@@ -104,14 +106,20 @@ def pytorch_job(model: Any, optimizer: Any, batches: list[Sentences], dtype: str
     return Job(run, sum(len(batch.ids) for batch in batches))
 
 
-def compare(title: str, jobs: dict[str, Job], repeats: int) -> dict[str, float]:
-    """Print and return real tokens a second."""
-    seconds = best_times({name: job.run for name, job in jobs.items()}, repeats)
-    rates = {name: job.tokens / seconds[name] for name, job in jobs.items()}
+def compare(title: str, jobs: dict[str, Job], repeats: int) -> dict[str, np.ndarray]:
+    """Print and return real tokens a second in each round. The jobs take turns; round one only warms up."""
+
+    def rate(job: Job) -> float:
+        start = time.perf_counter()
+        job.run()
+        return job.tokens / (time.perf_counter() - start)
+
+    rounds = np.array([[rate(job) for job in jobs.values()] for _ in range(repeats + 1)])
+    rates = dict(zip(jobs, rounds[1:].T, strict=True))
     print(title)
-    for name, rate in rates.items():
-        ratio = f"  zsp is {rates['zsp'] / rate:.2f} times this" if name.startswith("PyTorch") else ""
-        print(f"  {name:<28}{rate:8,.0f} real tokens/s{ratio}", flush=True)
+    for name, found in rates.items():
+        ratio = f"; zsp is {rates['zsp'].max() / found.max():.2f} times this" if "PyTorch" in name else ""
+        print(f"  {name:<28}{found.max():8,.0f} real tokens/s (worst {found.min():,.0f}){ratio}", flush=True)
     return rates
 
 
@@ -148,11 +156,11 @@ def benchmark_pretraining(name: str, corpus: Corpus, args: argparse.Namespace) -
     rates = compare(title, jobs, args.repeats)
     flops, tag_flops = product_flops(config, corpus, sentences)
     peak = best_product_rate()
-    print(
-        f"  share of the float32 product floor ({peak / 1e9:.0f} GFLOP/s): {rates['zsp'] * flops / peak:.0%}"
-    )
-    overhead = rates["zsp without the tag loss"] / rates["zsp"] - 1
-    print(f"  the tag loss adds {overhead:.1%} in time and {tag_flops / (flops - tag_flops):.1%} in products")
+    share = rates["zsp"].max() * flops / peak
+    print(f"  share of the float32 product floor ({peak / 1e9:.0f} GFLOP/s): {share:.0%}")
+    extra = rates["zsp without the tag loss"] / rates["zsp"] - 1
+    timed = f"{np.median(extra):.1%} in time (median; {extra.min():.1%} to {extra.max():.1%})"
+    print(f"  the tag loss adds {timed} and {tag_flops / (flops - tag_flops):.1%} in products")
 
 
 def benchmark_finetuning(args: argparse.Namespace) -> None:
@@ -205,7 +213,7 @@ def benchmark_prepare(aethel: Path, scratch: Path) -> None:
         ]
         start, peak = time.perf_counter(), 0
         process = psutil.Popen(
-            [sys.executable, "-m", "zsp_jax", *map(str, command)], stdout=subprocess.DEVNULL
+            [sys.executable, "-m", "zsp_jax", *map(str, command), "--workers=2"], stdout=subprocess.DEVNULL
         )
         while process.poll() is None:
             try:
@@ -232,7 +240,7 @@ def main() -> None:
     parser.add_argument("--model", default=MBERT, help="for fine-tuning")
     parser.add_argument("--batch-size", type=int, default=64, help="for pretraining")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--corpora", type=Path, metavar="DIR", help="keep the prepared corpora here")
     args = parser.parse_args()
     use_compilation_cache()

@@ -5,8 +5,13 @@ set -euo pipefail
 [ $# -ge 3 ] || { sed -n '3s/^# */usage: /p' "$0" >&2; exit 2; }
 train=$1 dev=$2 folder=$3 config=${4:-small}
 shift $(($# < 4 ? $# : 4))
-[ $# -gt 0 ] || set -- --vocab-size 8000 --tag-count 1000
+[[ " $* " =~ \ --(tokenizer|vocab-size) ]] || set -- "$@" --vocab-size 8000
 
-[ -d "$folder/corpus" ] || zsp prepare --train "$train" --dev "$dev" "$@" -o "$folder/corpus"
+# The corpus is prepared again when its files or options change; pretrain then refuses the old run.
+recipe="$(cksum "$train" "$dev") $*"
+if [ "$(cat "$folder/corpus.recipe" 2>/dev/null)" != "$recipe" ]; then
+    zsp prepare --train "$train" --dev "$dev" "$@" -o "$folder/corpus"
+    echo "$recipe" > "$folder/corpus.recipe"
+fi
 zsp pretrain --data "$folder/corpus" --config "$config" -o "$folder/run"
 zsp export "$folder/run" -o "$folder/model"

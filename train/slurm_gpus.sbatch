@@ -8,6 +8,8 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --time=24:00:00
 #SBATCH --requeue
+# Jobs of this name run one after another, so several may be submitted at once to form a chain.
+#SBATCH --dependency=singleton
 # SIGTERM three minutes before the time limit makes the run save and stop. Submit it again to resume.
 #SBATCH --signal=TERM@180
 set -euo pipefail

@@ -77,9 +77,11 @@ def test_the_epoch_is_selected_on_dev(tuned):
     )
 
 
-def test_a_finished_run_is_not_passed_off_as_one_with_another_rate(tuned, capsys):
+def test_a_finished_run_is_not_passed_off_as_another(tuned, capsys):
     assert main([*tuned[1], "--learning-rate", "0.5"]) == 1
     assert "learning_rate was 0.005 and is now 0.5" in capsys.readouterr().err
+    assert main([*tuned[1], "--task", "pos", "--tag-column", "2", "--seed", "7"]) == 1
+    assert "task was ner and is now pos" in capsys.readouterr().err
 
 
 def test_transformers_gives_the_same_labels(tuned, tagged):
@@ -107,6 +109,7 @@ def test_the_tag_command_labels_every_word_of_awkward_input(tuned, tmp_path, cap
     assert [list(s.tags) for s in read_tagged(tmp_path / "tagged.tsv")] == [
         record["tags"] for record in records
     ]
+    assert main([*command, "-o", str(tmp_path / "input")]) == 1
     assert Tagger.load(tuned[0]).tag("") == []
     assert Tagger.load(tuned[0]).tag("Anna waits.") == [("Anna", "B-PER"), ("waits", "O"), (".", "O")]
 

@@ -100,6 +100,13 @@ def test_a_folder_in_use_is_refused(tmp_path):
         train(second, Schedule(2), tmp_path)
 
 
+def test_other_peoples_files_are_not_overwritten(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    with pytest.raises(ZspError, match="would overwrite its metrics.jsonl"):
+        train(regression(), Schedule(2), tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
 def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(tmp_path):
     def poisoned(step):
         return jax.tree.map(lambda x: x * (np.nan if step == 7 else 1), batch_at(step))

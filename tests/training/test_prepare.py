@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -84,6 +85,15 @@ def test_a_failure_leaves_the_old_corpus_and_other_folders_are_never_replaced(ta
     assert (tmp_path / "data" / "notes.txt").read_text() == "mine"
     with pytest.raises(ZspError, match="is not empty"):
         prepare([tagged / "test.tsv"], dev, tmp_path, options)
+
+
+def test_a_file_with_its_tags_in_another_column_is_refused(tagged, tmp_path):
+    (tmp_path / "wide.tsv").write_text(re.sub(r"(?m)^.+", r"\g<0>\t_", (tagged / "dev.tsv").read_text()))
+    good, wide = tagged / "test.tsv", tmp_path / "wide.tsv"
+    for train, dev in (([good], [wide]), ([good, wide], [tagged / "dev.tsv"])):
+        with pytest.raises(ZspError, match="wide.tsv: 100% of its words have a tag, such as '_'"):
+            prepare(train, dev, tmp_path / "data", PrepareOptions(vocab_size=200))
+    assert not (tmp_path / "data").exists()
 
 
 def test_partial_overlap_finds_parts_with_gaps_and_long_shared_runs():

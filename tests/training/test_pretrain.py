@@ -177,6 +177,14 @@ def test_the_export_has_our_logits_in_transformers(pretrained, exported, corpus)
     assert "20 of 20 steps" in (exported / "README.md").read_text()
 
 
+def test_exporting_again_updates_the_card_and_keeps_its_edits(pretrained, tmp_path):
+    export_run(pretrained[0], tmp_path, step=10)
+    card = tmp_path / "README.md"
+    card.write_text(card.read_text() + "Licence: mine\n")
+    export_run(pretrained[0], tmp_path)
+    assert "20 of 20 steps" in card.read_text() and card.read_text().endswith("Licence: mine\n")
+
+
 def test_dev_accuracy_is_the_exported_taggers_with_unk_counted_wrong(pretrained, exported, tagged):
     dev, tagger = list(read_tagged(tagged / "dev.tsv")), Tagger.load(exported)
     predicted = [tag for tags in tagger.tag_all(s.words for s in dev) for tag in tags]

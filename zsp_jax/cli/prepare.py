@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sanitation")
     group.add_argument("--exclude", default=[], help="evaluation sets to keep out", **files)
     group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: --word-column)")
+    group.add_argument("--exclude-encoding", metavar="ENCODING", help="(default: --encoding)")
     group.add_argument("--partial-overlap", action="store_true", help="also drop parts of excluded sentences")
     group.add_argument("--min-tokens", type=int, default=3, metavar="N", help="(default: %(default)s)")
     group.add_argument("--max-tokens", type=int, default=100, metavar="N", help="(default: %(default)s)")
@@ -48,12 +49,18 @@ def run(args: argparse.Namespace) -> None:
         partial_overlap=args.partial_overlap,
         layout=layout_from(args),
         exclude_word_column=args.exclude_word_column,
+        exclude_encoding=args.exclude_encoding,
         workers=args.workers,
     )
-    info, counts, examples = prepare(args.train, args.dev, args.output, options, args.exclude)
+    info, counts, examples, excluded = prepare(args.train, args.dev, args.output, options, args.exclude)
     print("The first words and their tags:")
     for word, tag in examples:
         print(f"  {word:<20} {tag}")
+    for path, (count, first) in excluded.items():
+        print(f"Excluding the {count:,} sentences of {path}, which begin: {' '.join(first[:8])}")
+    train_share, dev_share = (
+        counts[f"{split}_known"] / counts[f"{split}_words"] for split in ("train", "dev")
+    )
     rows = {
         "training sentences read": counts["read"],
         "dropped: also in the dev or excluded files": counts["overlap"],
@@ -63,8 +70,8 @@ def run(args: argparse.Namespace) -> None:
         f"kept, with {info.tokens['train']:,} tokens": info.sentences["train"],
         "dev sentences, all kept": counts["dev"],
         "tokens in the vocabulary": info.vocab_size,
-        f"tags of {counts['distinct_tags']:,}, covering {counts['known_tags'] / counts['words']:.1%} of the "
-        "words; the rest are UNK": len(info.tags) - 1,
+        f"tags of {counts['distinct_tags']:,}, covering {train_share:.1%} of the training words and "
+        f"{dev_share:.1%} of dev; the rest are UNK": len(info.tags) - 1,
     }
     for name, count in rows.items():
         print(f"{count:>12,}  {name}")

@@ -1,7 +1,6 @@
 """Write model folders that transformers loads, and read back the output layers that they hold."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from zsp_jax.data.files import StrPath
 from zsp_jax.errors import InputError
 from zsp_jax.models.checkpoints import open_checkpoint
 from zsp_jax.models.config import EncoderConfig
@@ -81,15 +79,6 @@ def write_tensors(path: Path, tensors: Tensors) -> None:
     except SafetensorError as error:
         raise OSError(f"could not write {path}: {error}") from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors leaves it readable by its owner alone
-
-
-def check_replaceable(folder: StrPath, marker: str) -> None:
-    """Only an empty folder may be written to, or one of ours, which has a file that matches `marker`."""
-    path = Path(folder)
-    if "://" in os.fspath(folder):
-        raise InputError(folder, None, "a model is written to a local folder, not a bucket")
-    if path.exists() and not any(path.glob(marker)) and (path.is_file() or any(path.iterdir())):
-        raise InputError(folder, None, "is not empty; choose a new folder")
 
 
 def linear_tensors(name: str, layer: Params) -> Tensors:

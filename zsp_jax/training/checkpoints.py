@@ -57,7 +57,7 @@ class Checkpoints:
             self._manager.close()
 
     def _restore(self, step: int, name: str, how: Any) -> Any:
-        with _explained(f"{self._folder / str(step)} cannot be read; delete it to use the one before"):
+        with _explained(f"could not read {self._folder / str(step)}"):
             return self._manager.restore(step, args=ocp.args.Composite(**{name: how}))[name]
 
     def _writing(self) -> Any:

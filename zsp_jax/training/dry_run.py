@@ -12,10 +12,12 @@ from zsp_jax.training.corpus import Corpus
 from zsp_jax.training.logs import duration
 from zsp_jax.training.loop import initial_state, step_function
 from zsp_jax.training.pretrain import pretraining_task
+from zsp_jax.training.storage import bucket_errors
 
 _TIMED_STEPS = 2
 
 
+@bucket_errors()
 def dry_run(data: StrPath, config: PretrainConfig) -> str:
     """A report to print. Nothing is written."""
     corpus = Corpus(data)

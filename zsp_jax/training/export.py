@@ -1,6 +1,7 @@
 """Turn a pretraining run into a folder that transformers loads as a masked language model."""
 
 import json
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -19,18 +20,20 @@ from zsp_jax.models.weights import Params
 from zsp_jax.training.checkpoints import Checkpoints
 from zsp_jax.training.corpus import TOKENIZER_FOLDER
 from zsp_jax.training.pretrain import SOURCE_CONFIG
-from zsp_jax.training.storage import copy_file, locate, whole_folder, write_json
+from zsp_jax.training.storage import bucket_errors, copy_file, locate, output_folder, whole_folder, write_json
 from zsp_jax.training.tagger import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 
 _MARKER = "pretraining.json"
+_FACTS_BEGIN, _FACTS_END = "<!-- zsp export rewrites this table -->", "<!-- and nothing else -->"
 
 
+@bucket_errors()
 def export_run(folder: StrPath, output: StrPath, step: int | None = None) -> int:
     """Export the checkpoint of `step`, by default the last. Returns its step."""
     run = locate(folder)
     if not (run / "checkpoints").exists():
         raise InputError(folder, None, "not a run of `zsp pretrain`: it has no checkpoints")
-    export.check_replaceable(output, _MARKER)
+    target = output_folder(output, _MARKER)
     with closing(Checkpoints(run, read_only=True)) as checkpoints:
         steps = checkpoints.steps()
         if not steps or step not in (None, *steps):
@@ -50,7 +53,7 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None) -> int
     if meta["settings"]["start_from"]:
         settings = json.loads((run / SOURCE_CONFIG).read_bytes())
     tokenizer.model_max_length = config.max_tokens
-    with whole_folder(output, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
+    with whole_folder(target, _MARKER, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
         word_classifier = export.word_classifier_tensors(params["word_classifier"], settings["model_type"])
         export.write_model(
             draft, export.for_task(settings, "MaskedLM"), params["encoder"], tokenizer, word_classifier
@@ -60,7 +63,8 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None) -> int
         write_json(
             locate(draft / _MARKER), 1, {"step": step, "settings": meta["settings"], "dev": meta["dev"]}
         )
-        (draft / "README.md").write_text(_model_card(Path(output).name, step, meta, params), encoding="utf-8")
+        card = _keeping_edits(_model_card(target.name, step, meta, params), target / "README.md")
+        (draft / "README.md").write_text(card, encoding="utf-8")
     return step
 
 
@@ -83,6 +87,14 @@ def _write_supertagger(folder: Path, classifier: Params, identity: dict[str, Any
         "tags": identity["tags"],
     }
     write_json(locate(folder / TAGGER_FILE), TAGGER_VERSION, tagger)
+
+
+def _keeping_edits(card: str, old: Path) -> str:
+    """Users add to the card, so an existing one only has its table brought up to date."""
+    if not old.is_file():
+        return card
+    facts = re.compile(f"{_FACTS_BEGIN}.*{_FACTS_END}", re.DOTALL)
+    return facts.sub(lambda _: facts.findall(card)[0], old.read_text(encoding="utf-8", errors="replace"))
 
 
 def _model_card(name: str, step: int, meta: dict[str, Any], params: Params) -> str:
@@ -115,9 +127,13 @@ pipeline_tag: fill-mask
 A masked language model pretrained with zsp-jax {__version__}, by the method of Tziafas et al.,
 *Improving BERT Pretraining with Syntactic Supervision*. `{_MARKER}` has every setting.
 
+{_FACTS_BEGIN}
+
 | | |
 |---|---|
 {rows}
+{_FACTS_END}
+
 ```python
 from transformers import pipeline
 fill = pipeline("fill-mask", model="{name}")

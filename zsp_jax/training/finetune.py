@@ -6,7 +6,6 @@ import math
 import os
 import re
 import statistics
-import tempfile
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -22,19 +21,20 @@ from jaxtyping import Array
 
 from zsp_jax.data.files import StrPath
 from zsp_jax.data.tagged import TaggedSentence
-from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.models import export
 from zsp_jax.models.loading import LoadedModel, load_model
 from zsp_jax.models.weights import Params
 from zsp_jax.training.config import DTYPES
 from zsp_jax.training.devices import Shards, from_all_hosts
+from zsp_jax.training.guards import differences, read_description
 from zsp_jax.training.loop import Schedule, Task, train
 from zsp_jax.training.optimizer import adamw, linear_schedule
 from zsp_jax.training.packing import Rows, Shape, Targets, deal, pack, round_up
 from zsp_jax.training.scores import Scores, entity_scores, word_scores
 from zsp_jax.training.sentences import NO_LABEL, Sentences, encode
 from zsp_jax.training.step import Tally, cross_entropy
-from zsp_jax.training.storage import locate, write_json
+from zsp_jax.training.storage import locate, output_folder, whole_folder, write_json
 from zsp_jax.training.tagger import TAGGER_FILE, TAGGER_VERSION, WINDOW_TOKENS, Tagger, TaggerModel
 from zsp_jax.training.tagging_data import TASKS, Splits
 
@@ -78,15 +78,16 @@ def finetune(model: StrPath, splits: Splits, config: FinetuneConfig, output: Str
 
     `output` gets the model of the seed that is best on dev, its test predictions and the returned results.
     """
-    export.check_replaceable(output, f"{_RUNS}/seed-*")
+    folder = output_folder(output, f"{_RUNS}/seed-*")
     source = load_model(os.fspath(model))
-    if Path(output).resolve() == source.folder.resolve():
+    if folder == source.folder.resolve():
         raise ZspError(f"{output} holds the model to start from; write to another folder")
     _warn_of_strictness(splits, config)
     runs, best = [], None
     for seed in config.seeds:
         task, schedule, tagger = finetuning_task(source, splits, config, seed)
-        trained = train(task, schedule, Path(output, _RUNS, f"seed-{seed}"))
+        _check_other_seeds(folder, task)
+        trained = train(task, schedule, folder / _RUNS / f"seed-{seed}")
         tagger = tagger.with_params(jax.device_put(trained.params))
         predicted, scores = _score(tagger, splits.test, config)
         dev = trained.dev[config.metric]
@@ -113,7 +114,7 @@ def finetune(model: StrPath, splits: Splits, config: FinetuneConfig, output: Str
         "settings": asdict(config),
     }
     if jax.process_index() == 0:
-        _save(Path(output), source, tagger, results, splits.test, predicted)
+        _save(folder, source, tagger, results, splits.test, predicted)
     from_all_hosts(np.int32(0))  # a host that left early would take the others down
     return results
 
@@ -153,6 +154,7 @@ def finetuning_task(
             for name, value in asdict(config).items()
             if name not in ("seeds", "epochs", "microbatches")
         },
+        "epochs_of_decay": config.epochs if config.decay else None,
     }
     task = Task(
         objective=partial(_tallies, model),
@@ -211,6 +213,17 @@ def _score(
     )
 
 
+def _check_other_seeds(folder: Path, task: Task) -> None:
+    """A new seed must not put another kind of model in the place of the one in `folder`."""
+    for run in {path.parents[1] for path in folder.glob(f"{_RUNS}/seed-*/checkpoints/*")}:
+        if saved := read_description(locate(run)):
+            before = {name: value for name, value in saved["identity"].items() if name != "seed"}
+            if changes := differences(before, json.loads(json.dumps(task.identity))):
+                raise InputError(
+                    folder, None, f"holds another run: {'; '.join(changes)}. Choose a new folder"
+                )
+
+
 def _warn_of_strictness(splits: Splits, config: FinetuneConfig) -> None:
     if config.strict and config.task != "ner":
         raise ZspError("strict scoring is for entities only")
@@ -247,8 +260,7 @@ def _save(
     settings["id2label"] = dict(enumerate(tagger.tags))
     settings["label2id"] = {tag: number for number, tag in enumerate(tagger.tags)}
     classifier = export.linear_tensors("classifier", tagger.params["tag_classifier"]["output"])
-    with tempfile.TemporaryDirectory(dir=output / _RUNS) as scratch:
-        draft = Path(scratch)
+    with whole_folder(output, RESULTS_FILE) as draft:
         export.write_model(draft, settings, tagger.params["encoder"], source.tokenizer, classifier)
         write_json(locate(draft / TAGGER_FILE), TAGGER_VERSION, {"max_tokens": tagger.max_tokens})
         write_json(locate(draft / RESULTS_FILE), 1, results)
@@ -260,5 +272,3 @@ def _save(
                     sep="\n",
                     file=stream,
                 )
-        for path in sorted(draft.iterdir(), key=lambda path: path.name == RESULTS_FILE):
-            path.replace(output / path.name)

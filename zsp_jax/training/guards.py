@@ -6,7 +6,7 @@ import secrets
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import jax
@@ -14,8 +14,13 @@ import numpy as np
 from etils import epath
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.training.checkpoints import VERSION
 from zsp_jax.training.devices import from_all_hosts
-from zsp_jax.training.storage import is_remote
+from zsp_jax.training.logs import METRICS_FILE
+from zsp_jax.training.storage import is_remote, read_json, write_json
+
+RUN_FILE = "run.json"
+_RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer")
 
 
 def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
@@ -32,8 +37,9 @@ def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
     checksum = np.uint32(zlib.crc32(json.dumps(description, sort_keys=True).encode()))
     tokens, checksums = from_all_hosts((token, checksum))
     marker = run / f".shared-{tokens[0]}"
-    # Listing the folder makes a network file system drop what it had cached.
-    sees = from_all_hosts(np.bool_(run.exists() and marker.name in [path.name for path in run.iterdir()]))
+    if not is_remote(run) and run.exists():
+        list(run.iterdir())  # makes a network file system drop what it had cached
+    sees = from_all_hosts(np.bool_(marker.exists()))
     if first and sees[0]:
         marker.unlink()
     if not sees.all():
@@ -44,10 +50,45 @@ def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def sole_writer(run: epath.Path) -> Iterator[None]:
-    """Refuse a folder that another run is using. Buckets and Windows have no such locks."""
+def claim_folder(run: epath.Path, description: Mapping[str, Any]) -> Iterator[None]:
+    """Refuse a folder that holds someone else's files or is in use. The first host decides for all."""
+    with ExitStack() as stack:
+        problem: Exception | None = None
+        try:
+            if jax.process_index() == 0:
+                _mark_as_ours(run, description)
+                stack.enter_context(_lock(run))
+        except (ZspError, OSError) as error:
+            problem = error
+        if from_all_hosts(np.bool_(problem is not None)).any():
+            raise problem or InputError(run, None, "process 0 refused this folder, and has said why")
+        yield
+
+
+def read_description(run: epath.Path) -> dict[str, Any] | None:
+    """A run's identity and settings, or None if `run` is no run of ours."""
+    try:
+        description = read_json(run / RUN_FILE, VERSION)
+    except (InputError, FileNotFoundError):
+        return None
+    return description if "identity" in description else None
+
+
+def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
     run.mkdir(parents=True, exist_ok=True)
-    if is_remote(run) or os.name != "posix" or jax.process_count() > 1:
+    if read_description(run) is None:
+        if taken := [name for name in _RUN_ENTRIES if (run / name).exists()]:
+            cause = (
+                f"is not a run of this release, and one would overwrite its {taken[0]}; choose a new folder"
+            )
+            raise InputError(run, None, cause)
+        write_json(run / RUN_FILE, VERSION, description)
+
+
+@contextmanager
+def _lock(run: epath.Path) -> Iterator[None]:
+    """Buckets and Windows have no such locks."""
+    if is_remote(run) or os.name != "posix":
         yield
         return
     import fcntl
@@ -64,16 +105,17 @@ def sole_writer(run: epath.Path) -> Iterator[None]:
 
 def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
     """A change of "identity" is refused; a change of "settings" is allowed, with a warning."""
-    if changes := _differences(saved["identity"], current["identity"]):
+    if changes := differences(saved["identity"], current["identity"]):
         cause = "; ".join(changes)
         raise InputError(run, None, f"cannot resume, because {cause}. Choose another folder for a new run")
-    if changes := _differences(saved["settings"], current["settings"]):
+    if changes := differences(saved["settings"], current["settings"]):
         warnings.warn(f"resuming with other settings: {'; '.join(changes)}", ZspWarning, stacklevel=2)
 
 
-def _differences(before: Any, after: Any, name: str = "") -> list[str]:
+def differences(before: Any, after: Any, name: str = "") -> list[str]:
+    """Between two JSON values, in words."""
     if isinstance(before, dict) and isinstance(after, dict):
-        inner = (_differences(before.get(key), after.get(key), f"{name}.{key}") for key in before | after)
+        inner = (differences(before.get(key), after.get(key), f"{name}.{key}") for key in before | after)
         return [change for changes in inner for change in changes]
     if before == after:
         return []

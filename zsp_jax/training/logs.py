@@ -3,6 +3,7 @@
 import json
 import sys
 import tempfile
+import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import timedelta
@@ -11,8 +12,9 @@ from pathlib import Path
 from etils import epath
 from tensorboardX import SummaryWriter
 
+from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.training.step import Tally
-from zsp_jax.training.storage import copy_file, is_remote, locate, write_text
+from zsp_jax.training.storage import bucket_errors, copy_file, is_remote, locate, write_text
 
 METRICS_FILE = "metrics.jsonl"
 
@@ -64,10 +66,15 @@ class RunLog:
 
     def publish(self) -> None:
         self._board.flush()
-        if is_remote(self._run):
-            (self._run / "tensorboard").mkdir(exist_ok=True)
-            for path in [self._local / METRICS_FILE, *self._local.glob("tensorboard/*")]:
-                copy_file(locate(path), self._run / path.relative_to(self._local))
+        if not is_remote(self._run):
+            return
+        try:
+            with bucket_errors():
+                (self._run / "tensorboard").mkdir(exist_ok=True)
+                for path in [self._local / METRICS_FILE, *self._local.glob("tensorboard/*")]:
+                    copy_file(locate(path), self._run / path.relative_to(self._local))
+        except (ZspError, OSError) as error:  # not worth a pod's run; the next copy makes up for it
+            warnings.warn(f"the logs were not copied: {error}", ZspWarning, stacklevel=2)
 
     def close(self) -> None:
         with self._exit:

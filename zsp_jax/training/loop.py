@@ -26,12 +26,11 @@ from zsp_jax.errors import ZspError
 from zsp_jax.models.weights import Params
 from zsp_jax.training import devices
 from zsp_jax.training.checkpoints import VERSION, Checkpoints
-from zsp_jax.training.guards import check_hosts_agree, check_same_run, sole_writer
+from zsp_jax.training.guards import RUN_FILE, check_hosts_agree, check_same_run, claim_folder
 from zsp_jax.training.logs import RunLog, averages
 from zsp_jax.training.step import Objective, Outcome, State, merge, split, train_step
 from zsp_jax.training.storage import locate, write_json
 
-RUN_FILE = "run.json"
 _PREFETCH = 4
 
 
@@ -92,7 +91,7 @@ def train(task: Task, schedule: Schedule, folder: StrPath) -> Trained:
     check_hosts_agree(run, {**described, "schedule": repr(schedule)})
     with ExitStack() as stack:
         stop_requested = stack.enter_context(_stop_signals())  # first, so it outlasts the final write
-        stack.enter_context(sole_writer(run))
+        stack.enter_context(claim_folder(run, described))
         checkpoints = stack.enter_context(closing(Checkpoints(run, schedule.keep_checkpoints)))
         state, frozen = initial_state(task, schedule.seed)
         kept = Trained(state.params, 0, {})

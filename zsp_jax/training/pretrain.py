@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from zsp_jax.data.files import StrPath
-from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.export import read_word_classifier
 from zsp_jax.models.loading import LoadedModel, load_model
 from zsp_jax.models.weights import Params
 from zsp_jax.training.config import PretrainConfig
-from zsp_jax.training.corpus import INFO_FILE, TOKENIZER_FOLDER, Corpus, vocabulary_sha256
+from zsp_jax.training.corpus import TOKENIZER_FOLDER, Corpus, vocabulary_sha256
 from zsp_jax.training.devices import Shards, from_all_hosts
 from zsp_jax.training.logs import averages
 from zsp_jax.training.loop import Schedule, Task, Trained, train
@@ -25,7 +25,7 @@ from zsp_jax.training.optimizer import adamw, linear_schedule
 from zsp_jax.training.packing import Shape, deal, pack, round_up
 from zsp_jax.training.sentences import NO_LABEL
 from zsp_jax.training.step import Tally
-from zsp_jax.training.storage import copy_file, locate
+from zsp_jax.training.storage import bucket_errors, copy_file, locate
 from zsp_jax.training.stream import Batch, Stream
 from zsp_jax.training.tagbert import TagBert, initial_params, tallies
 from zsp_jax.training.vocabulary import UNKNOWN_TAG
@@ -34,10 +34,9 @@ SOURCE_CONFIG = "source_config.json"  # in a run that started from a pretrained 
 _DEV_BATCH = 128
 
 
+@bucket_errors()
 def pretrain(data: StrPath, config: PretrainConfig, output: StrPath) -> Trained:
     """Train in the folder `output`, or resume from its last checkpoint."""
-    if (locate(output) / INFO_FILE).exists():
-        raise InputError(output, None, "holds a corpus; the run needs a folder of its own")
     return train(*pretraining_task(Corpus(data), config, output), output)
 
 

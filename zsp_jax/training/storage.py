@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import fsspec
 from etils import epath
 
 from zsp_jax.data.files import StrPath, write_whole
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspError
+
+_SCRATCH = ".draft-"
 
 
 def is_remote(path: StrPath) -> bool:
@@ -23,9 +26,35 @@ def locate(path: StrPath) -> epath.Path:
     """An absolute path, which Orbax insists on, or a bucket path such as gs://bucket/run."""
     if not is_remote(path):
         return epath.Path(Path(path).expanduser().resolve())
-    if not os.fspath(path).startswith(("gs://", "s3://")):
-        raise InputError(path, None, "bucket paths start with gs:// or s3://")
+    if not os.fspath(path).startswith("gs://"):
+        raise InputError(
+            path, None, "the only buckets supported are Google Cloud Storage's, as gs://bucket/path"
+        )
+    # gcsfs would remember listings for ever, and so hide from each host what the others write.
+    fsspec.config.conf.setdefault("gcs", {})["use_listings_cache"] = False
     return epath.Path(path)
+
+
+@contextmanager
+def bucket_errors() -> Iterator[None]:
+    """Turn the storage client's errors, such as missing credentials, into messages. Also a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__module__.startswith(("gcsfs", "google.auth", "google.api_core", "aiohttp")):
+            raise ZspError(f"the bucket could not be used: {error}") from error
+        raise
+
+
+def output_folder(path: StrPath, marker: str) -> Path:
+    """A local folder that is new, empty, or ours: it has a file that matches `marker`."""
+    if is_remote(path):
+        raise InputError(path, None, "this must be a local folder, not a bucket")
+    folder = Path(locate(path))
+    taken = folder.is_file() or any(not entry.name.startswith(_SCRATCH) for entry in folder.glob("*"))
+    if taken and not any(folder.glob(marker)):
+        raise InputError(path, None, "is not empty; choose a new folder")
+    return folder
 
 
 def copy_file(source: epath.Path, target: epath.Path) -> None:
@@ -34,23 +63,31 @@ def copy_file(source: epath.Path, target: epath.Path) -> None:
 
 
 @contextmanager
-def whole_folder(folder: StrPath, stale: Sequence[str] = ()) -> Iterator[Path]:
-    """A draft that takes the place of the local `folder` once the block has ended without an error.
+def whole_folder(folder: Path, last: str, stale: Sequence[str] = ()) -> Iterator[Path]:
+    """A draft whose entries move into `folder`, the one named `last` last, if the block ends without error.
 
-    Whatever else the old folder held is kept, unless it matches one of the `stale` patterns.
+    They replace entries of the same names, and those that match `stale`. All others stay.
     """
-    target = Path(locate(folder))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-        draft, old = Path(scratch, "draft"), Path(scratch, "old")
-        draft.mkdir()
-        yield draft
-        if target.exists():
-            target.rename(old)
-        draft.rename(target)
-        for path in list(old.glob("*")):
-            if not (target / path.name).exists() and not any(map(path.match, stale)):
-                path.rename(target / path.name)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
+            draft, old = Path(scratch, "new"), Path(scratch, "old")
+            draft.mkdir()
+            old.mkdir()
+            yield draft
+            names = sorted((path.name for path in draft.iterdir()), key=lambda name: name == last)
+            for name in [
+                *reversed(names),
+                *(path.name for pattern in stale for path in folder.glob(pattern)),
+            ]:
+                if os.path.lexists(folder / name):
+                    (folder / name).rename(old / name)
+            for name in names:
+                (draft / name).rename(folder / name)
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def write_text(path: epath.Path, text: str) -> None:

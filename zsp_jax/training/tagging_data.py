@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -11,6 +12,7 @@ from zsp_jax.data.files import StrPath
 from zsp_jax.data.tagged import FEATS, UPOS, XPOS, Layout, TaggedSentence, detect_format, read_tagged
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.training.scores import is_entity_label
+from zsp_jax.training.vocabulary import check_tags_match
 
 TASKS = ("pos", "pos-fine", "ner", "supertag")
 
@@ -93,7 +95,10 @@ def _check_labels(task: str, source: StrPath, sentences: list[TaggedSentence]) -
 
 
 def _checked(task: str, splits: Splits) -> Splits:
-    if len({tag for sentence in splits.train for tag in sentence.tags}) < 2:
+    train, dev, tested = (Counter(tag for sentence in split for tag in sentence.tags) for split in splits)
+    check_tags_match("the dev data", dev, train, "the training data")
+    check_tags_match("the test data", tested, train, "the training data")
+    if len(train) < 2:
         raise ZspError(f"all training words have the same {task} label, so there is nothing to learn")
     test = [sentence.words for sentence in splits.test]
     for name, other in (("training", splits.train), ("dev", splits.dev)):

@@ -1,15 +1,18 @@
 """Choose the tags that are kept, and train a WordPiece tokenizer."""
 
 import unicodedata
+import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-from zsp_jax.errors import ZspError
+from zsp_jax.data.files import StrPath
+from zsp_jax.errors import InputError, ZspError, ZspWarning
 
 UNKNOWN_TAG = 0  # the id of every tag outside the vocabulary
 UNKNOWN_TAG_NAME = "[UNK]"
 
+_ENOUGH_WORDS = 100  # to be sure that a file's tags are the wrong ones
 _SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
@@ -23,6 +26,19 @@ def choose_tags(counts: Counter[str], coverage: float, size: int | None = None) 
             tags.append(tag)
             covered += count
     return tags
+
+
+def check_tags_match(source: StrPath, counts: Counter[str], others: Container[str], whose: str) -> None:
+    """Catch a file whose tags come from another column or tag set than the rest."""
+    unseen = Counter({tag: count for tag, count in counts.items() if tag not in others})
+    share = unseen.total() / max(counts.total(), 1)
+    if share > 0.5:
+        example = unseen.most_common(1)[0][0]
+        cause = f"{share:.0%} of its words have a tag, such as {example!r}, that is not in {whose}"
+        error = InputError(source, None, f"{cause}; do all files have the tag in the same column?")
+        if share > 0.9 and counts.total() >= _ENOUGH_WORDS:
+            raise error
+        warnings.warn(str(error), ZspWarning, stacklevel=2)
 
 
 def train_wordpiece(words: Counter[str], size: int) -> Any:
