@@ -2,11 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGING := setup.cfg requirements.txt pyproject.toml
 
-.PHONY: demo test test-hub lint
+.PHONY: demo pretrain-demo test test-hub lint
 
 # Set up, then parse a sentence. The first run downloads the model.
 demo: .venv/installed
 	$(BIN)/zsp parse --format ascii --text "The old ferry leaves the harbour before dawn."
+
+# Set up, then pretrain and export a tiny tagBERT on a synthetic corpus.
+pretrain-demo: .venv/installed
+	$(BIN)/zsp samples -o runs/samples
+	$(BIN)/zsp prepare --train runs/samples/train.tsv --dev runs/samples/dev.tsv --vocab-size 300 \
+		--tag-coverage 1 -o runs/corpus
+	$(BIN)/zsp pretrain --data runs/corpus --config tiny -o runs/tiny
+	$(BIN)/zsp export runs/tiny -o runs/model
 
 # Set up, then run the linters and the offline tests.
 test: lint

@@ -28,13 +28,18 @@ def test_f1(work: Work, name: str) -> float:
 
 
 def sentences_per_second(work: Work, name: str) -> int:
-    """Warm, on every third English test sentence, so that all presets are timed on the same text."""
-    sentences = [sentence.words for sentence in work.gold("en", "test").sentences[::3]]
-    parser = Parser.load(name)
-    list(parser.parse_all(sentences))
-    start = time.perf_counter()
-    list(parser.parse_all(sentences))
-    return round(len(sentences) / (time.perf_counter() - start))
+    """Warm, on every third English test sentence. Presets that do the same work share one timing."""
+    preset = Preset.load(name)
+    depth = max(member.layer for member in preset.members)
+    kind = (preset.method, preset.models, depth)
+    if kind not in work.speeds:
+        sentences = [sentence.words for sentence in work.gold("en", "test").sentences[::3]]
+        parser = Parser.load(preset)
+        list(parser.parse_all(sentences))
+        start = time.perf_counter()
+        list(parser.parse_all(sentences))
+        work.speeds[kind] = round(len(sentences) / (time.perf_counter() - start))
+    return work.speeds[kind]
 
 
 def download_mb(_: Work, name: str) -> int:
