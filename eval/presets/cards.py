@@ -2,7 +2,7 @@
 
     python eval/presets/cards.py CORPORA -o WORK [--presets NAME ...]
 
-Run it on an idle machine. F1 uses the attention that run.py keeps in WORK.
+Run it on an idle machine. F1 uses the attention that tune.py keeps in WORK.
 """
 
 import argparse
@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from run import LANGUAGES, Work
+from tune import LANGUAGES, Work
 
 from zsp_jax import Parser, Preset, shipped_presets
 from zsp_jax.cli.runtime import use_compilation_cache

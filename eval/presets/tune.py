@@ -1,6 +1,6 @@
 """Tune and measure the vote and fit methods, and make the presets that ship.
 
-    python eval/presets/run.py CORPORA -o WORK [--parts ...]
+    python eval/presets/tune.py CORPORA -o WORK [--parts ...]
 
 CORPORA holds `panel/` and the `treebanks/` that it was sampled from. Attention, presets and scores are
 kept in WORK, so a stopped run goes on where it was; delete a preset there to tune it again.
