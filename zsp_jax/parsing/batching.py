@@ -30,7 +30,7 @@ def jit_exact(function: Callable[..., T]) -> Callable[..., T]:
     """jit with full float32 products, unless JAX is told otherwise: near-ties flip trees."""
 
     def exact(*args: Any) -> T:
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "float32"):
+        with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
             return function(*args)
 
     return jax.jit(exact)
@@ -71,7 +71,7 @@ class SentenceProgram:
         for indices, output in one_ahead(self._dispatch(lengths, columns)):
             leaves, structure = jax.tree.flatten(jax.device_get(output))
             for row, index in enumerate(indices):
-                results[index] = structure.unflatten([leaf[row] for leaf in leaves])
+                results[index] = jax.tree.unflatten(structure, [leaf[row] for leaf in leaves])
         return results
 
     def _dispatch(

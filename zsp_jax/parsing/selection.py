@@ -127,8 +127,9 @@ def _paper(reader: MemberReader, data: _Data, size: int, options: Options) -> _C
         for chosen in [paper.top_k(alone[data.fold != fold], size)]
         for index in held
     }
-    f1 = paper.member_f1(list(averaged.values()), [trees[i] for i in averaged], options) if averaged else []
-    return _Choice(sorted(paper.top_k(alone, size)), list(f1))
+    held_trees = [trees[index] for index in averaged]
+    f1 = list(paper.member_f1(list(averaged.values()), held_trees, options)) if averaged else []
+    return _Choice(sorted(paper.top_k(alone, size)), f1)
 
 
 def _vote(reader: MemberReader, data: _Data, size: int) -> _Choice:
@@ -145,8 +146,8 @@ def _vote(reader: MemberReader, data: _Data, size: int) -> _Choice:
         for chosen in [vote.choose(total - by_fold[fold], size)]
         for index in held
     }
-    f1 = vote.vote_f1(list(voters.values()), [trees[index] for index in voters]) if voters else []
-    return _Choice(vote.choose(total, size), list(f1))
+    f1 = list(vote.vote_f1(list(voters.values()), [trees[index] for index in voters])) if voters else []
+    return _Choice(vote.choose(total, size), f1)
 
 
 def _fit(reader: MemberReader, data: _Data) -> _Choice:
