@@ -99,7 +99,8 @@ class Tables:
         return self._by_language("table3", "Table 3: multilingual models, tuned on each language", "", rows)
 
     def transfer(self) -> Table:
-        source, rows = self.plan.source_language, {}
+        source = self.plan.source_language
+        rows: dict[str, list[Cell]] = {}
         for model in self.multilingual:
             for method in self.plan.methods:
                 cells = rows[f"{model}, {method}"] = []

@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _refuse_overwriting(args: argparse.Namespace, gold: Gold) -> None:
-    treebanks = [*gold.files, *(file for path in args.gold for file in treebank_files(path))]
+    treebanks = [*gold.files, *(str(file) for path in args.gold for file in treebank_files(path))]
     taken = {Path(path).resolve() for path in (*treebanks, args.predicted, args.preset, args.against) if path}
     for output in filter(None, (args.output, args.per_sentence, args.html)):
         if Path(output).resolve() in taken:
