@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import tarfile
 import tracemalloc
@@ -36,7 +37,7 @@ def test_tsv_is_what_prepare_reads(treebank, tmp_path, capsys):
     second = list(read_tagged(output))[1]
     assert second.words == ("Gene Clark", "maakt", "prachtige", "muziek")
     assert second.tags == ("SPEC", "obj1 NP su SPEC SMAIN", "mod NP NP", "NP")
-    assert failures.read_text() == "2.xml\ta conjunction has no coordinator\n"
+    assert failures.read_text() == f"2.xml\ta conjunction has no coordinator\t{treebank / '2.xml'}:1\n"
     report = capsys.readouterr().err
     assert "2 of 3 sentences fully typed" in report and "1  a conjunction has no coordinator" in report
 
@@ -67,11 +68,22 @@ def test_archives_read_like_the_folder(treebank, tmp_path):
         for path in sorted(treebank.iterdir()):
             zipped.write(path, f"bank/{path.name}")
     for packed in [archive(treebank, "a.tar.gz"), archive(treebank, "a.tar.xz", "w:xz"), zipped.filename]:
-        assert list(extract([packed])) == list(extract([treebank]))
+        assert [result[:4] for result in extract([packed])] == [result[:4] for result in extract([treebank])]
+
+
+def test_nothing_inside_an_archive_is_skipped_in_silence(treebank):
+    archive(treebank, "inner.tar.gz").rename(treebank / "inner.tar.gz")
+    (treebank / "more.dact").write_bytes(b"\0")
+    *sentences, last = extract([archive(treebank, "outer.tar", "w")])
+    assert [result.id for result in sentences] == ["0.xml", "1.xml", "2.xml"] * 2
+    assert "more.dact: Dact databases" in str(last.error)
 
 
 def test_files_with_many_sentences(tmp_path):
     documents = [alpino_xml(CONTROL.replace("Luns", "Zoë")), alpino_xml(QUESTION.replace("Wat", "Wát"))]
+    documents[1] = documents[1].replace(
+        "</alpino_ds>", '<sentence sentid="p.1.s.2">Wat</sentence></alpino_ds>'
+    )
     (tmp_path / "bank").mkdir()
     (tmp_path / "bank/part.data.dz").write_bytes(gzip.compress("".join(documents).encode()))
     bodies = "".join(document.split("\n", 1)[1] for document in documents)
@@ -79,7 +91,7 @@ def test_files_with_many_sentences(tmp_path):
     (tmp_path / "all.xml").write_bytes(wrapped.encode("latin-1"))
     results = extract([archive(tmp_path / "bank", "compact.tar", "w"), tmp_path / "all.xml"])
     assert [(result.id, result.samples[0].net.words[0]) for result in results] == [
-        *[("part.data.dz#1", "Zoë"), ("part.data.dz#2", "Wát"), ("all.xml#1", "Zoë"), ("all.xml#2", "Wát")]
+        *[("part.data.dz#1", "Zoë"), ("p.1.s.2", "Wát"), ("all.xml#1", "Zoë"), ("p.1.s.2", "Wát")]
     ]
 
 
@@ -104,10 +116,12 @@ def test_a_broken_file_is_named_and_the_run_goes_on(treebank, capsys, content, m
 
 
 @pytest.mark.parametrize(("mode", "size"), [("w:gz", -30), ("w", 4096), ("w", 4200)])
-def test_an_archive_that_is_cut_short_is_reported(treebank, mode, size):
+def test_an_archive_that_is_cut_short_is_reported_once(treebank, capsys, mode, size):
     path = archive(treebank, "cut.tar", mode)
     path.write_bytes(path.read_bytes()[:size])
-    assert any("cut.tar" in str(result.error) for result in extract([path]))
+    assert main(["extract", str(path), str(treebank)]) == 1
+    captured = capsys.readouterr()
+    assert captured.err.count("cut.tar") == 1 and "incomplete" in captured.err and "Luns" in captured.out
 
 
 @pytest.mark.parametrize(
@@ -137,6 +151,21 @@ def test_no_input_is_an_error_that_keeps_the_old_output(tmp_path, capsys):
     assert main(["extract", str(output), "-o", str(output)]) == 1
     assert output.read_text() == "old"
     assert "no such file" in capsys.readouterr().err
+
+
+def test_an_input_is_never_overwritten(treebank):
+    assert main(["extract", str(treebank), "-o", str(treebank / "1.xml")]) == 1
+    assert (treebank / "1.xml").read_text() == alpino_xml(MULTI_WORD)
+    assert main(["extract", str(treebank), "-o", str(treebank / "out.tsv")]) == 0
+
+
+@pytest.mark.parametrize("name", ["cdb", "qa", "wpspel", "Titaantjes"])
+def test_real_treebanks_give_valid_nets(corpora, tmp_path, name):
+    results = list(itertools.islice(extract([corpora / f"dutch/alpino/{name}.tar.gz"]), 256))
+    assert not any(result.error for result in results)
+    lines = [sample.to_jsonl() for result in results for sample in result.samples]
+    (tmp_path / "out.jsonl").write_text("".join(lines), encoding="utf-8")
+    assert sum(sample.net.is_valid() for sample in read_samples([tmp_path / "out.jsonl"])) == len(lines) > 230
 
 
 def many_sentences(path, copies):

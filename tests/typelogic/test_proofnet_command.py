@@ -69,12 +69,14 @@ def run(folder):
 @pytest.mark.slow
 def test_the_parser_learns_the_worked_examples(folder, run, capsys):
     assert main(["proofnet", "evaluate", str(folder / "train.jsonl"), "--model", run, "--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    assert report["samples"] == 8 and report["gold_frames"]["paper"]["links"] == 100
+    captured = capsys.readouterr()
+    report = json.loads(captured.out)
+    assert report["trained_on"] == 8 and "trained on 8 of these 8 samples" in captured.err
+    assert report["samples"] == 8 and report["gold_frames"]["rowwise"]["links"] == 100
     assert [scores["parses"] for scores in report["settings"].values()] == [100] * 4
     main(["proofnet", "evaluate", str(folder / "train.jsonl"), "--model", run, "--max-symbols", "25"])
     table = capsys.readouterr().out
-    assert "over 25 symbols" in table and "constrained+exact" in table
+    assert "over 25 symbols" in table and "constrained+exact" in table and "an anchored network" in table
 
 
 @pytest.mark.slow
@@ -125,6 +127,13 @@ def test_the_papers_setting_tunes_the_encoder_but_not_its_embeddings(folder):
     assert not any(name.startswith("encoder/embeddings") for name in saved)
     splits = split_samples(read_samples([folder / "all.jsonl"]))
     assert list(read_samples([folder / "tuned/test.jsonl"])) == splits["test"] != []
+
+
+def test_a_folder_with_the_users_own_split_is_refused(folder, capsys):
+    before = (folder / "dev.jsonl").read_bytes()
+    assert main(["proofnet", "train", str(folder / "all.jsonl"), "--model", "unread", "-o", str(folder)]) == 1
+    assert "dev.jsonl: the run's own split would replace this" in capsys.readouterr().err
+    assert (folder / "dev.jsonl").read_bytes() == before
 
 
 def test_splits_keep_a_sentences_parts_together(folder):

@@ -10,6 +10,7 @@ from zsp_jax.data.files import write_whole
 from zsp_jax.errors import ZspError
 from zsp_jax.progress import track
 from zsp_jax.typelogic import Sample, Tally, extract
+from zsp_jax.typelogic.sources import LostSentences, would_read
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,20 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: tsv, or jsonl if OUT ends in .jsonl)",
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
-    parser.add_argument("--failures", metavar="FILE", help="list each untyped part here: id, tab, reason")
+    parser.add_argument(
+        "--failures", metavar="FILE", help="list each untyped part here: id, reason, file and line"
+    )
     parser.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
 
 
 def run(args: argparse.Namespace) -> None:
     if args.workers is not None and args.workers < 1:
         raise ZspError("--workers must be at least 1")
-    written = [Path(path).resolve() for path in (args.output, args.failures) if path]
-    if len(set(written)) < len(written) or any(Path(path).resolve() in written for path in args.paths):
+    written = [Path(path).resolve() for path in (args.output, args.failures) if path and path != "-"]
+    if len(set(written)) < len(written) or any(would_read(args.paths, path) for path in written):
         raise ZspError("the inputs, -o and --failures must be different files")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     format_ = args.format or ("jsonl" if (args.output or "").endswith((".jsonl", ".jsonl.gz")) else "tsv")
     render = Sample.to_jsonl if format_ == "jsonl" else Sample.to_tsv
-    tally = Tally()
+    tally, lost = Tally(), False
     with ExitStack() as stack:
         output = stack.enter_context(write_whole(args.output)) if args.output else sys.stdout
         failures = stack.enter_context(write_whole(args.failures)) if args.failures else None
@@ -45,8 +48,11 @@ def run(args: argparse.Namespace) -> None:
             output.writelines(result.samples)
             if result.error:
                 print(f"zsp: warning: skipped {result.error}", file=sys.stderr)
+                lost |= isinstance(result.error, LostSentences)
             if failures:
-                failures.writelines(f"{result.id}\t{reason}\n" for reason in result.failures)
+                failures.writelines(f"{result.id}\t{reason}\t{result.place}\n" for reason in result.failures)
         if not tally.sentences:
             raise ZspError(f"found no readable Alpino XML in {', '.join(args.paths)}")
     print(tally, file=sys.stderr)
+    if lost:
+        raise ZspError("an archive or compact corpus could not be read whole, so the output is incomplete")

@@ -98,7 +98,7 @@ def _parse(args: argparse.Namespace) -> None:
     use_compilation_cache()
     from zsp_jax.typelogic.neural.parser import ProofNetParser
 
-    # Extraction drops punctuation, so the parser has never seen any.
+    # Extraction drops free-standing punctuation, so the parser has seen next to none.
     analyses = ProofNetParser.load(args.model, args.encoder).parse_all(
         ([word for word in sentence.words if not is_punctuation(word)] for sentence in copies),
         constrained=args.decoding == "constrained",

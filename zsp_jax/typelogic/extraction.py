@@ -6,11 +6,12 @@ import signal
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from zsp_jax.data.files import StrPath
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.typelogic.alpino import parse_graph
 from zsp_jax.typelogic.derivation import derive
 from zsp_jax.typelogic.samples import Sample
@@ -27,6 +28,7 @@ class Extracted(NamedTuple):
     samples: list[Any]  # each a Sample, or what `render` made of it
     failures: list[str]  # a reason for each part that could not be typed
     error: InputError | None = None
+    place: str = ""  # file and line, for a sentence with failures
 
 
 @dataclass
@@ -68,11 +70,20 @@ def extract(
         for batch in itertools.chain(opening, batches):
             yield from _extract_batch(batch, render)
         return
+    try:
+        yield from _extract_in_parallel(itertools.chain(opening, batches), workers, render)
+    except BrokenProcessPool:
+        raise ZspError("a worker process died, perhaps for lack of memory; try fewer workers") from None
+
+
+def _extract_in_parallel(
+    batches: Iterable[list[Document | InputError]], workers: int, render: Callable[[Sample], Any] | None
+) -> Iterator[Extracted]:
     # Forking is unsafe once JAX has started its threads. An interrupt is the parent's to handle.
     context, ignore_interrupt = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
     with ProcessPoolExecutor(workers, context, signal.signal, ignore_interrupt) as pool:
         pending: deque[Future[list[Extracted]]] = deque()
-        for batch in itertools.chain(opening, batches):
+        for batch in batches:
             pending.append(pool.submit(_extract_batch, batch, render))
             if len(pending) > 2 * workers:  # `pool.map` would read the whole corpus first
                 yield from pending.popleft().result()
@@ -81,12 +92,13 @@ def extract(
 
 
 def extract_document(document: Document) -> Extracted:
+    place = f"{document.source}:{document.line}"
     try:
         parts = split_parts(parse_graph(document.xml, document.source, document.line))
     except InputError as error:
         return Extracted(document.id, [], [], error)
     except Untypable as reason:
-        return Extracted(document.id, [], [str(reason)])
+        return Extracted(document.id, [], [str(reason)], None, place)
     whole = [part for part in parts if not has_stray_coordinator(part)]
     samples: list[Sample] = []
     failures = ["a coordinator has nothing to join"] * (len(parts) - len(whole))
@@ -100,7 +112,8 @@ def extract_document(document: Document) -> Extracted:
             failures.append(str(reason))
         except RecursionError:
             failures.append("phrases are nested too deeply")
-    return Extracted(document.id, samples, failures if parts else ["there is no phrase to type"])
+    failures = failures if parts else ["there is no phrase to type"]
+    return Extracted(document.id, samples, failures, None, place if failures else "")
 
 
 def _extract_batch(

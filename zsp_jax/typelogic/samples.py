@@ -47,7 +47,7 @@ def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
             if line.strip():
                 try:
                     yield _sample(json.loads(line))
-                except json.JSONDecodeError:
+                except (json.JSONDecodeError, RecursionError):
                     cause = "not JSON; samples come from `zsp extract --format jsonl`"
                     raise InputError(path, number, cause) from None
                 except ZspError as error:
@@ -65,8 +65,13 @@ def split_samples(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
 
 def without_repeats(samples: Iterable[Sample], held_out: Iterable[Sample]) -> list[Sample]:
     """The samples whose words do not also make up a held-out sample."""
-    seen = {" ".join(sample.net.words).lower() for sample in held_out}
-    return [sample for sample in samples if " ".join(sample.net.words).lower() not in seen]
+    seen = {text_key(sample.net.words) for sample in held_out}
+    return [sample for sample in samples if text_key(sample.net.words) not in seen]
+
+
+def text_key(words: Iterable[str]) -> str:
+    """Recognises a sentence again, whatever its case, without storing it."""
+    return hashlib.sha256(" ".join(words).lower().encode(errors="replace")).hexdigest()[:12]
 
 
 def _sample(record: Any) -> Sample:

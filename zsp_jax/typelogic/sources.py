@@ -18,11 +18,18 @@ from zsp_jax.errors import InputError
 # `.data.dz` is Alpino's compact format, in which Lassy Large comes: documents end to end, gzipped.
 _XML = (".xml", ".xml.gz", ".data.dz", ".data")
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_READABLE = (*_XML, *_TAR, ".zip", ".dact")
+_DACT_ADVICE = "Dact databases cannot be read; export their XML files first"
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 _END = re.compile(rb"</alpino_ds\s*>\s*")
 _DECLARATION = re.compile(rb"<\?xml[^>\n]*\?>")
+_SENTENCE_ID = re.compile(rb'<sentence\s[^>]*?sentid="([!#-~]+)"')
 _CHUNK_BYTES = 1 << 16
 _MAX_DOCUMENT_BYTES = 1 << 24
+
+
+class LostSentences(InputError):
+    """A file that holds many sentences could not be read to its end."""
 
 
 class Document(NamedTuple):
@@ -43,6 +50,14 @@ def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
     return itertools.chain.from_iterable(map(_read_path, files))
 
 
+def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
+    """Whether `file` is one of `paths`, or would be read as part of a folder among them."""
+    target, resolved = Path(file).resolve(), {Path(path).resolve() for path in paths}
+    return target in resolved or (
+        _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
+    )
+
+
 def _read_path(path: Path) -> Iterator[Document | InputError]:
     name = path.name.lower()
     try:
@@ -50,21 +65,28 @@ def _read_path(path: Path) -> Iterator[Document | InputError]:
             for entry in sorted(os.listdir(path)):
                 child = path / entry
                 is_folder = child.is_dir() and not entry.startswith(".") and not _loops(child)
-                if is_folder or _is_wanted(entry, (*_XML, *_TAR, ".zip", ".dact")):
+                if is_folder or _is_wanted(entry, _READABLE):
                     yield from _read_path(child)
         elif name.endswith(".dact"):
-            yield InputError(path, None, "Dact databases cannot be read; export their XML files first")
+            yield _unreadable(path, _DACT_ADVICE)
         elif name.endswith(".zip"):
             yield from _read_zip(path)
         elif name.endswith(_TAR):
-            yield from _read_tar(path)
+            # Gzip is undone outside tarfile, which would take a cut-off stream for the archive's end.
+            with open_bytes(path) as stream:
+                yield from _read_tar(stream, str(path))
         else:
             with open_bytes(path) as stream:
                 yield from _split(stream, path.name, str(path))
     except InputError as error:
-        yield error
+        yield _unreadable(path, error.cause)
     except _DAMAGE as error:
-        yield InputError(path, None, f"damaged or unreadable ({error})")
+        yield _unreadable(path, f"damaged or unreadable ({error})")
+
+
+def _unreadable(source: StrPath, cause: str) -> InputError:
+    holds_many = _is_wanted(str(source), _READABLE) and not _is_wanted(str(source), (".xml", ".xml.gz"))
+    return (LostSentences if holds_many else InputError)(source, None, cause)
 
 
 def _loops(folder: Path) -> bool:
@@ -75,12 +97,11 @@ def _is_wanted(name: str, endings: tuple[str, ...]) -> bool:
     return name.lower().endswith(endings) and not PurePosixPath(name).name.startswith(".")
 
 
-def _read_tar(path: Path) -> Iterator[Document | InputError]:
-    # Gzip is undone outside tarfile, which would take a cut-off stream for the archive's end.
-    with open_bytes(path) as stream, tarfile.open(fileobj=stream, mode="r|*") as archive:
+def _read_tar(stream: Any, path: str) -> Iterator[Document | InputError]:
+    with tarfile.open(fileobj=stream, mode="r|*") as archive:
         while member := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # or it remembers every header
-            if member.isfile() and _is_wanted(member.name, _XML):
+            if member.isfile() and _is_wanted(member.name, _READABLE):
                 yield from _read_member(archive.extractfile(member), path, member.name)
         if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:  # type: ignore[union-attr]
             raise EOFError("the archive is cut short")
@@ -92,24 +113,33 @@ def _read_tar(path: Path) -> Iterator[Document | InputError]:
 def _read_zip(path: Path) -> Iterator[Document | InputError]:
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
-            if _is_wanted(name, _XML):
+            if _is_wanted(name, _READABLE) and not name.endswith("/"):
                 try:
                     with archive.open(name) as stream:
-                        yield from _read_member(stream, path, name)
+                        yield from _read_member(stream, str(path), name)
                 except (*_DAMAGE, RuntimeError) as error:  # the last is raised for encryption
-                    yield InputError(f"{path}/{name}", None, f"damaged or unreadable ({error})")
+                    yield _unreadable(f"{path}/{name}", f"damaged or unreadable ({error})")
 
 
-def _read_member(stream: Any, archive: Path, name: str) -> Iterator[Document | InputError]:
-    source, compressed = f"{archive}/{name}", name.lower().endswith((".gz", ".dz"))
+def _read_member(stream: Any, archive: str, name: str) -> Iterator[Document | InputError]:
+    source, lower = f"{archive}/{name}", name.lower()
+    if lower.endswith((".zip", ".dact")):
+        yield _unreadable(
+            source, _DACT_ADVICE if lower.endswith(".dact") else "unpack this inner zip file first"
+        )
+        return
+    compressed = lower.endswith((".gz", ".tgz", ".dz"))
+    stream = gzip.GzipFile(fileobj=stream) if compressed else stream
     try:
-        yield from _split(gzip.GzipFile(fileobj=stream) if compressed else stream, name, source)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        yield InputError(source, None, f"the gzip data is damaged or cut short ({error})")
+        yield from _read_tar(stream, source) if lower.endswith(_TAR) else _split(stream, name, source)
+    except _DAMAGE as error:
+        if not compressed and not lower.endswith(_TAR):
+            raise  # the damage is the outer archive's
+        yield _unreadable(source, f"damaged or unreadable ({error})")
 
 
 def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputError]:
-    """A file's documents. Their id is the file's name, with `#1`, `#2` and so on if it has several."""
+    """A file's documents. A lone one's id is the file's name; others have their sentid, or `name#n`."""
     name, pieces = PurePosixPath(name).name, _pieces(stream)
     first = list(itertools.islice(pieces, 2))
     declaration, line = _DECLARATION.search(first[0], 0, 200), 1
@@ -119,7 +149,10 @@ def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputErro
             return
         if number > 1 and declaration and not _DECLARATION.search(xml, 0, 200):
             xml = declaration[0] + xml  # it names the encoding of the whole file
-        yield Document(f"{name}#{number}" if len(first) > 1 else name, source, line, xml.lstrip())
+        id_ = name
+        if len(first) > 1:
+            id_ = own[1].decode() if (own := _SENTENCE_ID.search(xml)) else f"{name}#{number}"
+        yield Document(id_, source, line, xml.lstrip())
         line += xml.count(b"\n")
 
 

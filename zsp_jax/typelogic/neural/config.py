@@ -87,13 +87,12 @@ def _quick() -> TrainingConfig:
         network=network,
         encoder_layers=8,
         frozen_encoder=True,
-        epochs=10,
+        epochs=5,
         warmup_epochs=0.5,
         learning_rate=2e-3,
         weight_decay=0.1,
         clip_norm=1.0,
         uniform_loss=True,
-        evaluate_every=5,
     )
 
 

@@ -1,26 +1,29 @@
 """The paper's accuracies, in its own setting and with constrained decoding and exact assignment."""
 
 import operator
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.models.loading import LoadedModel
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.encoding import Encoded, tokenize
 from zsp_jax.typelogic.neural.frames import Frame
 from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze, choose_links
-from zsp_jax.typelogic.samples import Sample
+from zsp_jax.typelogic.samples import Sample, text_key
 from zsp_jax.typelogic.terms import format_term
 
+REPORT_VERSION = 1
+PAPER_DECODING = "free+rowwise"
 # Name: (constrained decoding, exact assignment).
 SETTINGS = {
-    "paper": (False, False),
-    "constrained": (True, False),
-    "exact": (False, True),
+    PAPER_DECODING: (False, False),
+    "constrained+rowwise": (True, False),
+    "free+exact": (False, True),
     "constrained+exact": (True, True),
 }
 
@@ -57,9 +60,15 @@ def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int
     golds, left_out = usable(samples, parser.encoder, max_symbols)
     if not golds:
         raise ZspError(f"there are no samples to score; left out: {dict(left_out) or 'none'}")
+    if seen := sum(text_key(gold.frame.words) in parser.trained_on for gold in golds):
+        message = (
+            f"the parser was trained on {seen} of these {len(golds)} samples, so its scores are too high"
+        )
+        warnings.warn(message, ZspWarning, stacklevel=2)
     encoded = parser.encode([gold.sentence for gold in golds])
     golds = [gold._replace(sentence=sentence) for gold, sentence in zip(golds, encoded, strict=True)]
-    return {"samples": len(golds), "left_out": dict(left_out), **score(parser, golds, list(SETTINGS))}
+    counts = {"samples": len(golds), "trained_on": seen, "left_out": dict(left_out)}
+    return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, list(SETTINGS))}
 
 
 def score(parser: ProofNetParser, golds: Sequence[Gold], settings: Sequence[str]) -> dict[str, Any]:
@@ -73,7 +82,7 @@ def score(parser: ProofNetParser, golds: Sequence[Gold], settings: Sequence[str]
                 analyses = [analyze(*pair, SETTINGS[name][1]) for pair in zip(frames, scores, strict=True)]
                 report[name] = accuracies(analyses, golds)
     scores = parser.link_scores(sentences, [gold.frame for gold in golds])
-    linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("paper", "exact")}
+    linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("rowwise", "exact")}
     return {"settings": {name: report[name] for name in settings}, "gold_frames": linked}
 
 
@@ -99,12 +108,18 @@ def accuracies(analyses: Sequence[Analysis], golds: Sequence[Gold]) -> dict[str,
 
 def format_report(report: dict[str, Any]) -> str:
     left_out = ", ".join(f"{count} {reason}" for reason, count in report["left_out"].items()) or "none"
-    lines = [f"{report['samples']} samples; left out: {left_out}"]
+    encoder, config = report["encoder"], report["config"]
+    network = "an anchored network" if config["network"]["anchored"] else "the paper's network"
+    tuning = "frozen" if config["frozen_encoder"] else "fine-tuned"
+    lines = [
+        f"{network} on block {encoder['layers']} of {encoder['name']}, {tuning}",
+        f"{report['samples']} samples, {report['trained_on']} of them trained on; left out: {left_out}",
+    ]
     for section in ("settings", "gold_frames"):
-        names = [name for name in report[section]["paper"] if name != "outcomes"]
-        lines += ["", "  ".join([f"{section:18}", *names]).replace("_", " ")]
+        names = [name for name in next(iter(report[section].values())) if name != "outcomes"]
+        lines += ["", "  ".join([f"{section:20}", *names]).replace("_", " ")]
         for setting, scores in report[section].items():
-            lines.append("  ".join([f"{setting:18}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
+            lines.append("  ".join([f"{setting:20}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
     return "\n".join(lines)
 
 

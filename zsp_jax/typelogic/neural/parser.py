@@ -3,7 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,6 +53,8 @@ class ProofNetParser:
     symbols: tuple[str, ...]
     params: Params
     encoder: LoadedModel
+    recipe: dict[str, Any] = field(default_factory=dict)  # the encoder, data and config of its run
+    trained_on: frozenset[str] = frozenset()  # the `text_key` of each training sample
 
     @classmethod
     def load(cls, folder: StrPath, encoder: StrPath | None = None) -> "ProofNetParser":
@@ -62,10 +64,11 @@ class ProofNetParser:
             raise InputError(folder, None, "there is no parser.json; has `zsp proofnet train` finished here?")
         saved = read_json(locate(path), VERSION)
         try:
-            config, symbols, origin = NetworkConfig(**saved["network"]), saved["symbols"], saved["encoder"]
+            recipe, symbols, keys = saved["recipe"], tuple(saved["symbols"]), saved["trained_on"].split()
+            config, origin = NetworkConfig(**recipe["config"]["network"]), recipe["encoder"]
             name, layers, expected = str(encoder or origin["name"]), origin["layers"], origin["fingerprint"]
             weights = load_file(path.with_suffix(".safetensors"))
-        except (KeyError, TypeError, SafetensorError) as error:
+        except (KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise InputError(folder, None, f"the parser's files are damaged ({error!r})") from None
         model = load_model(name, layers)
         if fingerprint(model.params) != expected:
@@ -73,7 +76,8 @@ class ProofNetParser:
         params = jax.device_put(
             unflatten_dict(flatten_dict({"encoder": model.params}, sep="/") | weights, "/")
         )
-        return cls(config, tuple(symbols), params["network"], replace(model, params=params["encoder"]))
+        model = replace(model, params=params["encoder"])
+        return cls(config, symbols, params["network"], model, recipe, frozenset(keys))
 
     def parse(self, words: Sequence[str], *, constrained: bool = True, exact: bool = True) -> Analysis:
         return next(self.parse_all([words], constrained=constrained, exact=exact))
@@ -160,14 +164,14 @@ def analyze(frame: Frame | None, scores: np.ndarray | None, exact: bool) -> Anal
 
 
 def save_parser(
-    folder: Path, config: NetworkConfig, symbols: Sequence[str], trained: Params, encoder: dict[str, Any]
+    folder: Path, symbols: Sequence[str], trained: Params, recipe: dict[str, Any], trained_on: set[str]
 ) -> None:
-    """Only weights that were trained are stored. `encoder` says where the others come from."""
+    """Only weights that were trained are stored. `recipe` says where the others come from."""
     draft = folder / ".parser.safetensors.tmp"
     weights = flatten_dict(trained, sep="/")
     draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
     draft.replace(folder / "parser.safetensors")
-    content = {"network": asdict(config), "symbols": list(symbols), "encoder": encoder}
+    content = {"recipe": recipe, "symbols": list(symbols), "trained_on": " ".join(sorted(trained_on))}
     write_json(locate(folder / "parser.json"), VERSION, content)
 
 

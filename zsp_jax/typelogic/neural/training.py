@@ -16,7 +16,7 @@ import optax
 
 from zsp_jax.data.files import StrPath, write_whole
 from zsp_jax.data.packing import bucket, pack
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.loading import LoadedModel, load_model
@@ -30,11 +30,11 @@ from zsp_jax.training.storage import is_remote
 from zsp_jax.typelogic.neural.batches import Batch, Example, lay_out, loss_weights
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import fingerprint, with_cached_states, with_states
-from zsp_jax.typelogic.neural.evaluation import Gold, score, usable
+from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, Gold, score, usable
 from zsp_jax.typelogic.neural.frames import collect_symbols
 from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser, save_parser
-from zsp_jax.typelogic.samples import Sample, split_samples, without_repeats
+from zsp_jax.typelogic.samples import Sample, split_samples, text_key, without_repeats
 
 WeighedBatch = tuple[Batch, tuple[np.ndarray, np.ndarray]]
 
@@ -55,6 +55,10 @@ def train(
     if is_remote(folder):
         raise ZspError("the proof-net parser needs a local folder")
     run = Path(folder)
+    if dev is None and not (run / loop.RUN_FILE).exists():
+        for path in (run / "dev.jsonl", run / "test.jsonl"):
+            if path.exists():
+                raise InputError(path, None, "the run's own split would replace this; choose another folder")
     splits = split_samples(samples) if dev is None else {"train": list(samples), "dev": list(dev)}
     held_out = {name: part for name, part in splits.items() if name != "train"}
     encoder = load_model(str(model), config.encoder_layers)
@@ -81,7 +85,9 @@ def train(
     if jax.process_index() == 0:
         name = str(Path(model).resolve() if Path(model).is_dir() else model)
         origin = {"name": name, "layers": encoder.config.layers, "fingerprint": task.identity["encoder"]}
-        save_parser(run, config.network, symbols, split(trained.params, task.is_frozen)[0], origin)
+        recipe = {"encoder": origin, "data": task.identity["data"], "config": asdict(config)}
+        keys = {text_key(gold.frame.words) for gold in golds}
+        save_parser(run, symbols, split(trained.params, task.is_frozen)[0], recipe, keys)
     return trained.dev
 
 
@@ -171,9 +177,9 @@ def _task(
             sentences = with_states(encoder.config, params["encoder"], sentences)
         encoded = [gold._replace(sentence=sentence) for gold, sentence in zip(dev, sentences, strict=True)]
         report = score(
-            ProofNetParser(config.network, symbols, params["network"], encoder), encoded, ["paper"]
+            ProofNetParser(config.network, symbols, params["network"], encoder), encoded, [PAPER_DECODING]
         )
-        paper, links = report["settings"]["paper"], report["gold_frames"]["paper"]["links"]
+        paper, links = report["settings"][PAPER_DECODING], report["gold_frames"]["rowwise"]["links"]
         scores = {"supertag": paper["supertags"], "link": links, "parse": paper["parses"]}
         # Parse accuracy alone is too coarse to select on, as it stays at zero for long.
         return {f"{name}_accuracy": value for name, value in scores.items()} | {
