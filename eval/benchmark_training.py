@@ -1,6 +1,6 @@
 """Training against PyTorch and against the matrix-product floor, side by side in one run.
 
-    python eval/benchmark_training.py --aethel DIR --lassy-ud DIR [--parts small base finetune input prepare]
+    python eval/benchmark_training.py --aethel DIR --lassy-ud DIR [--parts base finetune ...]
 
 Needs the dev extra, and an otherwise idle machine. Both sides train the same shape with the same dropout,
 precision and optimiser, on batches made beforehand. Every time is the best of `--repeats` warm runs.
@@ -143,24 +143,32 @@ def benchmark_pretraining(name: str, corpus: Corpus, args: argparse.Namespace) -
     model = transformers.BertForMaskedLM(transformers.BertConfig.from_dict(settings))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
 
-    tasks = {
-        "zsp": pretraining_task(corpus, config, "")[0],
-        "zsp without the tag loss": pretraining_task(corpus, replace(config, tag_weight=0), "")[0],
-    }
-    jobs = {label: our_job(task, count) for label, task in tasks.items()}
+    task, _ = pretraining_task(corpus, config, "")
+    jobs = {"zsp": our_job(task, count)}
     for label, grouped in (("PyTorch, shuffled", False), ("PyTorch, grouped by length", True)):
         batches = typical_batches(examples, config.batch_size, count if grouped else count // 2, grouped)
         jobs[label] = pytorch_job(model, optimizer, batches, args.dtype)
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(tasks["zsp"].params))
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(task.params))
     title = f"Pretraining {name}: {parameters:,} parameters, batches of {config.batch_size}, {args.dtype}"
     rates = compare(title, jobs, args.repeats)
-    flops, tag_flops = product_flops(config, corpus, sentences)
+    flops, _ = product_flops(config, corpus, sentences)
     peak = best_product_rate()
     share = rates["zsp"].max() * flops / peak
     print(f"  share of the float32 product floor ({peak / 1e9:.0f} GFLOP/s): {share:.0%}")
-    extra = rates["zsp without the tag loss"] / rates["zsp"] - 1
-    timed = f"{np.median(extra):.1%} in time (median; {extra.min():.1%} to {extra.max():.1%})"
-    print(f"  the tag loss adds {timed} and {tag_flops / (flops - tag_flops):.1%} in products")
+
+
+def benchmark_tag_loss(corpus: Corpus, args: argparse.Namespace) -> None:
+    """The difference is smaller than a machine's moods, so this takes many short turns."""
+    config = replace(
+        PretrainConfig.load("base"), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0
+    )
+    configs = {"with": config, "without": replace(config, tag_weight=0)}
+    jobs = {name: our_job(pretraining_task(corpus, each, "")[0], 1) for name, each in configs.items()}
+    rates = compare("The tag loss in base", jobs, 4 * args.repeats)
+    low, median, high = np.percentile(rates["without"] / rates["with"] - 1, [25, 50, 75])
+    flops, tag_flops = product_flops(config, corpus, corpus.read("train"))
+    timed = f"{median:.1%} in time (median; quartiles {low:.1%} and {high:.1%})"
+    print(f"  it adds {timed} and {tag_flops / (flops - tag_flops):.1%} in products")
 
 
 def benchmark_finetuning(args: argparse.Namespace) -> None:
@@ -230,7 +238,7 @@ def benchmark_prepare(aethel: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = [*VOCABULARIES, "finetune", "input", "prepare"]
+    parts = [*VOCABULARIES, "tag-loss", "finetune", "input", "prepare"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -260,6 +268,8 @@ def main() -> None:
         for part in args.parts:
             if part in VOCABULARIES:
                 benchmark_pretraining(part, corpus(part), args)
+            elif part == "tag-loss":
+                benchmark_tag_loss(corpus("base"), args)
             elif part == "finetune":
                 benchmark_finetuning(args)
             elif part == "input":
