@@ -108,7 +108,8 @@ def objective(
         )
         source = source._replace(states=output.hidden[-1])
     inputs = source, batch.symbols, batch.places, batch.positives, batch.negatives
-    logits, scores = network.apply({"params": params["network"]}, *inputs, True, rngs={"dropout": keys[1]})
+    outputs: Any = network.apply({"params": params["network"]}, *inputs, True, rngs={"dropout": keys[1]})
+    logits, scores = outputs
 
     targets = optax.smooth_labels(jax.nn.one_hot(batch.following, network.symbols), config.label_smoothing)
     divergence = optax.kl_divergence(jax.nn.log_softmax(logits), targets)
