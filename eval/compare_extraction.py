@@ -13,7 +13,8 @@ import resource
 import time
 from collections import Counter
 
-from zsp_jax.typelogic import Sample, Tally, extract, read_samples
+from zsp_jax.typelogic.extraction import Tally, extract
+from zsp_jax.typelogic.samples import Sample, read_samples
 
 
 def measure_speed(treebank: str, copies: int, workers: int) -> dict[str, float]:

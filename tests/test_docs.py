@@ -1,6 +1,8 @@
 """The manual's examples run, its links lead somewhere, and its API list is the package's."""
 
+import json
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import zsp_jax
-from zsp_jax import arrays
+from zsp_jax import arrays, typelogic
+from zsp_jax.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "train" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,6 +30,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(code, page.name, "exec"), names)
 
 
+@pytest.mark.slow
+def test_the_readme_tour_runs(tiny_bert, tmp_path, monkeypatch, capsys):
+    """Offline: a tiny model stands in for XLM-R, and a preset over it for the default."""
+    monkeypatch.chdir(tmp_path)
+    stand_in = {"version": 1, "method": "vote", "models": [str(tiny_bert)], "members": [[0, 1, 1, "inflow"]]}
+    Path("default.json").write_text(json.dumps(stand_in))
+    tour = re.search(r"## Try it\n+```sh\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    tour = tour.replace("\\\n", "").replace("FacebookAI/xlm-roberta-base", str(tiny_bert))
+    printed = {}
+    for _, command, *arguments in filter(None, (shlex.split(line, True) for line in tour.splitlines())):
+        if command == "parse" and "--preset" not in arguments:
+            arguments += ["--preset", "default.json"]
+        assert main([command, *arguments]) == 0, capsys.readouterr().err
+        printed[command] = capsys.readouterr().out
+    assert "Anna\tB-PER" in printed["tag"] and "Lima\tB-LOC" in printed["tag"]
+    assert printed["parse"].startswith("(X ") and "<svg" in Path("trees.html").read_text("utf-8")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     links = re.findall(
@@ -36,7 +57,7 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("module", [zsp_jax, arrays])
+@pytest.mark.parametrize("module", [zsp_jax, arrays, typelogic])
 def test_the_api_page_lists_exactly_the_public_names(module):
     section = (
         (ROOT / "docs" / "api.md").read_text("utf-8").split(f"## `{module.__name__}`\n")[1].split("\n## ")[0]

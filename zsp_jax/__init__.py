@@ -1,11 +1,9 @@
 """Zero-shot constituency parsing and syntax-aware BERT pretraining in JAX.
 
-The names here, and those of `zsp_jax.arrays`, are the public API; docs/api.md describes them.
-Each is imported on first use, so that the command line starts without JAX.
+The names here, in `zsp_jax.arrays` and in `zsp_jax.typelogic` are the public API; docs/api.md lists them.
 """
 
-import importlib
-from typing import Any
+from zsp_jax.lazy import lazy_exports
 
 __version__ = "0.1.0"
 
@@ -33,14 +31,7 @@ _EXPORTS = {
     "training.tagging_data": ("load_splits", "read_splits"),
     "training.tagger": ("Tagger",),
 }
-_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__all__, __getattr__ = lazy_exports(__name__, _EXPORTS)
 
 
 def __dir__() -> list[str]:

@@ -80,11 +80,11 @@ def test_bad_input_names_its_line(text, layout, message, tmp_path):
     ("name", "column", "sentences", "words"),
     [
         ("dutch/aethel/dev.tsv.gz", None, 7123, None),
-        ("ccg/nl/dev.conll", 5, 438, 2658),
+        ("ccg/nl/dev.conll", 5, 438, 2659),
         ("dutch/conll2002/dev.txt", None, 2895, 37_687),
     ],
 )
-def test_real_corpora_have_their_published_sizes(corpora, name, column, sentences, words):
+def test_real_corpora_have_the_sizes_that_grep_counts(corpora, name, column, sentences, words):
     found = list(read_tagged(corpora / name, Layout(tag_column=column)))
     assert len(found) == sentences
     assert words in (None, sum(len(sentence.words) for sentence in found))

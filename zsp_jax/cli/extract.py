@@ -9,7 +9,8 @@ from pathlib import Path
 from zsp_jax.data.files import write_whole
 from zsp_jax.errors import ZspError
 from zsp_jax.progress import track
-from zsp_jax.typelogic import Sample, Tally, extract
+from zsp_jax.typelogic.extraction import Tally, extract
+from zsp_jax.typelogic.samples import Sample
 from zsp_jax.typelogic.sources import LostSentences, would_read
 
 

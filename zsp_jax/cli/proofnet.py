@@ -18,8 +18,8 @@ from zsp_jax.data.sentences import Sentence
 from zsp_jax.errors import ZspError
 from zsp_jax.progress import track
 from zsp_jax.trees.punctuation import is_punctuation
-from zsp_jax.typelogic import read_samples
 from zsp_jax.typelogic.neural.config import load_config
+from zsp_jax.typelogic.samples import read_samples
 
 if TYPE_CHECKING:
     from zsp_jax.typelogic.neural.parser import Analysis

@@ -87,7 +87,9 @@ def _open_pytorch(path: Path) -> Checkpoint:
     try:
         import torch
     except ImportError:
-        raise InputError(path, None, "this format needs PyTorch: pip install 'zsp-jax[pytorch]'") from None
+        raise InputError(
+            path, None, "this format needs PyTorch: pip install torch, or the pytorch extra"
+        ) from None
     try:
         # weights_only refuses a pickle that would run code. Only files from PyTorch 1.6 on can be mapped.
         tensors = torch.load(

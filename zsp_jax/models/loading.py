@@ -89,7 +89,7 @@ def load_tokenizer(name: str | Path) -> Any:
     try:
         return AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
     except Exception as error:  # each tokenizer fails in its own way
-        needs = "; for XLM, FlauBERT and SentencePiece files: pip install 'zsp-jax[tokenizers]'"
+        needs = "; XLM, FlauBERT and SentencePiece files need: pip install protobuf sacremoses sentencepiece"
         advice = needs if isinstance(error, ImportError) or any(folder.glob("*.model")) else ""
         raise InputError(folder, None, f"the tokenizer did not load ({_summary(error)}){advice}") from None
 

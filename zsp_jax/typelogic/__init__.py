@@ -1,34 +1,30 @@
 """Type-logical grammar: types, their extraction from Alpino treebanks, proof nets and a parser.
 
-Importing this package does not import JAX; the parser is in `zsp_jax.typelogic.neural`.
+JAX is imported only when one of the parser's names is used.
 """
 
-from zsp_jax.typelogic.extraction import Extracted, Tally, extract
-from zsp_jax.typelogic.nets import InvalidNet, ProofNet
-from zsp_jax.typelogic.samples import Sample, read_samples
-from zsp_jax.typelogic.types import (
-    Atom,
-    Function,
-    Type,
-    parse_infix,
-    parse_prefix,
-    passes_count_check,
-    polarized_atoms,
-)
+from zsp_jax.lazy import lazy_exports
 
-__all__ = [
-    "Atom",
-    "Extracted",
-    "Function",
-    "InvalidNet",
-    "ProofNet",
-    "Sample",
-    "Tally",
-    "Type",
-    "extract",
-    "parse_infix",
-    "parse_prefix",
-    "passes_count_check",
-    "polarized_atoms",
-    "read_samples",
-]
+_EXPORTS = {
+    "types": (
+        "Atom",
+        "Function",
+        "Type",
+        "parse_infix",
+        "parse_prefix",
+        "passes_count_check",
+        "polarized_atoms",
+    ),
+    "nets": ("InvalidNet", "ProofNet"),
+    "samples": ("Sample", "read_samples"),
+    "extraction": ("extract",),
+    "neural.config": ("load_config",),
+    "neural.training": ("train",),
+    "neural.evaluation": ("evaluate",),
+    "neural.parser": ("ProofNetParser",),
+}
+__all__, __getattr__ = lazy_exports(__name__, _EXPORTS)
+
+
+def __dir__() -> list[str]:
+    return __all__
