@@ -53,7 +53,18 @@ def pretrain_arms(args: argparse.Namespace) -> None:
     for arm, (_, options) in ARMS.items():
         folder = args.output / arm
         if not (folder / "model").exists():
-            run("pretrain", "--data", corpus, "--config", args.config, *options, "-o", folder / "run")
+            run(
+                "pretrain",
+                "--data",
+                corpus,
+                "--config",
+                args.config,
+                "--dtype",
+                args.dtype,
+                *options,
+                "-o",
+                folder / "run",
+            )
             run("export", folder / "run", "-o", folder / "model")
 
 
@@ -62,7 +73,7 @@ def tagging_scores(args: argparse.Namespace, arm: str) -> list[str]:
 
     folder = args.output / arm
     config = FinetuneConfig(
-        "pos", learning_rate=1e-3, decay=True, seeds=tuple(range(args.seeds)), dtype="bfloat16"
+        "pos", learning_rate=1e-3, decay=True, seeds=tuple(range(args.seeds)), dtype=args.dtype
     )
     return [
         cell(
@@ -122,6 +133,7 @@ def main(argv: list[str] | None = None) -> None:
     for option in ("--aethel", "--lassy-ud", "--conll"):
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
     parser.add_argument("--config", default="small")
+    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args(argv)

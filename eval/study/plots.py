@@ -79,8 +79,10 @@ def factors(table: Table) -> Figure:
         heights = np.array([[cell.ours for cell in table.rows[gain]] for gain in gains], float)
         for gain, ys in zip(gains, heights, strict=True):
             axes.plot(xs, ys, "o", label=gain.partition(",")[0])
-        for language, x, y in zip(table.columns, xs, np.fmax.reduce(heights), strict=True):
-            axes.annotate(language, (x, y), xytext=(0, 5), textcoords="offset points", ha="center")
+        # Neighbours' labels lean apart.
+        sides = [("left", "right")[rank % 2] for rank in xs.argsort().argsort()]
+        for language, x, y, side in zip(table.columns, xs, np.fmax.reduce(heights), sides, strict=True):
+            axes.annotate(language, (x, y), xytext=(0, 5), textcoords="offset points", ha=side)
         axes.set_xlabel(factor)
         axes.margins(0.1)
     if any(cell.published for cell in table.rows[tokens]):

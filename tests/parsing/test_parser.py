@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -190,6 +191,19 @@ def test_device_count_changes_no_tree(tiny_bert, tmp_path, monkeypatch):
     command = [sys.executable, "-c", script, *(tmp_path / method for method in ("paper", "vote", "fit"))]
     done = subprocess.run(command, input=json.dumps(sentences), capture_output=True, text=True)
     assert done.stdout.splitlines() == expected, done.stderr
+
+
+def test_short_sentences_are_not_padded_to_a_long_neighbour():
+    sentences = [("a", "b", str(n)) for n in range(63)] + [("a",) * 300]
+    attention = {words: np.ones((3, 4, len(words), len(words)), np.float32) for words in sentences}
+    parser = Parser.load(make_preset("flat", "vote"), models={"flat": PrecomputedAttention(attention)})
+    list(parser.parse_all(sentences))  # compiles
+    tracemalloc.start()
+    trees = list(parser.parse_all(sentences))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [tree.words for tree in trees] == sentences
+    assert peak < 10 * len(HEADS) * 300**2 * 4  # ten times the long one's attention, not 64
 
 
 def test_attention_that_is_not_finite_is_refused():
