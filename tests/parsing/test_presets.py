@@ -58,6 +58,7 @@ def test_version_1_loads_whole(tmp_path):
         ({"tuned_on": [{"name": "a", "trees": "many", "sha256": ""}]}, "not a valid"),
         ({"card": None}, "not a valid"),
         ({"options": {"coo": "false"}}, "true or false"),
+        ({"options": {"right_bias": "0.5"}}, "must be a number"),
         ({"sentence_hashes": 3}, "not a valid"),
     ],
 )

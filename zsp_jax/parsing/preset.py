@@ -46,8 +46,8 @@ class Options:
                 raise ZspError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
         if not isinstance(self.renormalise, bool) or not isinstance(self.coo, bool):
             raise ZspError("renormalise and coo must be true or false")
-        if not 0 <= self.right_bias < math.inf:
-            raise ZspError(f"the right bias must be 0 or more, not {self.right_bias}")
+        if not isinstance(self.right_bias, int | float) or not 0 <= self.right_bias < math.inf:
+            raise ZspError(f"the right bias must be a number of 0 or more, not {self.right_bias!r}")
 
 
 @dataclass(frozen=True)
@@ -119,14 +119,16 @@ class Preset:
             raise ZspError(f"{name} is neither a file nor a shipped preset ({', '.join(shipped_presets())})")
         try:
             stored = json.loads("\n".join(line for _, line in read_lines(path)))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(
-                path, getattr(error, "lineno", None), "not a preset: this is not whole JSON"
-            ) from None
+        except json.JSONDecodeError as error:
+            raise InputError(path, error.lineno, f"not a preset: invalid JSON ({error.msg})") from None
+        except RecursionError:
+            raise InputError(path, None, "not a preset: its brackets nest too deeply") from None
         if not isinstance(stored, dict) or "version" not in stored:
             raise InputError(path, None, "not a preset: it has no format version")
         if (version := stored.pop("version")) != FORMAT_VERSION:
-            raise InputError(path, None, f"preset format {version} is not {FORMAT_VERSION}; upgrade zsp-jax")
+            raise InputError(
+                path, None, f"preset format {version!r} is not {FORMAT_VERSION}; upgrade zsp-jax"
+            )
         try:
             stored |= {
                 "models": tuple(models) if isinstance(models := stored["models"], list) else models,
