@@ -30,6 +30,7 @@ PANEL = tomllib.loads((Path(__file__).parents[1] / "study" / "panel.toml").read_
 LANGUAGES, OPEN = list(PANEL["languages"]), PANEL["pooled_languages"]
 MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-roberta-base"
 ROBERTA, ROBERTA_LARGE = "FacebookAI/roberta-base", "FacebookAI/roberta-large"
+DISTILLED = "distilbert/distilbert-base-multilingual-cased"
 RANDOM = "random:"
 
 FAMILIES = {
@@ -39,10 +40,11 @@ FAMILIES = {
     "neighbours": ("lookahead", "lookback"),
     "contrast": ("contrast",),
 }
+CHEAP = (*FAMILIES["links"], *FAMILIES["masses"], "lookahead", "root-inflow")
 MAIN_PRESETS: dict[str, dict[str, Any]] = {
-    "multi-vote": {"languages": OPEN, "models": [XLMR], "method": "vote"},
+    "multi-vote": {"languages": OPEN, "models": [XLMR], "method": "vote", "layers": 8},
     "multi-fit": {"languages": OPEN, "models": [XLMR], "method": "fit"},
-    "multi-fast": {"languages": OPEN, "models": [XLMR], "method": "vote", "layers": 6},
+    "multi-fast": {"languages": OPEN, "models": [DISTILLED], "method": "fit", "layers": 4, "scores": CHEAP},
     "en-vote": {"languages": ["en"], "models": [ROBERTA], "method": "vote"},
     "en-fit": {"languages": ["en"], "models": [ROBERTA], "method": "fit"},
     "en-best": {"languages": ["en"], "models": [ROBERTA_LARGE, XLMR], "method": "fit"},

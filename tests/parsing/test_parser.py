@@ -8,10 +8,12 @@ from collections import Counter
 from dataclasses import replace
 from functools import cache
 
+import jax
 import numpy as np
 import pytest
 
 from zsp_jax import Options, Parser, PrecomputedAttention, Preset, ZspError
+from zsp_jax.arrays import SPAN_SCORES
 from zsp_jax.parsing import members as members_module
 from zsp_jax.parsing.preset import Member
 from zsp_jax.trees.scoring import scored_spans
@@ -152,6 +154,25 @@ def test_fit_matches_plain_code(tiny_bert, pytorch_view, length):
     tree = parser.parse(words)
     assert set(tree.spans) == plain_cky(lambda *span: -probability(*span), length)[1]
     assert tree.confidence == pytest.approx([1, *(probability(*span) for span in tree.spans[1:])], abs=1e-3)
+
+
+def test_fit_adds_up_its_members_own_charts():
+    rng, words = np.random.default_rng(0), tuple("abcdef")
+    attention = rng.dirichlet(np.ones(7), (1, 2, 6))[..., :6].astype(np.float32)
+    scores = ["pair-hellinger", "cohesion", "contrast", "before-last", "first-mass", "lookback"]
+    members = tuple(Member(0, 1, head, score) for score in scores for head in (1, 2))
+    weights = tuple(rng.normal(0, 2, len(members)))
+    preset = Preset("fit", ("given",), members, weights=weights, bias=0.5)
+    chart = (
+        Parser.load(preset, models={"given": PrecomputedAttention({words: attention})}).explain(words).chart
+    )
+
+    charts = [jax.jit(SPAN_SCORES[member.score])(attention[0, member.head - 1], 6) for member in members]
+    total = np.tensordot(weights, charts, 1) + 0.5
+    for start, end in {(start, end) for end in range(7) for start in range(end - 1)} - {(0, 6)}:
+        assert chart[start, end] == pytest.approx(
+            1 / (1 + (end - start) * np.exp(-total[start, end])), abs=1e-5
+        )
 
 
 def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):

@@ -21,8 +21,8 @@ from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.cky import Splits, cky
 from zsp_jax.parsing.f1 import gold_masks, tree_f1
 from zsp_jax.parsing.members import MemberReader, chart_lengths
-from zsp_jax.parsing.span_scores import SpanScore
-from zsp_jax.parsing.span_sums import real_spans, span_widths
+from zsp_jax.parsing.span_scores import Centred, SpanScore
+from zsp_jax.parsing.span_sums import centre_by_width, real_spans, span_widths
 from zsp_jax.progress import track
 
 SCORES = (
@@ -61,13 +61,16 @@ def best_tree(
 
 def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float) -> SentenceProgram:
     def weigh(weights: Array, bias: Array, length: Array, attention: Array) -> Array:
-        scores, first = bias, 0
-        for score, heads in reader.by_score(attention):
-            scores += _weighted_sum(
-                reader.score_function(score), heads, weights[first : first + len(heads)], length
-            )
+        scores = uncentred = jnp.zeros((attention.shape[1] + 1,) * 2)
+        first = 0
+        for name, heads in reader.by_score(attention):
+            score, own = reader.score_function(name), weights[first : first + len(heads)]
+            if isinstance(score, Centred):
+                uncentred += _weighted_sum(score.raw, heads, own, length)
+            else:
+                scores += _weighted_sum(score, heads, own, length)
             first += len(heads)
-        return scores
+        return scores + centre_by_width(uncentred, length) + bias
 
     shared = [np.array(values, np.float32) for values in (weights, bias)]
     return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree, shared)

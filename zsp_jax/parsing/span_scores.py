@@ -6,6 +6,7 @@ chart indexed [start, end] comes out. Only cells with start + 2 <= end <= length
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -128,9 +129,18 @@ def lookback(attention: Attention, length: Length) -> Chart:
     return -(1 - before) @ (following * before).T
 
 
+class Centred(NamedTuple):
+    """Keeps the raw score in reach, since a weighted sum of many needs centring only once."""
+
+    raw: SpanScore
+
+    def __call__(self, attention: Attention, length: Length) -> Chart:
+        return centre_by_width(self.raw(attention, length), length)
+
+
 def centred(score: SpanScore) -> SpanScore:
     """The score less its mean over the sentence's spans of the same width."""
-    return lambda attention, length: centre_by_width(score(attention, length), length)
+    return Centred(score)
 
 
 def _flows(attention: Attention) -> tuple[Chart, Chart, Chart]:
