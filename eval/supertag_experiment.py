@@ -4,6 +4,7 @@
         --conll corpora/conll2002 -o experiment
 
 Prints the table and draws experiment/curves.png. Stop it at any time: the same command resumes.
+With --arms or --tests it does only that part, so that processes can share the work once the corpus exists.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import io
 import json
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ ARMS = {
 # task: (title, corpus option, epochs). Every arm gets the same, untuned, settings.
 TASKS = {"pos": ("UD POS accuracy", "lassy_ud", 3), "ner": ("CoNLL NER F1", "conll", 2)}
 PARSING_METHODS = ("paper", "vote")
+TESTS = (*TASKS, *PARSING_METHODS)
 
 
 def run(*arguments: object) -> str:
@@ -50,8 +51,8 @@ def pretrain_arms(args: argparse.Namespace) -> None:
         held_out = [test, *split_files(args.lassy_ud)[1:], *split_files(args.conll)[1:]]
         options = ["--exclude", *held_out, "--partial-overlap", "--vocab-size", 8000, "--tag-count", 1000]
         print(run("prepare", "--train", train, "--dev", dev, *options, "-o", corpus), file=sys.stderr)
-    for arm, (_, options) in ARMS.items():
-        folder = args.output / arm
+    for arm in args.arms:
+        folder, (_, options) = args.output / arm, ARMS[arm]
         if not (folder / "model").exists():
             run(
                 "pretrain",
@@ -68,25 +69,12 @@ def pretrain_arms(args: argparse.Namespace) -> None:
             run("export", folder / "run", "-o", folder / "model")
 
 
-def tagging_scores(args: argparse.Namespace, arm: str) -> list[str]:
+def tagging_score(args: argparse.Namespace, arm: str, task: str) -> str:
     from zsp_jax.training.finetune import FinetuneConfig
 
-    folder = args.output / arm
-    config = FinetuneConfig(
-        "pos", learning_rate=1e-3, decay=True, seeds=tuple(range(args.seeds)), dtype=args.dtype
-    )
-    return [
-        cell(
-            score(
-                str(folder / "model"),
-                vars(args)[corpus],
-                None,
-                replace(config, task=task, epochs=n),
-                folder / task,
-            )
-        )
-        for task, (_, corpus, n) in TASKS.items()
-    ]
+    folder, (_, corpus, epochs), seeds = args.output / arm, TASKS[task], tuple(range(args.seeds))
+    config = FinetuneConfig(task, epochs, learning_rate=1e-3, decay=True, seeds=seeds, dtype=args.dtype)
+    return cell(score(str(folder / "model"), vars(args)[corpus], None, config, folder / task))
 
 
 def parsing_score(args: argparse.Namespace, arm: str, method: str) -> str:
@@ -98,6 +86,11 @@ def parsing_score(args: argparse.Namespace, arm: str, method: str) -> str:
         with write_whole(result) as stream:
             stream.write(run("evaluate", test, "--preset", preset, "--json"))
     return f"{json.loads(result.read_bytes())['sentence_f1']:.1f}"
+
+
+def row(args: argparse.Namespace, arm: str) -> list[str]:
+    scores = [(tagging_score if test in TASKS else parsing_score)(args, arm, test) for test in args.tests]
+    return [ARMS[arm][0], *scores]
 
 
 def draw_curves(output: Path) -> None:
@@ -132,6 +125,8 @@ def main(argv: list[str] | None = None) -> None:
     )
     for option in ("--aethel", "--lassy-ud", "--conll"):
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    parser.add_argument("--tests", nargs="+", choices=TESTS, default=TESTS)
     parser.add_argument("--config", default="small")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--seeds", type=int, default=3)
@@ -141,16 +136,14 @@ def main(argv: list[str] | None = None) -> None:
     use_compilation_cache()
     try:
         pretrain_arms(args)
-        tagging = {arm: tagging_scores(args, arm) for arm in ARMS}
+        rows = [row(args, arm) for arm in args.arms]
     except (ZspError, OSError) as error:
         sys.exit(str(error))
-    draw_curves(args.output)
-    rows = [
-        [title, *tagging[arm], *(parsing_score(args, arm, method) for method in PARSING_METHODS)]
-        for arm, (title, _) in ARMS.items()
-    ]
-    titles = [title for title, _, _ in TASKS.values()] + [f"Trees F1, {method}" for method in PARSING_METHODS]
+    titles = [TASKS[test][0] if test in TASKS else f"Trees F1, {test}" for test in args.tests]
     print(markdown(["Pretraining", *titles], rows))
+    if len(args.arms) < len(ARMS) or len(args.tests) < len(TESTS):
+        return
+    draw_curves(args.output)
     for baseline in ("right", "left", "random"):
         report = json.loads(run("evaluate", split_files(args.lassy_ud)[2], "--baseline", baseline, "--json"))
         print(f"{baseline} trees: {report['sentence_f1']:.1f} F1 on {report['sentences']} sentences")

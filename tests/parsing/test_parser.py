@@ -7,6 +7,7 @@ import tracemalloc
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import combinations
 
 import jax
 import numpy as np
@@ -169,10 +170,10 @@ def test_fit_adds_up_its_members_own_charts():
 
     charts = [jax.jit(SPAN_SCORES[member.score])(attention[0, member.head - 1], 6) for member in members]
     total = np.tensordot(weights, charts, 1) + 0.5
-    for start, end in {(start, end) for end in range(7) for start in range(end - 1)} - {(0, 6)}:
-        assert chart[start, end] == pytest.approx(
-            1 / (1 + (end - start) * np.exp(-total[start, end])), abs=1e-5
-        )
+    for start, end in combinations(range(7), 2):
+        if 1 < end - start < 6:
+            expected = 1 / (1 + (end - start) * np.exp(-total[start, end]))
+            assert chart[start, end] == pytest.approx(expected, abs=1e-5)
 
 
 def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):
