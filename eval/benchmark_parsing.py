@@ -82,8 +82,10 @@ def needed_flops(preset: Preset, sentences: Sentences) -> float:
 def pytorch_passes(sentences: Sentences) -> dict[str, Callable[[], None]]:
     """mBERT's forward pass alone, on length-sorted batches that are tokenised beforehand."""
     import torch
-    from transformers import AutoModel, AutoTokenizer
+    from transformers import AutoModel, AutoTokenizer, logging
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     tokenizer = AutoTokenizer.from_pretrained(MBERT)
     model = AutoModel.from_pretrained(MBERT, add_pooling_layer=False)
     ids = sorted(tokenizer(list(map(list, sentences)), is_split_into_words=True)["input_ids"], key=len)

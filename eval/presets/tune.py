@@ -40,11 +40,10 @@ FAMILIES = {
     "neighbours": ("lookahead", "lookback"),
     "contrast": ("contrast",),
 }
-CHEAP = (*FAMILIES["links"], *FAMILIES["masses"], "lookahead", "root-inflow")
 MAIN_PRESETS: dict[str, dict[str, Any]] = {
     "multi-vote": {"languages": OPEN, "models": [XLMR], "method": "vote", "layers": 8},
     "multi-fit": {"languages": OPEN, "models": [XLMR], "method": "fit"},
-    "multi-fast": {"languages": OPEN, "models": [DISTILLED], "method": "fit", "layers": 4, "scores": CHEAP},
+    "multi-fast": {"languages": OPEN, "models": [DISTILLED], "method": "fit", "layers": 3},
     "en-vote": {"languages": ["en"], "models": [ROBERTA], "method": "vote"},
     "en-fit": {"languages": ["en"], "models": [ROBERTA], "method": "fit"},
     "en-best": {"languages": ["en"], "models": [ROBERTA_LARGE, XLMR], "method": "fit"},
