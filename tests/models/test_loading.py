@@ -116,7 +116,7 @@ def test_the_pytorch_format_names_its_extra(saved, folder, monkeypatch):
     (folder / "model.safetensors").unlink()
     write_pytorch(saved[1], folder)
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ZspError, match=r"zsp-jax\[pytorch\]"):
+    with pytest.raises(ZspError, match="the pytorch extra"):
         load_model(folder)
 
 

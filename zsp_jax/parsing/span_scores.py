@@ -5,8 +5,8 @@ chart indexed [start, end] comes out. Only cells with start + 2 <= end <= length
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -129,7 +129,8 @@ def lookback(attention: Attention, length: Length) -> Chart:
     return -(1 - before) @ (following * before).T
 
 
-class Centred(NamedTuple):
+@dataclass(frozen=True)
+class Centred:
     """Keeps the raw score in reach, since a weighted sum of many needs centring only once."""
 
     raw: SpanScore
