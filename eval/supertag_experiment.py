@@ -32,7 +32,10 @@ ARMS = {
     ),
 }
 # task: (title, corpus option, epochs). Every arm gets the same, untuned, settings.
-TASKS = {"pos": ("UD POS accuracy", "lassy_ud", 3), "ner": ("CoNLL NER F1", "conll", 2)}
+TASKS: dict[str, tuple[str, str, float]] = {
+    "pos": ("UD POS accuracy", "lassy_ud", 3),
+    "ner": ("CoNLL NER F1", "conll", 1.5),
+}
 PARSING_METHODS = ("paper", "vote")
 TESTS = (*TASKS, *PARSING_METHODS)
 
