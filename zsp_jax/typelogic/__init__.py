@@ -17,7 +17,7 @@ _EXPORTS = {
     ),
     "nets": ("InvalidNet", "ProofNet"),
     "samples": ("Sample", "read_samples"),
-    "extraction": ("extract",),
+    "extraction": ("Extracted", "Tally", "extract"),
     "neural.config": ("load_config",),
     "neural.training": ("train",),
     "neural.evaluation": ("evaluate",),
