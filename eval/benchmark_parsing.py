@@ -20,8 +20,8 @@ from typing import Any
 import jax.numpy as jnp
 
 from zsp_jax import Parser, Preset, read_gold, select
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.models.loading import load_model
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.attention import EncoderAttention
 
 MBERT = "google-bert/bert-base-multilingual-cased"

@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
+from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 
 keep_freed_memory()  # before any thread starts; PyTorch, in the same process, gains from it too
 
@@ -31,19 +31,19 @@ import transformers
 from benchmark_parsing import MBERT, best_product_rate
 from tagging_table import split_files
 
-from zsp_jax.data.tagged import read_tagged
-from zsp_jax.models.export import bert_settings
-from zsp_jax.models.loading import load_model
+from zsp_jax.models.huggingface.export import bert_settings
+from zsp_jax.models.huggingface.loading import load_model
+from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+from zsp_jax.pretraining.corpus.storage import PreparedCorpus
+from zsp_jax.pretraining.run import build_model, pretraining_task
+from zsp_jax.pretraining.stream import Masker, Stream
+from zsp_jax.tagging.finetuning import FinetuneConfig, finetuning_task
+from zsp_jax.tagging.splits import read_splits
+from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
 from zsp_jax.training import devices
-from zsp_jax.training.config import PretrainConfig
-from zsp_jax.training.corpus import Corpus
-from zsp_jax.training.finetune import FinetuneConfig, finetuning_task
 from zsp_jax.training.loop import Task, initial_state, step_function
-from zsp_jax.training.prepare import PrepareOptions, prepare
-from zsp_jax.training.pretrain import build_model, pretraining_task
-from zsp_jax.training.sentences import NO_LABEL, Sentences, encode
-from zsp_jax.training.stream import Masker, Stream
-from zsp_jax.training.tagging_data import read_splits
+from zsp_jax.treebanks.tagged import read_tagged
 
 # config: (tokens, tags) in its vocabularies
 VOCABULARIES = {"small": (8000, 1000), "base": (30_000, 2883)}
@@ -72,7 +72,9 @@ def our_job(task: Task, steps: int) -> Job:
     return Job(run, sum(int((batch[0].segments > 0).sum()) for batch in batches))
 
 
-def typical_batches(sentences: Sentences, size: int, count: int, grouped: bool) -> list[Sentences]:
+def typical_batches(
+    sentences: TokenizedSentences, size: int, count: int, grouped: bool
+) -> list[TokenizedSentences]:
     """A few batches that stand for an epoch: from each band of padded sizes, the one nearest its mean."""
     order = np.random.default_rng(0).permutation(len(sentences))[: MEGABATCH * size]
     if grouped:
@@ -83,10 +85,10 @@ def typical_batches(sentences: Sentences, size: int, count: int, grouped: bool) 
     return [batches[band[abs(sizes[band] / sizes[band].mean(0) - 1).sum(1).argmin()]] for band in bands]
 
 
-def pytorch_job(model: Any, optimizer: Any, batches: list[Sentences], dtype: str) -> Job:
+def pytorch_job(model: Any, optimizer: Any, batches: list[TokenizedSentences], dtype: str) -> Job:
     """A plain loop. Each batch is padded to its longest sentence; negative labels are ignored."""
 
-    def padded(batch: Sentences) -> dict[str, Any]:
+    def padded(batch: TokenizedSentences) -> dict[str, Any]:
         real = np.arange(batch.lengths.max()) < batch.lengths[:, None]
         ids, labels = np.zeros(real.shape, int), np.full(real.shape, IGNORED)
         ids[real], labels[real] = batch.ids, np.where(batch.labels < 0, IGNORED, batch.labels)
@@ -123,7 +125,9 @@ def compare(title: str, jobs: dict[str, Job], repeats: int) -> dict[str, np.ndar
     return rates
 
 
-def product_flops(config: PretrainConfig, corpus: Corpus, sentences: Sentences) -> tuple[float, float]:
+def product_flops(
+    config: PretrainConfig, corpus: PreparedCorpus, sentences: TokenizedSentences
+) -> tuple[float, float]:
     """For a real token, forward and backward: the products that pretraining needs, and the tags' part."""
     width, lengths = config.width, sentences.lengths.astype(float)
     attention = 2 * width * (lengths**2).sum() / lengths.sum()
@@ -133,12 +137,12 @@ def product_flops(config: PretrainConfig, corpus: Corpus, sentences: Sentences) 
     return 6 * (blocks + words + tags), 6 * tags
 
 
-def benchmark_pretraining(name: str, corpus: Corpus, args: argparse.Namespace) -> None:
+def benchmark_pretraining(name: str, corpus: PreparedCorpus, args: argparse.Namespace) -> None:
     config = replace(PretrainConfig.load(name), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0)
     count = 2 if name == "base" else 6
     sentences = corpus.read("train")
     ids, masked = Masker(corpus.tokenizer(), config.mask_rate)(sentences, np.random.default_rng(0))
-    examples = Sentences(ids, np.where(masked, sentences.ids, NO_LABEL), sentences.lengths)
+    examples = TokenizedSentences(ids, np.where(masked, sentences.ids, NO_LABEL), sentences.lengths)
     settings = bert_settings(build_model(config, corpus).config, pad_id=0)
     model = transformers.BertForMaskedLM(transformers.BertConfig.from_dict(settings))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
@@ -157,7 +161,7 @@ def benchmark_pretraining(name: str, corpus: Corpus, args: argparse.Namespace) -
     print(f"  share of the float32 product floor ({peak / 1e9:.0f} GFLOP/s): {share:.0%}")
 
 
-def benchmark_tag_loss(corpus: Corpus, args: argparse.Namespace) -> None:
+def benchmark_tag_loss(corpus: PreparedCorpus, args: argparse.Namespace) -> None:
     """The difference is smaller than a machine's moods, so this takes many short turns."""
     config = replace(
         PretrainConfig.load("base"), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0
@@ -187,7 +191,7 @@ def benchmark_finetuning(args: argparse.Namespace) -> None:
     compare(f"Fine-tuning all of {args.model}: batches of 32, {args.dtype}", jobs, args.repeats)
 
 
-def benchmark_input(corpus: Corpus) -> None:
+def benchmark_input(corpus: PreparedCorpus) -> None:
     """Processor time over all threads, so the figure is that of one core."""
     config = PretrainConfig.load("base")
     for shards in (1, 32):
@@ -231,7 +235,10 @@ def benchmark_prepare(aethel: Path, scratch: Path) -> None:
             except psutil.NoSuchProcess:
                 continue
             time.sleep(0.1)
-        seconds, kept = time.perf_counter() - start, Corpus(scratch / str(copies)).info.sentences["train"]
+        seconds, kept = (
+            time.perf_counter() - start,
+            PreparedCorpus(scratch / str(copies)).info.sentences["train"],
+        )
         print(
             f"Preparing {kept:,} distinct sentences: {seconds:.1f} s, {peak / 1e9:.2f} GB over all processes"
         )
@@ -258,12 +265,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         @cache
-        def corpus(name: str) -> Corpus:
+        def corpus(name: str) -> PreparedCorpus:
             folder, (tokens, tags) = (args.corpora or Path(scratch)) / name, VOCABULARIES[name]
             if not folder.exists():
                 train, dev, _ = split_files(args.aethel)
                 prepare([train], [dev], folder, PrepareOptions(vocab_size=tokens, tag_count=tags))
-            return Corpus(folder)
+            return PreparedCorpus(folder)
 
         for part in args.parts:
             if part in VOCABULARIES:

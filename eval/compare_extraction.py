@@ -13,7 +13,7 @@ import resource
 import time
 from collections import Counter
 
-from zsp_jax.typelogic.extraction import Tally, extract
+from zsp_jax.typelogic.lassy.extraction import Tally, extract
 from zsp_jax.typelogic.samples import Sample, read_samples
 
 

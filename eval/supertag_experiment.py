@@ -18,9 +18,9 @@ from typing import Any
 from tagging_table import cell, markdown, score, split_files
 
 from zsp_jax.cli.main import main as zsp
-from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
-from zsp_jax.data.files import write_whole
+from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import ZspError
+from zsp_jax.files.writing import write_whole
 
 # folder: (title, options for `zsp pretrain`). One step at a vanishing rate leaves the weights as drawn.
 ARMS = {
@@ -73,7 +73,7 @@ def pretrain_arms(args: argparse.Namespace) -> None:
 
 
 def tagging_score(args: argparse.Namespace, arm: str, task: str) -> str:
-    from zsp_jax.training.finetune import FinetuneConfig
+    from zsp_jax.tagging.finetuning import FinetuneConfig
 
     folder, (_, corpus, epochs), seeds = args.output / arm, TASKS[task], tuple(range(args.seeds))
     config = FinetuneConfig(task, epochs, learning_rate=1e-3, decay=True, seeds=seeds, dtype=args.dtype)

@@ -15,12 +15,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
-from zsp_jax.data.tagged import Layout
+from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.treebanks.tagged import Layout
 
 if TYPE_CHECKING:
-    from zsp_jax.training.finetune import FinetuneConfig
+    from zsp_jax.tagging.finetuning import FinetuneConfig
 
 # title: (corpus option, task, tag column)
 COLUMNS = {
@@ -55,8 +55,8 @@ def score(
     model: str, corpus: Path, column: int | None, config: "FinetuneConfig", output: Path
 ) -> dict[str, Any]:
     """The results of `zsp finetune`, read back if this cell was finished with the same settings."""
-    from zsp_jax.training.finetune import RESULTS_FILE, finetune
-    from zsp_jax.training.tagging_data import read_splits
+    from zsp_jax.tagging.finetuning import RESULTS_FILE, finetune
+    from zsp_jax.tagging.splits import read_splits
 
     if (output / RESULTS_FILE).exists():
         results = json.loads((output / RESULTS_FILE).read_bytes())
@@ -80,7 +80,7 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 
 
 def fill_table(args: argparse.Namespace) -> str:
-    from zsp_jax.training.finetune import FinetuneConfig
+    from zsp_jax.tagging.finetuning import FinetuneConfig
 
     names = ("epochs", "learning_rate", "decay", "freeze", "dtype")
     config = FinetuneConfig(

@@ -2,8 +2,8 @@
 
 from itertools import islice
 
-from zsp_jax.data.synthetic import generate
-from zsp_jax.training.config import PretrainConfig
+from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.treebanks.synthetic import generate
 
 SETTINGS = {
     "width": 16,

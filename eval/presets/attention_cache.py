@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from zsp_jax.models.encoder import Encoder
-from zsp_jax.models.loading import load_model
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.attention import EncoderAttention, Head, Sentences, all_heads
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from tune import LANGUAGES, Work
 
 from zsp_jax import Parser, Preset, shipped_presets
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.models.loading import model_folder
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.models.huggingface.loading import model_folder
 from zsp_jax.parsing.preset import SHIPPED
 
 

@@ -19,11 +19,11 @@ import numpy as np
 from attention_cache import CachedAttention
 
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
-from zsp_jax.cli.runtime import keep_freed_memory, use_compilation_cache
-from zsp_jax.data.files import write_whole
-from zsp_jax.data.gold import Gold
-from zsp_jax.parsing import fit
+from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
+from zsp_jax.files.writing import write_whole
+from zsp_jax.parsing.methods import fit
 from zsp_jax.parsing.preset import SHIPPED
+from zsp_jax.treebanks.gold import Gold
 from zsp_jax.trees.scoring import scored_spans
 
 PANEL = tomllib.loads((Path(__file__).parents[1] / "study" / "panel.toml").read_text())

@@ -17,14 +17,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 from plan import Plan
 
-from zsp_jax.data.gold import Gold
 from zsp_jax.errors import InputError, ZspError, ZspWarning
-from zsp_jax.models.loading import load_model
-from zsp_jax.parsing import paper
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
 from zsp_jax.parsing.members import Marked, MemberReader, candidates, chart_lengths
+from zsp_jax.parsing.methods import paper
 from zsp_jax.parsing.pieces import cut_into_pieces
 from zsp_jax.parsing.preset import Options
+from zsp_jax.treebanks.gold import Gold
 
 FORMAT_VERSION = 1
 

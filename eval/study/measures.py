@@ -10,12 +10,12 @@ import numpy as np
 from head_cache import HeadCache, Job
 from jaxtyping import Array
 
-from zsp_jax.parsing import paper
+from zsp_jax.evaluation.breakdown import label_recall
 from zsp_jax.parsing.batching import SentenceProgram
+from zsp_jax.parsing.methods import paper
 from zsp_jax.parsing.preset import Options
 from zsp_jax.trees import scoring
 from zsp_jax.trees.baselines import BASELINES, baseline_trees
-from zsp_jax.trees.breakdown import label_recall
 from zsp_jax.trees.tree import Span
 
 POOLED = "pooled"

@@ -2,19 +2,19 @@
 
 import hashlib
 import runpy
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from zsp_jax.data.gold import Gold, read_gold
-from zsp_jax.data.treebanks import ReadOptions
 from zsp_jax.errors import InputError, ZspError
-from zsp_jax.parsing.paper import TOP_DOWN
+from zsp_jax.files.settings import read_toml
+from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
+from zsp_jax.parsing.methods.paper import TOP_DOWN
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.span_scores import SPAN_SCORES
+from zsp_jax.treebanks.gold import Gold, read_gold
+from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.scoring import PROTOCOLS
 
 
@@ -124,8 +124,8 @@ class Plan:
 
 
 def read_plan(path: Path, data: Path) -> Plan:
+    settings = read_toml(path)
     try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for table, kind in (("languages", Language), ("models", Model)):
             settings[table] = {name: kind(**entry) for name, entry in settings.get(table, {}).items()}
         return Plan(path, data, **settings)

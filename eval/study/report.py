@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from measures import POOLED, Measures, Result, Setting
 from tables import Cell, Table, Tables
 
-from zsp_jax.data.files import write_whole
 from zsp_jax.errors import ZspError
-from zsp_jax.evaluation import versions
+from zsp_jax.evaluation.results import versions
+from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.preset import Corpus, Member, Options, Preset, sentence_hash
 
 

@@ -14,14 +14,14 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from filelock import FileLock
 from head_cache import HeadCache, all_jobs
 from measures import Measures
 from plan import read_plan
 from report import write_presets, write_report
 
-from zsp_jax.cli.runtime import use_compilation_cache
+from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.errors import ZspError
+from zsp_jax.files.locks import locked
 
 UNFINISHED = 3
 
@@ -55,7 +55,7 @@ def _run(args: argparse.Namespace) -> int:
     if not args.no_report:
         measures = Measures(cache)
         # Measuring inside the lock lets the last process to finish write the fullest report.
-        with FileLock(cache.folder / "report.lock"):
+        with locked(cache.folder / "report.lock", wait=True):
             write_report(measures, measures.all_results(), args.output)
         print(args.output / "study.md")
         if args.presets:

@@ -18,8 +18,8 @@ from zsp_jax import (
     select,
 )
 from zsp_jax.cli.main import main
-from zsp_jax.parsing import fit, paper, vote
-from zsp_jax.parsing.f1 import match_counts
+from zsp_jax.parsing.charts.f1 import match_counts
+from zsp_jax.parsing.methods import fit, paper, vote
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.trees.scoring import count_matches, scored_spans
 

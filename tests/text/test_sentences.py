@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tree_strategies import quick
 
-from zsp_jax.data.files import read_lines, write_whole
-from zsp_jax.data.sentences import KINDS, read_sentences
 from zsp_jax.errors import InputError
+from zsp_jax.files.reading import read_lines
+from zsp_jax.files.writing import write_whole
+from zsp_jax.text.sentences import KINDS, read_sentences
 
 CONLLU = "# sent_id = s-7\n1-2\tau\t_\t_\t_\t_\t_\t_\t_\t_\n1\tà\t_\tADP\t_\t_\t0\troot\t_\t_\n2\tle\t_\tDET\t_\t_\t1\tdet\t_\t_\n"  # noqa: E501
 SAMPLES = {

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tree_strategies import quick, texts
 
-from zsp_jax.data import text as text_module
-from zsp_jax.data.conllu import read_conllu
-from zsp_jax.data.files import read_lines
-from zsp_jax.data.sentences import split_sentences
-from zsp_jax.data.text import split_words
 from zsp_jax.errors import ZspWarning
+from zsp_jax.files.reading import read_lines
+from zsp_jax.text import segmentation as text_module
+from zsp_jax.text.segmentation import split_words
+from zsp_jax.text.sentences import split_sentences
+from zsp_jax.treebanks.conllu import read_conllu
 
 pytestmark = pytest.mark.filterwarnings("ignore:Japanese is segmented roughly")
 

@@ -13,13 +13,13 @@ import pytest
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.training.loop import Schedule, Stopped, Task, train
 from zsp_jax.training.optimizer import adamw, linear_schedule
-from zsp_jax.training.step import Tally, cross_entropy
+from zsp_jax.training.step import LossSums, cross_entropy
 
 
 def squared_error(params, batch, key):
     noise = 0.01 * jax.random.normal(key, batch["y"].shape)
     error = batch["x"] @ params["layer"]["kernel"] + params["offset"]["bias"] + noise - batch["y"]
-    return {"fit": Tally((error**2).sum(), (abs(error) < 0.5).sum(), jnp.asarray(error.size))}
+    return {"fit": LossSums((error**2).sum(), (abs(error) < 0.5).sum(), jnp.asarray(error.size))}
 
 
 def batch_at(step):

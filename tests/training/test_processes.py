@@ -16,9 +16,9 @@ from training_samples import write_config
 
 import zsp_jax
 from zsp_jax.cli.main import main
+from zsp_jax.files.buckets import locate
 from zsp_jax.training.checkpoints import Checkpoints
 from zsp_jax.training.logs import read_metrics
-from zsp_jax.training.storage import locate
 
 pytestmark = pytest.mark.slow
 PATIENCE = 600

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zsp_jax.data.gold import read_gold
-from zsp_jax.data.treebanks import read_trees
 from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.evaluation import evaluate
+from zsp_jax.evaluation.results import evaluate
+from zsp_jax.treebanks.gold import read_gold
+from zsp_jax.treebanks.reading import read_trees
 
 CAT = "(S (NP (DT the) (NN cat)) (VP (VBZ sleeps)))"
 SPREAD = "( (S\n    (NP (DT the)\n        (NN cat))\n    (VP (VBZ sleeps))) )"

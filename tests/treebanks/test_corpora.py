@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from zsp_jax.data.treebanks import read_trees
-from zsp_jax.evaluation import evaluate
+from zsp_jax.evaluation.results import evaluate
+from zsp_jax.treebanks.reading import read_trees
 
 FOLDERS = ["de_pcc", "en_craft", "en_masc", "fr_sequoia", "ja_keyaki", "eu_ud_bdt", "he_ud_htb"]
 FOLDERS += ["hu_ud_szeged", "ko_ud_kaist", "pl_ud_pdb", "sv_ud_talbanken"]

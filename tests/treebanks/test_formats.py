@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from zsp_jax.data.conllu import read_conllu
-from zsp_jax.data.gold import read_gold
-from zsp_jax.data.treebanks import read_trees
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.treebanks.conllu import read_conllu
+from zsp_jax.treebanks.gold import read_gold
+from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.trees.scoring import scored_spans
 
 # "Darüber ... nachgedacht" is a VP with a gap. The comma hangs from no node.

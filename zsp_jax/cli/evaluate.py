@@ -3,22 +3,21 @@
 import argparse
 import json
 import re
-import sys
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.cli.treebank_options import add_treebank_options, read_gold_from
-from zsp_jax.data.brackets import LEAF_FORMS
-from zsp_jax.data.files import write_whole
-from zsp_jax.data.gold import Gold
-from zsp_jax.data.layouts import treebank_files
-from zsp_jax.data.predictions import read_predictions
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import InputError, ZspError
-from zsp_jax.evaluation import Evaluation, evaluate
+from zsp_jax.evaluation.results import Evaluation, evaluate
+from zsp_jax.files.outputs import check_outputs
+from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.preset import Preset, shipped_presets
+from zsp_jax.treebanks.brackets import LEAF_FORMS
+from zsp_jax.treebanks.gold import Gold
+from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.predictions import read_predictions
 from zsp_jax.trees.baselines import BASELINES
 from zsp_jax.trees.scoring import PROTOCOLS
 
@@ -79,17 +78,14 @@ def run(args: argparse.Namespace) -> None:
             stream.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in result.per_sentence())
     if args.html:
         _write_page(args.html, result, report)
-    with write_whole(args.output) if args.output else nullcontext(sys.stdout) as stream:
+    with write_whole(args.output) as stream:
         print(json.dumps(report) if args.json else _as_text(report, gold), file=stream)
 
 
 def _refuse_overwriting(args: argparse.Namespace, gold: Gold) -> None:
     treebanks = [*gold.files, *(str(file) for path in args.gold for file in treebank_files(path))]
-    taken = {Path(path).resolve() for path in (*treebanks, args.predicted, args.preset, args.against) if path}
-    for output in filter(None, (args.output, args.per_sentence, args.html)):
-        if Path(output).resolve() in taken:
-            raise ZspError(f"{output} is already an input or another output of this command")
-        taken.add(Path(output).resolve())
+    outputs = [args.output, args.per_sentence, args.html]
+    check_outputs(outputs, [*treebanks, args.predicted, args.preset, args.against])
 
 
 def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
@@ -190,7 +186,7 @@ def _as_text(report: dict[str, Any], gold: Gold) -> str:
 
 
 def _write_page(path: str, result: Evaluation, report: dict[str, Any]) -> None:
-    from zsp_jax.data.output import write_report
+    from zsp_jax.parsing.output import write_report
 
     summary = {
         "Sentence F1": f"{result.sentence_f1:.1f}",

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from zsp_jax.training.export import export_run
+    from zsp_jax.pretraining.export import export_run
 
     step = export_run(args.folder, args.output, args.step)
     print(f"wrote step {step} to {args.output}", file=sys.stderr)

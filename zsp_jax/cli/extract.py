@@ -4,14 +4,14 @@ import argparse
 import os
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
-from zsp_jax.data.files import write_whole
 from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs import check_outputs
+from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
-from zsp_jax.typelogic.extraction import Tally, extract
+from zsp_jax.typelogic.lassy.extraction import Tally, extract
+from zsp_jax.typelogic.lassy.sources import LostSentences, would_read
 from zsp_jax.typelogic.samples import Sample
-from zsp_jax.typelogic.sources import LostSentences, would_read
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,15 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.workers is not None and args.workers < 1:
         raise ZspError("--workers must be at least 1")
-    written = [Path(path).resolve() for path in (args.output, args.failures) if path and path != "-"]
-    if len(set(written)) < len(written) or any(would_read(args.paths, path) for path in written):
-        raise ZspError("the inputs, -o and --failures must be different files")
+    outputs = [path for path in (args.output, args.failures) if path]
+    check_outputs(outputs, [path for path in outputs if would_read(args.paths, path)])
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     format_ = args.format or ("jsonl" if (args.output or "").endswith((".jsonl", ".jsonl.gz")) else "tsv")
     render = Sample.to_jsonl if format_ == "jsonl" else Sample.to_tsv
     tally, lost = Tally(), False
     with ExitStack() as stack:
-        output = stack.enter_context(write_whole(args.output)) if args.output else sys.stdout
+        output = stack.enter_context(write_whole(args.output))
         failures = stack.enter_context(write_whole(args.failures)) if args.failures else None
         for result in track(extract(args.paths, args.workers or cores, render), "Extracting"):
             tally.add(result)

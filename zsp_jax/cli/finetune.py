@@ -5,11 +5,11 @@ import json
 import sys
 from typing import Any
 
-from zsp_jax.cli.tagged_options import add_tagged_options, layout_from
-from zsp_jax.cli.training_options import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
 from zsp_jax.errors import ZspError
-from zsp_jax.training.config import DTYPES
-from zsp_jax.training.tagging_data import TASKS, Splits, load_splits, read_splits
+from zsp_jax.models.config import DTYPES
+from zsp_jax.tagging.splits import TASKS, TaggedSplits, load_splits, read_splits
 
 _SETTINGS = (
     "epochs",
@@ -28,7 +28,7 @@ _CLASSES_SHOWN = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", required=True, metavar="NAME|DIR")
     parser.add_argument("--task", required=True, choices=TASKS)
-    for split in Splits._fields:
+    for split in TaggedSplits._fields:
         parser.add_argument(f"--{split}", metavar="FILE")
     parser.add_argument("--dataset", metavar="NAME", help="instead of files: a tensorflow-datasets name")
     parser.add_argument("--data-dir", metavar="DIR", help="where tensorflow-datasets keeps its datasets")
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     if any(files) if args.dataset else not all(files):
         raise ZspError("give either --train, --dev and --test, or --dataset")
     start_jax(args)
-    from zsp_jax.training.finetune import FinetuneConfig, finetune
+    from zsp_jax.tagging.finetuning import FinetuneConfig, finetune
 
     settings = {name: value for name in _SETTINGS if (value := vars(args)[name]) is not None}
     config = FinetuneConfig(args.task, seeds=tuple(range(args.seed, args.seed + args.seeds)), **settings)

@@ -7,13 +7,14 @@ from itertools import chain, islice
 from pathlib import Path
 
 from zsp_jax import __version__
-from zsp_jax.cli.input_options import add_input_options, input_files, read_sentences_from
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.data.gold import PUNCTUATION_MODES
-from zsp_jax.data.output import FORMATS, choose_format, write_parses
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from
 from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs import check_outputs
+from zsp_jax.parsing.output import FORMATS, choose_format, write_parses
 from zsp_jax.parsing.preset import DEFAULT_PRESET
-from zsp_jax.trees.report import STATUS_NOTES
+from zsp_jax.treebanks.gold import PUNCTUATION_MODES
+from zsp_jax.trees.drawing.report import STATUS_NOTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,11 +80,8 @@ def run(args: argparse.Namespace) -> None:
 
 def _check_input(args: argparse.Namespace, output: Path) -> int | None:
     """Read the input once before a long run, to find a bad line now rather than at night, and to count."""
-    if output.is_dir():
-        raise ZspError(f"{output} is a folder; -o takes the name of a file")
     files = [Path(file) for file in input_files(args)]
-    if output.is_file() and any(file.is_file() and file.samefile(output) for file in files):
-        raise ZspError(f"{output} is also an input; write to another file")
+    check_outputs([output], files)
     if not all(file.is_file() for file in files):
         return None  # a pipe can be read only once
     return sum(1 for _ in read_sentences_from(args))

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any
 
-from zsp_jax.cli.tagged_options import add_tagged_options, layout_from
+from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from zsp_jax.training.prepare import PrepareOptions, prepare
+    from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 
     options = PrepareOptions(
         tokenizer=args.tokenizer,

@@ -4,9 +4,10 @@ import argparse
 import tomllib
 from typing import Any
 
-from zsp_jax.cli.training_options import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
 from zsp_jax.errors import ZspError
-from zsp_jax.training.config import DTYPES, PretrainConfig
+from zsp_jax.models.config import DTYPES
+from zsp_jax.pretraining.config import PretrainConfig
 
 _FLAGS = (
     "steps",
@@ -50,11 +51,11 @@ def run(args: argparse.Namespace) -> None:
         raise ZspError("name the run's folder with -o")
     start_jax(args)
     if args.dry_run:
-        from zsp_jax.training.dry_run import dry_run
+        from zsp_jax.pretraining.dry_run import dry_run
 
         print(dry_run(args.data, config))
         return
-    from zsp_jax.training.pretrain import pretrain
+    from zsp_jax.pretraining.run import pretrain
 
     trained = pretrain(args.data, config, args.output)
     print(

@@ -5,18 +5,17 @@ import itertools
 import json
 import sys
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zsp_jax.cli.input_options import add_input_options, read_sentences_from
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.cli.training_options import add_cluster_options, start_jax
-from zsp_jax.data.files import write_whole
-from zsp_jax.data.sentences import Sentence
-from zsp_jax.errors import ZspError
+from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from
+from zsp_jax.files.outputs import check_outputs
+from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
+from zsp_jax.text.sentences import Sentence
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.typelogic.neural.config import load_config
 from zsp_jax.typelogic.samples import read_samples
@@ -92,8 +91,7 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _parse(args: argparse.Namespace) -> None:
-    if args.output and any(Path(file).resolve() == Path(args.output).resolve() for file in args.files):
-        raise ZspError(f"{args.output} is also an input; write to another file")
+    check_outputs([args.output], input_files(args))
     sentences, copies = itertools.tee(read_sentences_from(args))
     use_compilation_cache()
     from zsp_jax.typelogic.neural.parser import ProofNetParser
@@ -106,7 +104,7 @@ def _parse(args: argparse.Namespace) -> None:
     )
     as_json = args.format == "jsonl" or (not args.format and ".jsonl" in Path(args.output or "").suffixes)
     outcomes: Counter[str] = Counter()
-    with write_whole(args.output) if args.output else nullcontext(sys.stdout) as output:
+    with write_whole(args.output) as output:
         for sentence, analysis in track(zip(sentences, analyses, strict=True), "Parsing"):
             outcomes[analysis.status] += 1
             record = _record(sentence, analysis)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from zsp_jax.data.synthetic import write_samples
+from zsp_jax.treebanks.synthetic import write_samples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,13 +1,12 @@
 """zsp select: tune a preset on gold trees."""
 
 import argparse
-import os
 import sys
-from pathlib import Path
 
-from zsp_jax.cli.runtime import use_compilation_cache
-from zsp_jax.cli.treebank_options import add_treebank_options, read_gold_from
-from zsp_jax.errors import InputError, ZspError
+from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
+from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs import check_outputs
 from zsp_jax.parsing.preset import POOLINGS, SUPERVISION, Options
 
 PAPER_SCORES = ("topdown", "pair", "characteristic")
@@ -55,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     method, scores = _method_and_scores(args)
     options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
-    _check_output(Path(args.output), args.dev)
+    check_outputs([args.output], args.dev)
     treebanks = [read_gold_from(args, [path]) for path in args.dev]
     for treebank in treebanks:
         print(treebank.describe(), file=sys.stderr)
@@ -97,12 +96,3 @@ def _method_and_scores(args: argparse.Namespace) -> tuple[str, list[str]]:
     if args.distance in HIDDEN_DISTANCES and scores != ["topdown"]:
         raise ZspError(f"--distance {args.distance} compares hidden states, which only --score topdown reads")
     return method, [f"{s}-{args.distance or 'hellinger'}" if s in PAPER_SCORES else s for s in scores]
-
-
-def _check_output(output: Path, inputs: list[str]) -> None:
-    """Fail now rather than after the tuning."""
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
-    if output.is_dir() or not folder.is_dir() or not (output.exists() or os.access(folder, os.W_OK)):
-        raise InputError(output, None, "a preset cannot be written here")
-    if output.resolve() in [Path(path).resolve() for path in inputs]:
-        raise InputError(output, None, "the preset would overwrite a treebank")

@@ -1,1 +1,1 @@
-"""The Flax encoder, and Hugging Face weights in and out."""
+"""The Flax encoder, its classifiers, and the runner that applies them to packed rows."""

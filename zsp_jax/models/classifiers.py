@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import ACTIVATIONS, dense, layer_norm
-from zsp_jax.models.layers import Dropout, product
+from zsp_jax.models.layers import Dropout, matmul
 
 
 def gather(
@@ -30,7 +30,7 @@ class WordClassifier(nn.Module):
     ) -> Float[Array, "targets vocabulary"]:
         x = ACTIVATIONS[self.config.activation](dense(self.config.width, self.dtype, "transform")(x))
         x = layer_norm(self.config, "norm")(x)
-        logits = product(x, embeddings, self.dtype, transposed=True)
+        logits = matmul(x, embeddings, self.dtype, transposed=True)
         return logits + self.param("bias", nn.initializers.zeros, (len(embeddings),))
 
 

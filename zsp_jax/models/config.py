@@ -1,6 +1,10 @@
 """The shape of an encoder. Every supported model family is one setting of it."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
+
+DType = Literal["float32", "bfloat16"]
+DTYPES = get_args(DType)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, product, softmax
+from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, matmul, softmax
 
 ACTIVATIONS: dict[str, Any] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
@@ -124,10 +124,10 @@ class SelfAttention(nn.Module):
         if config.relative_positions:
             logits = self._relative_logits(query, key)
         else:
-            logits = product(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1))
+            logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1))
         weights = softmax(jnp.where(visible[:, None], logits * query.shape[-1] ** -0.5, -1e30))
         dropped = Dropout(config.attention_dropout if train else 0)(weights)
-        mixed = product(dropped, value.swapaxes(1, 2)).swapaxes(1, 2).reshape(x.shape)
+        mixed = matmul(dropped, value.swapaxes(1, 2)).swapaxes(1, 2).reshape(x.shape)
         return dense(config.width, self.dtype, "output", bias=not config.relative_positions)(mixed), weights
 
     def _relative_logits(self, query: Array, key: Array) -> Float[Array, "batch heads tokens tokens"]:

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 BERT_INIT = nn.initializers.normal(0.02)
 
 
-def product(
+def matmul(
     a: Float[Array, "*batch m k"], b: Array, dtype: Any = jnp.float32, transposed: bool = False
 ) -> Float[Array, "*batch m n"]:
     """`a @ b`, or `a @ b.T` if `transposed`. It reads `dtype` and sums in float32, as do its gradients."""
@@ -51,7 +51,7 @@ class Dense(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch width"]:
         kernel = self.param("kernel", BERT_INIT, (x.shape[-1], self.width))
-        y = product(x.reshape(-1, x.shape[-1]), kernel, self.dtype)
+        y = matmul(x.reshape(-1, x.shape[-1]), kernel, self.dtype)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.width,))
         return y.reshape(*x.shape[:-1], self.width)

@@ -1,1 +1,1 @@
-"""From attention to trees: span scores, CKY, ensembles, selection and presets."""
+"""`Parser`, presets, selection, and a sentence's way from tokens to a tree."""

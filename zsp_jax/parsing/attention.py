@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.data.packing import pack
-from zsp_jax.data.subwords import NO_WORD, Subwords
 from zsp_jax.errors import ZspError
 from zsp_jax.models.encoder import Encoder
-from zsp_jax.models.loading import LoadedModel
+from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.parsing.batching import batch_scale, jit_exact, one_ahead, sharding
-from zsp_jax.parsing.distances import Distance, neighbour_distances
+from zsp_jax.parsing.charts.distances import Distance, neighbour_distances
+from zsp_jax.tokens.packing import fill_rows
+from zsp_jax.tokens.subwords import NO_WORD, Subwords
 
 MEAN_HEAD = 0
 ROW_SIZES = (64, 128, 256, 512)
@@ -187,7 +187,7 @@ def _renumber(subwords: Subwords, keep: Sequence[bool]) -> Subwords:
 def _packed_batches(split: Sequence[Subwords]) -> Iterator[tuple[list[tuple[int, int, slice]], np.ndarray]]:
     """(sentence, row, word slots) of each sentence, and stacked ids, positions, segments and word slots."""
     devices = jax.local_device_count()
-    for tokens, rows in pack([len(ids) for ids, _ in split], ROW_SIZES).items():
+    for tokens, rows in fill_rows([len(ids) for ids, _ in split], ROW_SIZES).items():
         full = max(BATCH_TOKENS * batch_scale() // tokens, 1) * devices
         while rows:
             # Leftovers go a row a device: one more compiled shape, and no batch of mostly padding.

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from zsp_jax.data.packing import bucket
+from zsp_jax.tokens.packing import bucket
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from jaxtyping import Array, Float, Int
 from zsp_jax.errors import ZspError
 from zsp_jax.parsing.attention import AttentionSource, Head, all_heads
 from zsp_jax.parsing.batching import WORD_BUCKETS
+from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
 from zsp_jax.parsing.preset import Member
-from zsp_jax.parsing.span_scores import SPAN_SCORES, SpanScore
 
 # A window is read at once. These limits bound memory, and leave enough sentences to pack rows tightly.
 WINDOW_SENTENCES = 1024

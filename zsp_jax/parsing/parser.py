@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsp_jax.data.files import StrPath
-from zsp_jax.data.text import split_words
 from zsp_jax.errors import ZspError
-from zsp_jax.models.loading import load_model
-from zsp_jax.parsing import fit, paper, vote
+from zsp_jax.files.reading import StrPath
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.cky import Splits
+from zsp_jax.parsing.charts.cky import Splits
+from zsp_jax.parsing.charts.span_scores import SpanScore
 from zsp_jax.parsing.members import Marked, MemberReader, Sentence, chart_lengths
+from zsp_jax.parsing.methods import fit, paper, vote
 from zsp_jax.parsing.pieces import cut_into_pieces
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
-from zsp_jax.parsing.span_scores import SpanScore
+from zsp_jax.text.segmentation import split_words
 from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation
 from zsp_jax.trees.tree import Span, Tree
 

@@ -9,9 +9,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zsp_jax.data.files import StrPath, read_lines, write_whole
-from zsp_jax.data.gold import PUNCTUATION_MODES
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.reading import StrPath, read_lines
+from zsp_jax.files.writing import write_whole
+from zsp_jax.treebanks.gold import PUNCTUATION_MODES
 
 FORMAT_VERSION = 1
 DEFAULT_PRESET = "multi-vote"

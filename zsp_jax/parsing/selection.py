@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsp_jax.data.files import StrPath
-from zsp_jax.data.gold import Gold, GoldSentence, read_gold
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.models.loading import load_model
-from zsp_jax.parsing import fit, paper, vote
+from zsp_jax.files.reading import StrPath
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.attention import MEAN_HEAD, AttentionSource, EncoderAttention
+from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
 from zsp_jax.parsing.members import MemberReader, candidates, chart_lengths
+from zsp_jax.parsing.methods import fit, paper, vote
 from zsp_jax.parsing.preset import SUPERVISION, Corpus, Member, Options, Preset, sentence_hash
-from zsp_jax.parsing.span_scores import SPAN_SCORES, SpanScore
 from zsp_jax.progress import track
+from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
 
 FOLDS = 5
 # Vote and fit hold thousands of charts of a sentence at once, so memory sets them a lower limit.

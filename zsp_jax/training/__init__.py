@@ -1,1 +1,1 @@
-"""Corpora, the training loop, pretraining and fine-tuning."""
+"""The engine that trains every model: step, loop, optimiser, checkpoints and logs."""

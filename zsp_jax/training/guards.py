@@ -1,12 +1,12 @@
 """Checks before the first step: whose run folder this is, and that all hosts agree."""
 
 import json
-import os
 import secrets
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -14,10 +14,12 @@ import numpy as np
 from etils import epath
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.files.buckets import is_remote
+from zsp_jax.files.locks import locked
+from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.training.checkpoints import VERSION
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.logs import METRICS_FILE
-from zsp_jax.training.storage import is_remote, read_json, write_json
 
 RUN_FILE = "run.json"
 _RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer")
@@ -57,7 +59,9 @@ def claim_folder(run: epath.Path, description: Mapping[str, Any]) -> Iterator[No
         try:
             if jax.process_index() == 0:
                 _mark_as_ours(run, description)
-                stack.enter_context(_lock(run))
+                if not is_remote(run):  # a bucket has no locks
+                    refusal = f"{run}: another run is writing to this folder"
+                    stack.enter_context(locked(Path(run) / ".lock", refusal))
         except (ZspError, OSError) as error:
             problem = error
         if from_all_hosts(np.bool_(problem is not None)).any():
@@ -83,24 +87,6 @@ def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
             )
             raise InputError(run, None, cause)
         write_json(run / RUN_FILE, VERSION, description)
-
-
-@contextmanager
-def _lock(run: epath.Path) -> Iterator[None]:
-    """Buckets and Windows have no such locks."""
-    if is_remote(run) or os.name != "posix":
-        yield
-        return
-    import fcntl
-
-    with open(run / ".lock", "w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(run, None, "another run is writing to this folder") from None
-        except OSError:
-            pass  # a cluster file system without locks
-        yield
 
 
 def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:

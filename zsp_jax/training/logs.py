@@ -13,13 +13,13 @@ from etils import epath
 from tensorboardX import SummaryWriter
 
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.training.step import Tally
-from zsp_jax.training.storage import bucket_errors, copy_file, is_remote, locate, write_text
+from zsp_jax.files.buckets import bucket_errors, copy_file, is_remote, locate, write_text
+from zsp_jax.training.step import LossSums
 
 METRICS_FILE = "metrics.jsonl"
 
 
-def averages(tallies: Mapping[str, Tally]) -> dict[str, float]:
+def averages(tallies: Mapping[str, LossSums]) -> dict[str, float]:
     """Each term's mean loss, and its accuracy in percent. A term without targets has 0 for both."""
     means = {}
     for name, (loss, correct, count) in tallies.items():

@@ -21,15 +21,16 @@ import jax
 import numpy as np
 import optax
 
-from zsp_jax.data.files import StrPath
 from zsp_jax.errors import ZspError
-from zsp_jax.models.weights import Params
+from zsp_jax.files.buckets import locate
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.versioned import write_json
+from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.training import devices
 from zsp_jax.training.checkpoints import VERSION, Checkpoints
 from zsp_jax.training.guards import RUN_FILE, check_hosts_agree, check_same_run, claim_folder
 from zsp_jax.training.logs import RunLog, averages
 from zsp_jax.training.step import Objective, Outcome, State, merge, split, train_step
-from zsp_jax.training.storage import locate, write_json
 
 _PREFETCH = 4
 

@@ -9,12 +9,12 @@ import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.models.weights import Params
+from zsp_jax.models.huggingface.weights import Params
 
 AXIS = "devices"
 
 
-class Tally(NamedTuple):
+class LossSums(NamedTuple):
     """Sums over targets. They add up across batches and devices, and are divided once, at the end."""
 
     loss: Any
@@ -23,7 +23,7 @@ class Tally(NamedTuple):
 
 
 # (parameters, one microbatch, dropout key) -> a tally for each term of the loss
-Objective = Callable[[Params, Any, Array], dict[str, Tally]]
+Objective = Callable[[Params, Any, Array], dict[str, LossSums]]
 
 
 class State(NamedTuple):
@@ -35,19 +35,19 @@ class State(NamedTuple):
 class Outcome(NamedTuple):
     """Of the whole batch, so the same on every device."""
 
-    tallies: dict[str, Tally]
+    tallies: dict[str, LossSums]
     gradient_norm: Array
     stop: Array
 
 
-def cross_entropy(logits: Float[Array, "*targets classes"], labels: Int[Array, " *targets"]) -> Tally:
+def cross_entropy(logits: Float[Array, "*targets classes"], labels: Int[Array, " *targets"]) -> LossSums:
     """Negative labels are padding."""
     logits, real = logits.astype(jnp.float32), labels >= 0
     best = jax.lax.stop_gradient(logits.max(axis=-1))
     # A product with the one-hot labels fuses, where a gather's gradient would be a scatter.
     gold = jnp.where(labels[..., None] == jnp.arange(logits.shape[-1]), logits, 0).sum(axis=-1)
     losses = jnp.log(jnp.exp(logits - best[..., None]).sum(axis=-1)) + best - gold
-    return Tally(jnp.where(real, losses, 0).sum(), (real & (gold == best)).sum(), real.sum())
+    return LossSums(jnp.where(real, losses, 0).sum(), (real & (gold == best)).sum(), real.sum())
 
 
 def train_step(
@@ -69,7 +69,7 @@ def train_step(
     keys = jax.random.split(jax.random.fold_in(key, jax.lax.axis_index(AXIS)), size)
 
     @jax.jit  # so that it is traced once, although it is used twice
-    def tally(params: Params, frozen: Params, microbatch: Any, key: Array) -> dict[str, Tally]:
+    def tally(params: Params, frozen: Params, microbatch: Any, key: Array) -> dict[str, LossSums]:
         return objective(merge(params, frozen), microbatch, key)
 
     def count(microbatch: Any, key: Array) -> dict[str, Array]:
@@ -78,7 +78,7 @@ def train_step(
 
     counts = jax.lax.psum(_sum_over(count, microbatches, keys), AXIS)
 
-    def loss(params: Params, microbatch: Any, key: Array) -> tuple[Array, dict[str, Tally]]:
+    def loss(params: Params, microbatch: Any, key: Array) -> tuple[Array, dict[str, LossSums]]:
         tallies = tally(params, frozen, microbatch, key)
         weighted = {name: weights.get(name, 1.0) for name in tallies}
         terms = [w * tallies[name].loss / jnp.maximum(counts[name], 1) for name, w in weighted.items() if w]

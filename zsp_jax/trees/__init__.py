@@ -1,1 +1,1 @@
-"""Trees, baselines, the reference scorer and drawing. No JAX."""
+"""The tree type, baselines, punctuation and the reference scorer. No JAX."""

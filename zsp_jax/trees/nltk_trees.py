@@ -3,7 +3,7 @@
 from typing import Any
 
 from zsp_jax.errors import ZspError
-from zsp_jax.trees.layout import Node, build_nodes
+from zsp_jax.trees.drawing.layout import Node, build_nodes
 from zsp_jax.trees.tree import UNLABELLED, Span, Tree
 
 

@@ -67,18 +67,18 @@ class Tree:
 
     def to_text(self, width: int = 160) -> str:
         """A drawing for a terminal. A tree wider than `width` columns becomes an outline."""
-        from zsp_jax.trees.terminal import draw_text
+        from zsp_jax.trees.drawing.terminal import draw_text
 
         return draw_text(self, width)
 
     def to_svg(self) -> str:
-        from zsp_jax.trees.svg import draw_svg
+        from zsp_jax.trees.drawing.svg import draw_svg
 
         return draw_svg(self)
 
     def to_latex(self) -> str:
         """An environment for the forest package."""
-        from zsp_jax.trees.latex import draw_latex
+        from zsp_jax.trees.drawing.latex import draw_latex
 
         return draw_latex(self)
 
@@ -97,7 +97,7 @@ class Tree:
 
     def _repr_svg_(self) -> str:
         """Notebooks call this to draw the tree."""
-        from zsp_jax.trees.layout import abridge
+        from zsp_jax.trees.drawing.layout import abridge
 
         return abridge(self).to_svg()
 

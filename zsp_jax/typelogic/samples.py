@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from zsp_jax.data.files import StrPath, read_lines
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.typelogic.nets import ProofNet
 from zsp_jax.typelogic.types import Atom, parse_prefix
 

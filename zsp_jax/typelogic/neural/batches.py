@@ -1,11 +1,15 @@
 """Lay sentences and their frames out as arrays. A row may hold several."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from zsp_jax.tokens import rows as token_rows
+from zsp_jax.tokens.packing import Placement
+from zsp_jax.tokens.tokenized import TokenizedSentences
 from zsp_jax.typelogic.nets import Link
 from zsp_jax.typelogic.neural.encoding import Encoded
 from zsp_jax.typelogic.neural.frames import PAD_ID, SEP_ID, Frame
@@ -66,21 +70,20 @@ def lay_out_tokens(
     rows: Sequence[Sequence[Encoded]], height: int, size: int
 ) -> tuple[np.ndarray, np.ndarray, Source]:
     """Token ids, positions and the source, for rows of `size` symbols."""
-    ids, positions, segments, words = np.zeros((4, height, size // SYMBOLS_PER_TOKEN), np.int32)
-    first = next(row for row in rows if row)[0].states
-    width, dtype = (0, np.float32) if first is None else (first.shape[1], first.dtype)
-    states = np.zeros((*ids.shape, width), dtype)
-    for row, sentences in enumerate(rows):
-        start = 0
-        for segment, sentence in enumerate(sentences, 1):
-            length = len(sentence.subwords.ids)
-            place = row, slice(start, start + length)
-            ids[place], positions[place], segments[place] = sentence.subwords.ids, np.arange(length), segment
-            words[place] = np.add(sentence.subwords.word_index, 1)
-            if sentence.states is not None:
-                states[place] = sentence.states
-            start += length
-    return ids, positions, Source(states, segments, words)  # type: ignore[arg-type]
+    sentences = list(chain.from_iterable(rows))
+    tokenized = TokenizedSentences.of([sentence.subwords for sentence in sentences])
+    members = np.split(np.arange(len(sentences)), np.cumsum([len(row) for row in rows]))
+    placement = Placement.of([row.tolist() for row in members], tokenized.lengths.tolist())
+    packed = token_rows.lay_out(tokenized, placement, (height, size // SYMBOLS_PER_TOKEN))
+
+    # Symbols find their tokens by the sentence's number within its row.
+    numbers = np.concatenate([np.arange(1, len(row) + 1, dtype=np.int32) for row in rows])
+    segments = packed.spread(np.repeat(numbers, tokenized.lengths))
+    states = np.zeros((*segments.shape, 0), np.float32)
+    if sentences[0].states is not None:
+        states = packed.spread(np.concatenate([np.asarray(sentence.states) for sentence in sentences]))
+    source = Source(states, segments, packed.spread(tokenized.labels + 1))  # type: ignore[arg-type]
+    return packed.rows.ids, packed.rows.positions, source
 
 
 def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:

@@ -1,13 +1,11 @@
 """The proof-net parser's settings. The defaults are the paper's; `quick` converges on a laptop."""
 
-import tomllib
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from zsp_jax.data.files import StrPath, read_lines
-from zsp_jax.errors import InputError, ZspError
-
-Settings = TypeVar("Settings", "NetworkConfig", "TrainingConfig")
+from zsp_jax.errors import ZspError
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import load_settings
 
 
 @dataclass(frozen=True)
@@ -57,20 +55,12 @@ class TrainingConfig:
 
 def load_config(name: StrPath) -> TrainingConfig:
     """`paper`, `quick`, or a TOML file that changes the one its `extends` key names (by default `paper`)."""
-    named = {"paper": TrainingConfig(), "quick": _quick()}
+    named: dict[str, Callable[[], TrainingConfig]] = {"paper": TrainingConfig, "quick": _quick}
     if name in named:
-        return named[str(name)]
+        return named[str(name)]()
     if not str(name).endswith(".toml"):
         raise ZspError(f"unknown config {str(name)!r}; choose paper, quick or a .toml file")
-    try:
-        table = tomllib.loads("\n".join(line for _, line in read_lines(name)))
-        if (base := str(table.pop("extends", "paper"))) not in named:
-            raise ZspError(f"extends must be paper or quick, not {base!r}")
-        return _override(named[base], table)
-    except InputError:
-        raise
-    except (tomllib.TOMLDecodeError, ZspError) as error:
-        raise InputError(name, None, str(error)) from None
+    return load_settings(name, TrainingConfig(), named)
 
 
 def _quick() -> TrainingConfig:
@@ -94,21 +84,6 @@ def _quick() -> TrainingConfig:
         clip_norm=1.0,
         uniform_loss=True,
     )
-
-
-def _override(settings: Settings, table: dict[str, Any]) -> Settings:
-    kinds: dict[str, Any] = {setting.name: setting.type for setting in fields(settings)}
-    changes = dict(table)
-    for key, value in table.items():
-        if key not in kinds:
-            raise ZspError(f"unknown setting {key!r}; choose from {', '.join(kinds)}")
-        if kinds[key] is NetworkConfig and isinstance(value, dict):
-            changes[key] = _override(getattr(settings, key), value)
-        elif type(value) is int and isinstance(0.0, kinds[key]):
-            changes[key] = float(value)
-        elif not isinstance(value, kinds[key]) or isinstance(value, bool) != (kinds[key] is bool):
-            raise ZspError(f"{key} cannot be {value!r}")
-    return replace(settings, **changes)
 
 
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:

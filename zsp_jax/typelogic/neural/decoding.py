@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from zsp_jax.models.weights import Params
+from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.typelogic.neural.frames import MWU_ID, PAD_ID, RESERVED, SEP_ID, SOS_ID, UNUSED_ID
 from zsp_jax.typelogic.neural.network import KeysValues, Places, ProofNetwork, Source
 from zsp_jax.typelogic.types import is_operator

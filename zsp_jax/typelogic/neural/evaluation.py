@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.models.loading import LoadedModel
+from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.encoding import Encoded, tokenize
 from zsp_jax.typelogic.neural.frames import Frame
@@ -28,7 +28,7 @@ SETTINGS = {
 }
 
 
-class Gold(NamedTuple):
+class GoldNet(NamedTuple):
     sentence: Encoded
     frame: Frame
     links: tuple[Link, ...]
@@ -36,7 +36,7 @@ class Gold(NamedTuple):
 
 def usable(
     samples: Iterable[Sample], encoder: LoadedModel, max_symbols: int
-) -> tuple[list[Gold], Counter[str]]:
+) -> tuple[list[GoldNet], Counter[str]]:
     """The samples that the paper trains and scores on, and why the others were left out."""
     left_out: Counter[str] = Counter()
     nets = [sample.net for sample in samples]
@@ -51,7 +51,7 @@ def usable(
         elif not net.is_valid():
             left_out["not a proof net"] += 1
         else:
-            golds.append(Gold(sentence, frame, net.links))
+            golds.append(GoldNet(sentence, frame, net.links))
     return golds, left_out
 
 
@@ -71,7 +71,7 @@ def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int
     return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, list(SETTINGS))}
 
 
-def score(parser: ProofNetParser, golds: Sequence[Gold], settings: Sequence[str]) -> dict[str, Any]:
+def score(parser: ProofNetParser, golds: Sequence[GoldNet], settings: Sequence[str]) -> dict[str, Any]:
     """The same for sentences that are already encoded."""
     sentences, report = [gold.sentence for gold in golds], {}
     for constrained in sorted({SETTINGS[name][0] for name in settings}):
@@ -86,7 +86,7 @@ def score(parser: ProofNetParser, golds: Sequence[Gold], settings: Sequence[str]
     return {"settings": {name: report[name] for name in settings}, "gold_frames": linked}
 
 
-def accuracies(analyses: Sequence[Analysis], golds: Sequence[Gold]) -> dict[str, Any]:
+def accuracies(analyses: Sequence[Analysis], golds: Sequence[GoldNet]) -> dict[str, Any]:
     """A malformed frame gets every type wrong; a failed count check does not. The goal counts as a type."""
     types = frames = terms = parses = 0
     for (_, frame, net), gold in zip(analyses, golds, strict=True):
@@ -124,7 +124,7 @@ def format_report(report: dict[str, Any]) -> str:
 
 
 def _link_accuracies(
-    scores: Sequence[np.ndarray | None], golds: Sequence[Gold], exact: bool
+    scores: Sequence[np.ndarray | None], golds: Sequence[GoldNet], exact: bool
 ) -> dict[str, float]:
     right = total = forced = sentences = 0
     for matrix, gold in zip(scores, golds, strict=True):

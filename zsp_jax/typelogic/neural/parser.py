@@ -16,12 +16,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from scipy.optimize import linear_sum_assignment
 
-from zsp_jax.data.files import StrPath
-from zsp_jax.data.packing import bucket
 from zsp_jax.errors import InputError
-from zsp_jax.models.loading import LoadedModel, load_model
-from zsp_jax.models.weights import Params
-from zsp_jax.training.storage import locate, read_json, write_json
+from zsp_jax.files.buckets import locate
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.versioned import read_json, write_json
+from zsp_jax.files.writing import whole_file
+from zsp_jax.models.huggingface.loading import LoadedModel, load_model
+from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.tokens.packing import bucket
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.batches import SYMBOLS_PER_TOKEN, Batch, Example, lay_out, lay_out_tokens
 from zsp_jax.typelogic.neural.config import NetworkConfig
@@ -167,10 +169,9 @@ def save_parser(
     folder: Path, symbols: Sequence[str], trained: Params, recipe: dict[str, Any], trained_on: set[str]
 ) -> None:
     """Only weights that were trained are stored. `recipe` says where the others come from."""
-    draft = folder / ".parser.safetensors.tmp"
     weights = flatten_dict(trained, sep="/")
-    draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
-    draft.replace(folder / "parser.safetensors")
+    with whole_file(folder / "parser.safetensors") as draft:
+        draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
     content = {"recipe": recipe, "symbols": list(symbols), "trained_on": " ".join(sorted(trained_on))}
     write_json(locate(folder / "parser.json"), VERSION, content)
 

@@ -14,23 +14,23 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from zsp_jax.data.files import StrPath, write_whole
-from zsp_jax.data.packing import bucket, pack
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.buckets import is_remote
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.writing import write_whole
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import Encoder
-from zsp_jax.models.loading import LoadedModel, load_model
-from zsp_jax.models.weights import Params
+from zsp_jax.models.huggingface.loading import LoadedModel, load_model
+from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.tokens.packing import balanced_batches, bucket, fill_rows, grow_to_hold, round_up
 from zsp_jax.training import loop
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.optimizer import adamw, linear_schedule
-from zsp_jax.training.packing import deal, fit, round_up
-from zsp_jax.training.step import Tally, split
-from zsp_jax.training.storage import is_remote
+from zsp_jax.training.step import LossSums, split
 from zsp_jax.typelogic.neural.batches import Batch, Example, lay_out, loss_weights
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import fingerprint, with_cached_states, with_states
-from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, Gold, score, usable
+from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, GoldNet, score, usable
 from zsp_jax.typelogic.neural.frames import collect_symbols
 from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser, save_parser
@@ -98,7 +98,7 @@ def objective(
     params: Params,
     weighed: WeighedBatch,
     key: jax.Array,
-) -> dict[str, Tally]:
+) -> dict[str, LossSums]:
     batch, (symbol_weights, link_weights) = weighed
     source, keys = batch.source, jax.random.split(key)
     if not config.frozen_encoder:
@@ -114,15 +114,17 @@ def objective(
     targets = optax.smooth_labels(jax.nn.one_hot(batch.following, network.symbols), config.label_smoothing)
     divergence = optax.kl_divergence(jax.nn.log_softmax(logits), targets)
     links = sinkhorn(scores, jnp.asarray(batch.allowed), config.sinkhorn_rounds)
-    surprise = -(links * jax.nn.one_hot(batch.gold, links.shape[-1])).sum(axis=-1)
+    nll = -(links * jax.nn.one_hot(batch.gold, links.shape[-1])).sum(axis=-1)
 
-    def tally(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> Tally:
+    def tally(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> LossSums:
         real = labels >= 0
-        return Tally(jnp.where(real, losses, 0).sum(), (predictions.argmax(-1) == labels).sum(), real.sum())
+        return LossSums(
+            jnp.where(real, losses, 0).sum(), (predictions.argmax(-1) == labels).sum(), real.sum()
+        )
 
     return {
         "symbol": tally(divergence * symbol_weights, logits, batch.following),
-        "link": tally(surprise * link_weights, links, batch.gold),
+        "link": tally(nll * link_weights, links, batch.gold),
     }
 
 
@@ -137,7 +139,7 @@ def learning_rate(config: TrainingConfig, epoch: int) -> optax.Schedule:
 
 def _choose(
     samples: list[Sample], held_out: dict[str, list[Sample]], encoder: LoadedModel, max_symbols: int
-) -> tuple[list[Gold], list[Gold]]:
+) -> tuple[list[GoldNet], list[GoldNet]]:
     """The training and dev samples in use. What is left out is reported."""
     fresh = without_repeats(samples, [sample for part in held_out.values() for sample in part])
     chosen = []
@@ -154,8 +156,8 @@ def _choose(
 
 
 def _task(
-    golds: Sequence[Gold],
-    dev: Sequence[Gold],
+    golds: Sequence[GoldNet],
+    dev: Sequence[GoldNet],
     symbols: tuple[str, ...],
     encoder: LoadedModel,
     config: TrainingConfig,
@@ -218,14 +220,14 @@ def _batch_stream(examples: Sequence[Example], config: TrainingConfig, epoch: in
 
     @lru_cache(maxsize=2)
     def packed(number: int) -> list[list[np.ndarray]]:
-        batches = deal(rooms, config.batch_size, np.random.default_rng([config.seed, number]))
-        return [[batch[row] for row in pack(rooms[batch].tolist(), [size])[size]] for batch in batches]
+        batches = balanced_batches(rooms, config.batch_size, np.random.default_rng([config.seed, number]))
+        return [[batch[row] for row in fill_rows(rooms[batch].tolist(), [size])[size]] for batch in batches]
 
     planned = max(map(len, packed(0)))
 
     def batch_at(step: int) -> Any:
         rows = [[examples[index] for index in row] for row in packed(step // epoch)[step % epoch]]
-        batch = lay_out(rows, round_up(fit(len(rows), planned), shards.total), size)
+        batch = lay_out(rows, round_up(grow_to_hold(len(rows), planned), shards.total), size)
         weights = loss_weights(batch)
         if config.uniform_loss:
             weights = np.ones_like(weights[0]), np.ones_like(weights[1])

@@ -1,0 +1,133 @@
+import gzip
+import itertools
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from zsp_jax.errors import ZspError
+from zsp_jax.files.resumable import open_draft
+from zsp_jax.parsing.output import FORMATS, write_parses
+from zsp_jax.text.sentences import Sentence
+from zsp_jax.trees.tree import Tree
+
+SENTENCES = [Sentence(number, ("né", str(number), "x")) for number in range(1, 7)]
+pytestmark = pytest.mark.filterwarnings("ignore::zsp_jax.errors.ZspWarning")
+
+
+class Flat:
+    """Stands in for a parser: it counts its sentences, and can be interrupted."""
+
+    def __init__(self, stop_after=None):
+        self.stop_after, self.seen = stop_after, 0
+
+    def __call__(self, sentences):
+        for words in sentences:
+            if self.seen == self.stop_after:
+                raise KeyboardInterrupt
+            self.seen += 1
+            yield replace(Tree.from_spans(words, []), status="pieces" if words[1] == "2" else "ok")
+
+
+def interrupt(path, format="jsonl", **options):
+    with pytest.raises(KeyboardInterrupt):
+        write_parses(SENTENCES, Flat(stop_after=4), path, format, **options)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_resumed_run_equals_a_straight_one(tmp_path, format):
+    write_parses(SENTENCES, Flat(), tmp_path / "straight", format)
+    (tmp_path / "out").write_text("an earlier result")
+    interrupt(tmp_path / "out", format)
+    assert (tmp_path / "out").read_text() == "an earlier result"
+    parser = Flat()
+    assert write_parses(SENTENCES, parser, tmp_path / "out", format) == {"ok": 5, "pieces": 1}
+    assert parser.seen == 2
+    assert (tmp_path / "out").read_bytes() == (tmp_path / "straight").read_bytes()
+    assert sorted(os.listdir(tmp_path)) == ["out", "straight"]
+
+
+def test_the_draft_and_its_log_may_be_cut_anywhere(tmp_path):
+    out, draft, log = (tmp_path / name for name in ("out", "out.partial", "out.partial.log"))
+    write_parses(SENTENCES, Flat(), out, "brackets")
+    expected = out.read_bytes()
+    interrupt(out, "brackets")
+    results, lines = draft.read_bytes(), log.read_bytes()
+    cuts = [(size, len(lines)) for size in range(len(results))] + [
+        (len(results), n) for n in range(len(lines))
+    ]
+    for (results_size, log_size), debris in zip(cuts, itertools.cycle([b"", b"\0\0\0"])):
+        draft.write_bytes(results[:results_size] + debris)
+        log.write_bytes(lines[:log_size] + debris)
+        write_parses(SENTENCES, Flat(), out, "brackets")
+        assert out.read_bytes() == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"settings": {"preset": "b"}}, "another preset"),
+        ({"format": "brackets"}, "another format"),
+        ({"sentences": [*SENTENCES[:2], Sentence(3, ("a", "b"))]}, "from sentence 3 on"),
+        ({"sentences": SENTENCES[:1]}, "from sentence 2 on"),
+    ],
+)
+def test_another_run_is_never_mixed_in(tmp_path, change, message):
+    interrupt(tmp_path / "out", settings={"preset": "a"})
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    call = {"sentences": SENTENCES, "format": "jsonl", "settings": {"preset": "a"}} | change
+    with pytest.raises(ZspError, match=message):
+        write_parses(parse_all=Flat(), output=tmp_path / "out", **call)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    write_parses(parse_all=Flat(), output=tmp_path / "out", restart=True, **call)
+    assert len((tmp_path / "out").read_text("utf-8").splitlines()) == len(call["sentences"])
+
+
+def test_two_runs_cannot_share_a_file(tmp_path):
+    with open_draft(tmp_path / "out"), pytest.raises(ZspError, match="another run"):
+        write_parses(SENTENCES, Flat(), tmp_path / "out")
+
+
+def test_the_name_gives_the_format_and_compression(tmp_path):
+    write_parses(SENTENCES, Flat(), tmp_path / "out.jsonl.gz")
+    assert gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).startswith(b'{"id": 1, "words"')
+
+
+KILLED_AT_THE_FORTIETH_TREE = """
+import os, signal, sys
+from zsp_jax.cli.main import main
+from zsp_jax.parsing.parser import Parser
+
+def parse_all(self, sentences, original=Parser.parse_all):
+    for number, tree in enumerate(original(self, sentences), 1):
+        if number == 40:
+            os.kill(os.getpid(), signal.SIGKILL)
+        yield tree
+
+Parser.parse_all = parse_all
+main(sys.argv[1:])
+"""
+
+
+@pytest.mark.slow
+def test_the_command_resumes_after_a_kill(parse, text_preset, tmp_path):
+    source, out = tmp_path / "in.txt", tmp_path / "out.jsonl"
+    source.write_text("".join(f"The old ferry {number} leaves .\n" for number in range(100)))
+    arguments = [source, "--input", "tokens", "-o", out]
+    command = [
+        sys.executable,
+        "-c",
+        KILLED_AT_THE_FORTIETH_TREE,
+        "parse",
+        "--preset",
+        text_preset,
+        *arguments,
+    ]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    assert not out.exists()
+    assert "--restart" in parse(*arguments, "--min-confidence", "0.9", status=1).err
+    assert parse(*arguments).err == "resumed after 39 sentences\n100 sentences: no problems\n"
+    assert out.read_text() == parse(source, "--input", "tokens", "--format", "jsonl").out

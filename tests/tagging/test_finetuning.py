@@ -1,0 +1,249 @@
+import json
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from family_models import MODELS, write_model
+from seqeval.metrics import f1_score
+
+from zsp_jax.cli.main import main
+from zsp_jax.errors import ZspError
+from zsp_jax.models.huggingface import export
+from zsp_jax.models.huggingface.loading import load_model
+from zsp_jax.tagging.splits import load_splits, read_splits
+from zsp_jax.tagging.tagger import Tagger
+from zsp_jax.treebanks.tagged import Layout, read_tagged
+
+
+def files(tagged, **others):
+    paths = {split: tagged / f"{split}.tsv" for split in ("train", "dev", "test")} | others
+    return [part for split, path in paths.items() for part in (f"--{split}", str(path))]
+
+
+@pytest.fixture(scope="module")
+def tuned(exported, tagged, tmp_path_factory):
+    """An entity tagger, tested on a file that ends in a very long sentence."""
+    folder = tmp_path_factory.mktemp("tuned")
+    text = (tagged / "test.tsv").read_text()
+    (folder / "test.tsv").write_text(text + text.replace("\n\n", "\n"))
+    options = [
+        "--task",
+        "ner",
+        "--tag-column",
+        "3",
+        "--epochs",
+        "6",
+        "--learning-rate",
+        "0.005",
+        "--batch-size",
+        "8",
+    ]
+    command = ["finetune", "--model", str(exported), *files(tagged, test=folder / "test.tsv"), *options]
+    command += ["--seeds", "2", "--max-tokens", "40", "-o", str(folder / "model")]
+    assert main(command) == 0
+    return folder / "model", command
+
+
+def test_it_learns_and_every_test_word_is_scored(tuned, tagged, capsys):
+    folder, command = tuned
+    assert main([*command, "--json"]) == 0
+    printed = capsys.readouterr()
+    results = json.loads(printed.out)
+    assert printed.err.count("resumed from step 228") == 2
+    scores = [run["test_score"] for run in results["runs"]]
+    assert results["test_score"] == statistics.mean(scores) > 80
+    assert results["test_spread"] == statistics.stdev(scores)
+    assert results["test_words"] == 2 * sum(len(s.words) for s in read_tagged(tagged / "test.tsv"))
+    gold, predicted = (
+        [list(s.tags) for s in read_tagged(folder / "test_predictions.tsv", Layout(tag_column=n))]
+        for n in (2, 3)
+    )
+    assert len(gold[-1]) > 300
+    assert scores[results["saved_seed"]] == pytest.approx(100 * f1_score(gold, predicted))
+
+
+def test_the_epoch_is_selected_on_dev(tuned):
+    results = json.loads((tuned[0] / "results.json").read_text())
+    lines = (tuned[0] / "runs" / "seed-0" / "metrics.jsonl").read_text().splitlines()
+    best = max(map(json.loads, lines), key=lambda record: record.get("dev_f1", -1))
+    assert (results["runs"][0]["step"], results["runs"][0]["dev_score"]) == pytest.approx(
+        (best["step"], best["dev_f1"])
+    )
+
+
+def test_a_finished_run_is_not_passed_off_as_another(tuned, capsys):
+    assert main([*tuned[1], "--learning-rate", "0.5"]) == 1
+    assert "learning_rate was 0.005 and is now 0.5" in capsys.readouterr().err
+    assert main([*tuned[1], "--task", "pos", "--tag-column", "2", "--seed", "7"]) == 1
+    assert "task was ner and is now pos" in capsys.readouterr().err
+
+
+def test_transformers_gives_the_same_labels(tuned, tagged):
+    model, info = transformers.AutoModelForTokenClassification.from_pretrained(
+        tuned[0], output_loading_info=True
+    )
+    assert not any(info.values())
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tuned[0])
+    sentences = [list(sentence.words) for sentence in read_tagged(tagged / "dev.tsv")]
+    for words, tags in zip(sentences, Tagger.load(tuned[0]).tag_all(sentences), strict=True):
+        inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        best = model(**inputs).logits[0].argmax(-1).tolist()
+        assert tags == [model.config.id2label[best[inputs.word_ids().index(n)]] for n in range(len(words))]
+
+
+def test_the_tag_command_labels_every_word_of_awkward_input(tuned, tmp_path, capsys):
+    lines = ["Anna sees \u200b [MASK] 🙂 Lima", "the ferry waits " * 270, "x" * 90]
+    (tmp_path / "input").write_text("\n".join(lines))
+    command = ["tag", str(tmp_path / "input"), "--model", str(tuned[0]), "--input", "tokens"]
+    assert main([*command, "--format", "jsonl"]) == 0
+    records = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert [record["words"] for record in records] == [line.split() for line in lines]
+    assert (records[0]["tags"][0], records[0]["tags"][-1]) == ("B-PER", "B-LOC")
+    assert main([*command, "-o", str(tmp_path / "tagged.tsv")]) == 0
+    assert [list(s.tags) for s in read_tagged(tmp_path / "tagged.tsv")] == [
+        record["tags"] for record in records
+    ]
+    assert main([*command, "-o", str(tmp_path / "input")]) == 1
+    assert Tagger.load(tuned[0]).tag("") == []
+    assert Tagger.load(tuned[0]).tag("Anna waits.") == [("Anna", "B-PER"), ("waits", "O"), (".", "O")]
+
+
+def test_a_model_without_a_classifier_cannot_tag(tiny_bert):
+    with pytest.raises(ZspError, match="no tag classifier"):
+        Tagger.load(tiny_bert)
+
+
+@pytest.mark.parametrize("family", [name for name in MODELS if name != "flaubert-large"])
+def test_every_family_is_written_as_a_token_classifier_with_its_own_weights(family, tmp_path):
+    original = write_model(family, tmp_path / "source")
+    source, folder = load_model(tmp_path / "source"), tmp_path / "tagger"
+    folder.mkdir()
+    settings = export.for_task(json.loads((source.folder / "config.json").read_text()), "TokenClassification")
+    classifier = export.linear_tensors(
+        "classifier", {"kernel": np.ones((32, 2), "f"), "bias": np.ones(2, "f")}
+    )
+    export.write_model(folder, settings, source.params, source.tokenizer, classifier)
+    model, info = transformers.AutoModelForTokenClassification.from_pretrained(
+        folder, output_loading_info=True
+    )
+    assert not any(info.values()) and [type(model).__name__] == settings["architectures"]
+    words = [["The", "old", "ferry", "café"]]
+    assert load_model(folder).splitter.split(words) == source.splitter.split(words)
+    ids = torch.tensor([source.splitter.split(words)[0].ids])
+    torch.testing.assert_close(model.base_model(ids)[0], original.base_model(ids)[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("task", "column", "message"),
+    [("ner", 2, "train.tsv:1: this sentence has the label 'DET'"), ("pos", 3, "these are entity labels")],
+)
+def test_the_wrong_kind_of_label_is_refused(task, column, message, tagged):
+    with pytest.raises(ZspError, match=message):
+        read_splits(task, *files(tagged)[1::2], Layout(tag_column=column))
+
+
+@pytest.mark.filterwarnings("ignore:.*test sentences are also")
+def test_conllu_gives_coarse_and_fine_tags(tmp_path):
+    rows = "1\tDit\t_\tPRON\t{}\tPerson=3\t0\t_\t_\t_\n2\tkan\t_\tVERB\t{}\t_\t1\t_\t_\t_\n"
+    (tmp_path / "a").write_text(rows.format("VNW", "WW"))
+    (tmp_path / "b").write_text(rows.format("_", "_"))
+    assert read_splits("pos", *[tmp_path / "a"] * 3).train[0].tags == ("PRON", "VERB")
+    assert read_splits("pos-fine", *[tmp_path / "a"] * 3).train[0].tags == ("VNW", "WW")
+    assert read_splits("pos-fine", *[tmp_path / "b"] * 3).train[0].tags == ("PRON|Person=3", "VERB|_")
+
+
+def test_a_dataset_is_built_by_name_with_the_catalogues_conll_reader(tagged, tmp_path):
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.dataset_builders.conll.conll_dataset_builder import ConllBuilderConfig
+
+    columns = {
+        "tokens": tfds.features.Sequence(tfds.features.Text()),
+        "pos": tfds.features.Sequence(tfds.features.Text()),
+        "ner": tfds.features.Sequence(tfds.features.ClassLabel(names=["O", "B-PER", "I-PER", "B-LOC"])),
+        "supertags": tfds.features.Sequence(tfds.features.Text()),
+    }
+
+    class LocalEntities(tfds.dataset_builders.ConllDatasetBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+        BUILDER_CONFIGS = [ConllBuilderConfig(name="en", separator="\t", ordered_features=columns)]
+
+        def _info(self):
+            return self.create_dataset_info()
+
+        def _split_generators(self, _):
+            return {
+                split: self._generate_examples(tagged / f"{split}.tsv") for split in ("train", "dev", "test")
+            }
+
+    for task, column in (("ner", 3), ("pos", 2)):  # built, then found
+        expected = read_splits(task, *files(tagged)[1::2], Layout(tag_column=column))
+        for found, wanted in zip(load_splits(task, "local_entities/en", tmp_path), expected, strict=True):
+            assert sorted(s[:2] for s in found) == sorted(s[:2] for s in wanted)
+    with pytest.raises(ZspError, match="has no feature called xpos"):
+        load_splits("pos-fine", "local_entities/en", tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*test sentences are also")
+def test_universal_dependencies_as_the_catalogue_stores_it_loses_its_range_lines(tmp_path):
+    pytest.importorskip("conllu")
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core.dataset_builders.conll import conllu_dataset_builder_utils as catalogue
+
+    rows = [("1-2", "du", "_"), ("1", "de", "ADP"), ("2", "le", "DET"), ("3", "pain", "NOUN")]
+    lines = (f"{n}\t{word}\t_\t{tag}\t_\t_\t0\t_\t_\t_\n" for n, word, tag in rows)
+    (tmp_path / "fr.conllu").write_text(f"# sent_id = 1\n# text = du pain\n{''.join(lines)}\n")
+    features = catalogue.UNIVERSAL_DEPENDENCIES_FEATURES
+
+    class LocalTreebank(tfds.dataset_builders.ConllUDatasetBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+        BUILDER_CONFIGS = [catalogue.get_universal_morphology_config("fr", features, name="fr")]
+
+        def _info(self):
+            return self.create_dataset_info()
+
+        def _split_generators(self, _):
+            return {
+                split: self._generate_examples(tmp_path / "fr.conllu") for split in ("train", "dev", "test")
+            }
+
+    (sentence,) = load_splits("pos", "local_treebank/fr", tmp_path / "datasets").test
+    assert sentence[:2] == (("de", "le", "pain"), ("ADP", "DET", "NOUN"))
+
+
+@pytest.mark.slow
+def test_the_table_recipe_fills_a_cell_and_freezes_what_it_is_told(exported, tagged, tmp_path):
+    root = Path(__file__).parents[2]
+    options = [
+        "--model",
+        exported,
+        "--lassy-ud",
+        tagged,
+        "--seeds",
+        "1",
+        "--epochs",
+        "1",
+        "--freeze",
+        "1",
+        "-o",
+        tmp_path,
+    ]
+    printed = subprocess.check_output(
+        [sys.executable, root / "eval" / "tagging_table.py", *options], text=True
+    )
+    (results,) = tmp_path.glob("*/*/results.json")
+    assert (
+        printed.splitlines()[-1].split("|")[5].strip()
+        == f"{json.loads(results.read_text())['test_score']:.1f}"
+    )
+    assert "| tagBERT (published) | 98.8 | 97.4 | 87.0 | 96.7 | 89.9 |" in printed
+    before, after = load_model(exported).params, load_model(results.parent).params
+    unchanged = {
+        name: jax.tree.all(jax.tree.map(np.array_equal, before[name], after[name])) for name in before
+    }
+    assert unchanged == {"embeddings": True, "block_0": True, "block_1": False}

@@ -1,0 +1,98 @@
+import gzip
+import json
+
+import pytest
+from nltk import Tree
+
+from zsp_jax.cli.main import main
+from zsp_jax.errors import InputError
+from zsp_jax.treebanks.tagged import Layout, read_tagged
+
+EXPECTED = [(("Anna", "sleeps"), ("NP", r"S\NP")), (("#", "(", "#1"), ("N", "LRB", "N"))]
+
+
+def conllu(words, tags):
+    rows = (
+        f"{n}\t{w}\t_\tX\t{t}\t_\t0\t_\t_\t_\n" for n, (w, t) in enumerate(zip(words, tags, strict=True), 1)
+    )
+    return "# text = …\n1-2\tboth\t_\t_\t_\t_\t_\t_\t_\t_\n" + "".join(rows) + "\n"
+
+
+FILES = {
+    "tabs": "# id = 1\nAnna\tx\tNP\nsleeps\tx\tS\\NP\n\n\n# id = 2\n#\tx\tN\n(\tx\tLRB\n#1\tx\tN",
+    "headers": "# word\ttag\n# a\nAnna\tNP\nsleeps\tS\\NP\n\n# word\ttag\n# b\n#\tN\n(\tLRB\n#1\tN\n",
+    "spaces": "-DOCSTART- -X- O\nAnna  x NP \nsleeps x S\\NP\n-DOCSTART- -X- O\n\n# x N\n( x LRB\n#1 x N\n",
+    "conllu": "".join(conllu(*sentence) for sentence in EXPECTED),
+    "auto": "ID=wsj_0001.1 PARSER=GOLD NUMPARSE=1\n"
+    "(<T S 1 2> (<L NP NNP NNP Anna NP>) (<L S\\NP VBZ VBZ sleeps S\\NP_1>) ) \nID=wsj_0001.2\n"
+    "(<T N 0 2> (<L N # # # N>) (<T N 1 2> (<L LRB ( ( ( LRB>) (<L N CD CD #1 N>) ) )\n",
+    "jsonl": json.dumps({"words": EXPECTED[0][0], "tags": EXPECTED[0][1]})
+    + "\n\n"
+    + json.dumps({"id": "a.xml", "words": EXPECTED[1][0], "types": EXPECTED[1][1]}),
+}
+ENCODINGS = {
+    "plain": str.encode,
+    "windows": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "gzip": lambda text: gzip.compress(text.encode("utf-8-sig")),
+}
+
+
+def read(tmp_path, content, **layout):
+    path = tmp_path / "sample"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [sentence[:2] for sentence in read_tagged(path, Layout(**layout))]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("name", FILES)
+def test_every_format_is_detected_and_reads_the_same(name, encoding, tmp_path):
+    assert read(tmp_path, ENCODINGS[encoding](FILES[name])) == EXPECTED
+
+
+def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
+    text = "1\tDen Haag\tmod NP NP\tx\n"
+    assert read(tmp_path, text, word_column=2, tag_column=3) == [(("Den Haag",), ("mod NP NP",))]
+    assert read(tmp_path, "12\xa0500 NUM\n") == [(("12\xa0500",), ("NUM",))]
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "message"),
+    [
+        ("a\tX\nb\n", {}, ":2: expected 2 columns separated by tabs, found 1"),
+        ("a X\nDen Haag X\n", {}, ":2: expected 2 columns separated by spaces, found 3"),
+        ("a\tX\n\tY\n", {}, ":2: the word column is empty"),
+        ("a,X\n", {}, ":1: column 1 would be both word and tag"),
+        ("a\tX\n", {"tag_column": 5}, ":1: column 5 was asked for, but there are only 2"),
+        ('{"words": ["a"], "tags": ["X", "Y"]}', {}, ":1: 1 words but 2 tags"),
+        ('{"words": ["a"], "tags": ["X"]}\n{"words": ["a"], "ta', {}, ":2: expected one JSON object"),
+        ('{"words": ["a"], "tags": [3]}', {}, ':1: expected "tags" or "types"'),
+        ("ID=1\n(<T S 0 2> (<L NP N N a NP>) (<L S V V b S>)", {}, ":2: the derivation's brackets"),
+        ("a\tX\n" * 20_001, {}, ":1: no blank line in 20,000 lines"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_input_names_its_line(text, layout, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text, **layout)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "sentences", "words"),
+    [
+        ("dutch/aethel/dev.tsv.gz", None, 7123, None),
+        ("ccg/nl/dev.conll", 5, 438, 2659),
+        ("dutch/conll2002/dev.txt", None, 2895, 37_687),
+    ],
+)
+def test_real_corpora_have_the_sizes_that_grep_counts(corpora, name, column, sentences, words):
+    found = list(read_tagged(corpora / name, Layout(tag_column=column)))
+    assert len(found) == sentences
+    assert words in (None, sum(len(sentence.words) for sentence in found))
+
+
+def test_the_synthetic_trees_and_columns_hold_the_same_sentences(tmp_path):
+    assert main(["samples", "-o", str(tmp_path)]) == 0
+    trees = [Tree.fromstring(line) for line in (tmp_path / "dev.trees").read_text().splitlines()]
+    dev = list(read_tagged(tmp_path / "dev.tsv", Layout(tag_column=2)))
+    assert [tree.pos() for tree in trees] == [list(zip(s.words, s.tags, strict=True)) for s in dev[:20]]
+    assert not {s.words for s in dev} & {s.words for s in read_tagged(tmp_path / "train.tsv")}

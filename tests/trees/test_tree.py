@@ -1,0 +1,78 @@
+from dataclasses import replace
+
+import nltk
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tree_strategies import quick, trees
+
+from zsp_jax.treebanks.reading import read_trees
+from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation
+from zsp_jax.trees.tree import Tree
+
+
+@pytest.mark.parametrize(
+    ("sentence", "chart_spans", "phrases"),
+    [
+        ("Yes , the ferry left .", [(1, 3), (1, 4)], ["the ferry left", "the ferry"]),
+        ('He said " go now , " twice', [(2, 4), (1, 4)], ['said " go now , "', '" go now , "']),
+        ("the ferry ( old ) left", [(0, 3), (0, 2)], ["the ferry ( old )", "the ferry"]),
+        ("« a b c » d", [(0, 3), (0, 2)], ["« a b c »", "a b"]),
+        ("a ) b c ( d", [(1, 3)], ["b c"]),
+    ],
+)
+def test_punctuation_returns_to_sensible_places(sentence, chart_spans, phrases):
+    words = sentence.split()
+    in_chart = [not is_punctuation(word) for word in words]
+    chart_tree = Tree.from_spans([word for word in words if not is_punctuation(word)], chart_spans)
+    tree = restore_punctuation(chart_tree, words, in_chart)
+    assert [" ".join(words[start:end]) for start, end in tree.spans] == [sentence, *phrases]
+
+
+@quick
+@given(trees(st.just("w")), st.data())
+def test_restoring_punctuation_keeps_the_tree(chart_tree, data):
+    chart_tree = replace(chart_tree, confidence=tuple(range(len(chart_tree.spans))), status="pieces")
+    words = list(chart_tree.words)
+    for mark in data.draw(st.text('()"«»,', max_size=10)):
+        words.insert(data.draw(st.integers(0, len(words))), mark)
+    in_chart = [word == "w" for word in words]
+    tree = restore_punctuation(chart_tree, words, in_chart)
+    assert tree.restricted_to(in_chart) == chart_tree
+    assert (tree.confidence, tree.status) == (chart_tree.confidence, "pieces")
+    assert tree == Tree.from_spans(words, tree.spans)
+    assert not any(a < c < b < d for a, b in tree.spans for c, d in tree.spans)
+
+
+@quick
+@given(trees())
+def test_nltk_reads_our_brackets_with_the_same_shape(tree):
+    read = Tree.from_nltk(nltk.Tree.fromstring(str(tree)))
+    assert (len(read.words), read.spans) == (len(tree.words), tree.spans)
+
+
+@quick
+@given(trees())
+def test_brackets_round_trip_through_our_reader(tmp_path_factory, tree):
+    if "\0" in "".join(tree.words):
+        return  # no text file holds one
+    path = tmp_path_factory.getbasetemp() / "round_trip.trees"
+    path.write_text(f"{tree}\n", encoding="utf-8")
+    (read,) = read_trees(path)
+    assert read.words == tuple("".join("_" if c.isspace() else c for c in word) for word in tree.words)
+    assert str(read) == str(tree)
+
+
+@quick
+@given(trees())
+def test_trees_round_trip_through_nltk(tree):
+    assert tree.to_nltk().leaves() == list(tree.words)
+    assert Tree.from_nltk(tree.to_nltk()) == tree
+
+
+def test_labels_tags_and_unary_chains_survive_nltk():
+    theirs = nltk.Tree.fromstring("(S (NP (NNS Dogs)) (VP (VP (VBP chase) (NP (NNS cats)))))")
+    ours = Tree.from_nltk(theirs)
+    assert ours.spans == ((0, 3), (0, 1), (1, 3), (1, 3), (2, 3))
+    assert ours.tags == ("NNS", "VBP", "NNS")
+    assert ours.to_nltk() == theirs

@@ -1,0 +1,37 @@
+# The public names. Type checkers read this file, and `__init__.py` imports each name on first use.
+
+from .errors import InputError as InputError
+from .errors import ZspError as ZspError
+from .errors import ZspWarning as ZspWarning
+from .evaluation.results import Evaluation as Evaluation
+from .evaluation.results import evaluate as evaluate
+from .models.encoder import Encoder as Encoder
+from .models.huggingface.loading import load_model as load_model
+from .parsing.attention import AttentionSource as AttentionSource
+from .parsing.attention import PrecomputedAttention as PrecomputedAttention
+from .parsing.output import write_parses as write_parses
+from .parsing.output import write_report as write_report
+from .parsing.parser import Parser as Parser
+from .parsing.preset import Options as Options
+from .parsing.preset import Preset as Preset
+from .parsing.preset import shipped_presets as shipped_presets
+from .parsing.selection import select as select
+from .pretraining.config import PretrainConfig as PretrainConfig
+from .pretraining.corpus.preparation import PrepareOptions as PrepareOptions
+from .pretraining.corpus.preparation import prepare as prepare
+from .pretraining.export import export_run as export_run
+from .pretraining.run import pretrain as pretrain
+from .tagging.finetuning import FinetuneConfig as FinetuneConfig
+from .tagging.finetuning import finetune as finetune
+from .tagging.splits import load_splits as load_splits
+from .tagging.splits import read_splits as read_splits
+from .tagging.tagger import Tagger as Tagger
+from .text.segmentation import split_words as split_words
+from .text.sentences import read_sentences as read_sentences
+from .text.sentences import split_sentences as split_sentences
+from .treebanks.gold import read_gold as read_gold
+from .treebanks.reading import read_trees as read_trees
+from .treebanks.tagged import Layout as Layout
+from .trees.tree import Tree as Tree
+
+__version__: str

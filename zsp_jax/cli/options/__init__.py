@@ -1,0 +1,1 @@
+"""Flags and start-up steps that several commands share."""

@@ -1,1 +1,0 @@
-"""Readers, word-to-subword alignment and packing. No JAX."""

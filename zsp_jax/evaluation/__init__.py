@@ -1,0 +1,1 @@
+"""Scores against gold trees, their breakdowns and their significance."""

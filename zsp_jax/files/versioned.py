@@ -1,0 +1,25 @@
+"""JSON files that carry the version number of their format."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from etils import epath
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.buckets import write_text
+
+
+def write_json(path: epath.Path, version: int, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"version": version, **content}, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: epath.Path, version: int) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(path, None, f"damaged JSON ({error})") from None
+    found = content.pop("version", None) if isinstance(content, dict) else None
+    if found != version:
+        raise InputError(path, None, f"format version {found}, but this release reads version {version}")
+    return content

@@ -1,0 +1,1 @@
+"""Model families, and their weights and tokenizers in and out."""

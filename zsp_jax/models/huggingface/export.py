@@ -1,0 +1,163 @@
+"""Write model folders that transformers loads, and read back the output layers that they hold."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
+
+from zsp_jax.errors import InputError
+from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.huggingface.families import FAMILIES
+from zsp_jax.models.huggingface.weight_files import open_checkpoint
+from zsp_jax.models.huggingface.weights import Params
+
+Tensors = dict[str, np.ndarray]
+
+# What a model folder holds, beside transformers' files, if it can tag.
+TAGGER_FILE = "tagger.json"
+TAGGER_VERSION = 1
+SUPERTAG_FOLDER = "supertag_classifier"
+
+# What transformers calls the parts of a masked-word layer, by the prefix of the model's family.
+_WORD_CLASSIFIERS = {
+    "bert": {
+        "transform": "cls.predictions.transform.dense",
+        "norm": "cls.predictions.transform.LayerNorm",
+        "": "cls.predictions",
+    },
+    "roberta": {"transform": "lm_head.dense", "norm": "lm_head.layer_norm", "": "lm_head"},
+    "distilbert": {"transform": "vocab_transform", "norm": "vocab_layer_norm", "": "vocab_projector"},
+}
+_WORD_LEAVES = ("transform/kernel", "transform/bias", "norm/scale", "norm/bias", "bias")
+
+
+def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
+    """The config.json of a model that was pretrained here from scratch."""
+    return {
+        "model_type": "bert",
+        "vocab_size": config.vocab_size,
+        "hidden_size": config.width,
+        "num_hidden_layers": config.layers,
+        "num_attention_heads": config.heads,
+        "intermediate_size": config.feed_forward,
+        "max_position_embeddings": config.max_tokens,
+        "type_vocab_size": config.token_types,
+        "hidden_act": config.activation,
+        "layer_norm_eps": config.norm_epsilon,
+        "hidden_dropout_prob": config.dropout,
+        "attention_probs_dropout_prob": config.attention_dropout,
+        "pad_token_id": pad_id,
+    }
+
+
+def for_task(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
+    """`settings` for the transformers class that ends in `task`, such as MaskedLM, without old labels."""
+    from transformers import CONFIG_MAPPING
+
+    family = CONFIG_MAPPING[settings["model_type"]].__name__.removesuffix("Config")
+    stale = ("id2label", "label2id", "num_labels", "_num_labels", "torch_dtype", "_name_or_path")
+    kept = {name: value for name, value in settings.items() if name not in stale}
+    return kept | {"architectures": [f"{family}For{task}"]}
+
+
+def write_model(
+    folder: Path, settings: Mapping[str, Any], encoder: Params, tokenizer: Any, extra: Tensors | None = None
+) -> None:
+    """`settings` becomes config.json. `extra` holds output layers, under transformers' names."""
+    write_tensors(
+        folder / "model.safetensors", _encoder_tensors(encoder, settings["model_type"]) | (extra or {})
+    )
+    text = json.dumps({**settings, "dtype": "float32"}, indent=2, ensure_ascii=False)
+    (folder / "config.json").write_text(f"{text}\n", encoding="utf-8")
+    tokenizer.save_pretrained(folder)
+
+
+def write_tensors(path: Path, tensors: Tensors) -> None:
+    contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    try:
+        save_file(contiguous, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise OSError(f"could not write {path}: {error}") from None
+    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors leaves it readable by its owner alone
+
+
+def linear_tensors(name: str, layer: Params) -> Tensors:
+    return {f"{name}.weight": np.asarray(layer["kernel"]).T, f"{name}.bias": np.asarray(layer["bias"])}
+
+
+def word_classifier_tensors(params: Params, model_type: str) -> Tensors:
+    leaves = flatten_dict(params, sep="/")
+    return {name: _turned(path, leaves[path]) for path, name in _word_classifier_names(model_type).items()}
+
+
+def read_word_classifier(folder: Path) -> Params | None:
+    """None if the checkpoint was saved without its masked-word layer."""
+    model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
+    if FAMILIES[model_type].prefix not in _WORD_CLASSIFIERS:
+        cause = f"pretraining can continue BERT, RoBERTa and DistilBERT models, not {model_type}"
+        raise InputError(folder, None, cause)
+    stored = {
+        name.replace(".gamma", ".weight").replace(".beta", ".bias"): read
+        for name, read in open_checkpoint(folder).items()
+    }
+    names = _word_classifier_names(model_type)
+    if not stored.keys() >= set(names.values()):
+        return None
+    leaves = {path: _turned(path, stored[name]()).astype(np.float32) for path, name in names.items()}
+    return unflatten_dict(leaves, sep="/")
+
+
+def _word_classifier_names(model_type: str) -> dict[str, str]:
+    modules = _WORD_CLASSIFIERS[FAMILIES[model_type].prefix]
+    return {path: f"{modules[path.rpartition('/')[0]]}.{_leaf_name(path)}" for path in _WORD_LEAVES}
+
+
+def _leaf_name(path: str) -> str:
+    return "bias" if path.endswith("bias") else "weight"
+
+
+def _turned(path: str, tensor: Any) -> np.ndarray:
+    """A Flax kernel is the transpose of a PyTorch weight."""
+    return np.asarray(tensor).T if path.endswith("kernel") else np.asarray(tensor)
+
+
+def _encoder_tensors(params: Params, model_type: str) -> Tensors:
+    """The inverse of `weights.read_weights`."""
+    family, tensors = FAMILIES[model_type], {}
+    for path, tensor in flatten_dict(params, sep="/").items():
+        top, _, below = path.partition("/")
+        layer = top.removeprefix("block_")
+        pattern = path if layer == top else f"block_{{}}/{below}"
+        module = family.modules.get(pattern) or family.modules[pattern.rpartition("/")[0]]
+        leaf = "" if path.endswith("_bias") else f".{_leaf_name(path)}"
+        tensors[f"{family.prefix}.{module.format(layer)}{leaf}"] = _turned(path, tensor)
+    if model_type == "gpt2":
+        return _as_gpt2(tensors)
+    return _as_xlnet(tensors) if model_type == "xlnet" else tensors
+
+
+def _as_gpt2(tensors: Tensors) -> Tensors:
+    stored = {name: tensor.T if ".c_" in name else tensor for name, tensor in tensors.items()}
+    for name in [name for name in stored if ".c_attn.0." in name]:
+        parts = [stored.pop(name.replace(".c_attn.0.", f".c_attn.{part}.")) for part in range(3)]
+        stored[name.replace(".c_attn.0.", ".c_attn.")] = np.concatenate(parts, axis=-1)
+    return stored
+
+
+def _as_xlnet(tensors: Tensors) -> Tensors:
+    stored = dict(tensors)
+    for name in [name for name in tensors if name.endswith(".r_w_bias")]:
+        block, heads = name.removesuffix("r_w_bias"), tensors[name].shape
+        for part in "qkvor":
+            matrix = stored.pop(f"{block}{part}.weight")
+            stored[block + part] = (matrix if part == "o" else matrix.T).reshape(-1, *heads)
+        # The segment and mask parameters, which one sentence never uses, must still be there.
+        stored[f"{block}r_s_bias"] = np.zeros(heads, np.float32)
+        stored[f"{block}seg_embed"] = np.zeros((2, *heads), np.float32)
+        stored["transformer.mask_emb"] = np.zeros((1, 1, heads[0] * heads[1]), np.float32)
+    return stored

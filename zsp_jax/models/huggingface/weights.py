@@ -1,0 +1,99 @@
+"""Read a Hugging Face checkpoint into the encoder's parameter tree."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from zsp_jax.errors import InputError
+from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.huggingface.families import Family
+from zsp_jax.models.huggingface.weight_files import open_checkpoint
+
+Params = dict[str, Any]
+
+_THREADS = 4
+_TRANSPOSE_ROWS = 64
+
+
+class _Source(NamedTuple):
+    """Where one of our parameters lies in the checkpoint, and the shape it must have there."""
+
+    name: str
+    shape: tuple[int, ...]
+
+
+def read_weights(folder: Path, family: Family, config: EncoderConfig) -> Params:
+    """Tensors are read a few at a time, so memory never holds two copies of the model."""
+    stored = {_standard_name(name, family): read for name, read in open_checkpoint(folder).items()}
+
+    def fetch(name: str) -> np.ndarray:
+        if name not in stored:
+            raise InputError(folder, None, f"the weight {name} is missing")
+        return stored[name]()
+
+    def load(path: str, source: _Source) -> jax.Array:
+        tensor = family.tensor(fetch, source.name)
+        if tensor.shape != source.shape:
+            cause = (
+                f"the weight {source.name} has shape {tensor.shape}, but config.json implies {source.shape}"
+            )
+            raise InputError(folder, None, cause)
+        return jax.device_put(_aligned_copy(tensor.T if path.endswith("/kernel") else tensor))
+
+    sources = _sources(family, config)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        params = dict(zip(sources, pool.map(load, sources, sources.values()), strict=True))
+    return traverse_util.unflatten_dict(params, sep="/")
+
+
+def _standard_name(name: str, family: Family) -> str:
+    """Without the prefix that a task model adds, and with early BERT's gamma and beta renamed."""
+    return name.removeprefix(f"{family.prefix}.").replace(".gamma", ".weight").replace(".beta", ".bias")
+
+
+def _sources(family: Family, config: EncoderConfig) -> dict[str, _Source]:
+    width, narrow = config.width, config.embedding_width or config.width
+    tables = {"tokens": config.vocab_size, "types": config.token_types}
+    tables["positions"] = config.max_tokens + config.position_offset
+    products = {"expand": (config.feed_forward, width), "contract": (width, config.feed_forward)}
+    products["projection"] = (width, narrow)
+    unused = {"projection": narrow == width, "final_norm": not config.final_norm}
+
+    sources = {}
+    for ours, theirs in family.modules.items():
+        kind = ours.rpartition("/")[2]
+        if unused.get(kind):
+            continue
+        for layer in range(config.layers if "{}" in ours else 1):
+            path, module = ours.format(layer), theirs.format(layer)
+            if kind in tables:
+                sources[path] = _Source(f"{module}.weight", (tables[kind], narrow))
+            elif kind.endswith("_bias"):
+                sources[path] = _Source(module, (config.heads, width // config.heads))
+            elif kind.endswith("norm"):
+                size = narrow if path.startswith("embeddings") else width
+                sources[f"{path}/scale"] = _Source(f"{module}.weight", (size,))
+                sources[f"{path}/bias"] = _Source(f"{module}.bias", (size,))
+            else:
+                shape = products.get(kind, (width, width))
+                sources[f"{path}/kernel"] = _Source(f"{module}.weight", shape)
+                if not (config.relative_positions and "/attention/" in path):
+                    sources[f"{path}/bias"] = _Source(f"{module}.bias", shape[:1])
+    return sources
+
+
+def _aligned_copy(tensor: np.ndarray) -> np.ndarray:
+    """A float32 copy on a 64-byte boundary, which JAX on a CPU adopts without copying it again."""
+    spare = np.empty(tensor.size + 16, np.float32)
+    start = -spare.ctypes.data % 64 // 4
+    copy = spare[start : start + tensor.size].reshape(tensor.shape)
+    if tensor.flags.c_contiguous:
+        copy[...] = tensor
+    else:  # a transpose is several times faster in strips that stay in the processor's cache
+        for at in range(0, tensor.shape[-1], _TRANSPOSE_ROWS):
+            copy[..., at : at + _TRANSPOSE_ROWS] = tensor[..., at : at + _TRANSPOSE_ROWS]
+    return copy

@@ -1,0 +1,67 @@
+"""Inference on the devices of this host: where arrays go, and how programs are compiled and overlapped."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+T = TypeVar("T")
+
+_AXIS = "batch"
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def batch_tokens() -> int:
+    """For each device. A CPU is fastest on batches that fit its caches, an accelerator on far larger ones."""
+    return 16_384 if on_accelerator() else 1024
+
+
+@cache
+def local_mesh(spread: bool = True) -> Mesh:
+    """All of this host's devices; or only the first, for a job too small to give each a batch."""
+    devices = jax.local_devices()
+    return Mesh(np.array(devices if spread else devices[:1]), (_AXIS,))
+
+
+def shard(arrays: T, mesh: Mesh) -> T:
+    """Divide the first axis among the devices."""
+    return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec(_AXIS)))
+
+
+def replicate(arrays: T, mesh: Mesh) -> T:
+    return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec()))
+
+
+def on_each_device(function: Callable[..., T], mesh: Mesh, donate: int | tuple[()] = ()) -> Callable[..., T]:
+    """Compile `function(shared, *batch)`. Each device gets all of `shared` and its own part of the batch.
+
+    float32 products keep their full precision unless JAX is told otherwise, since near-ties flip trees.
+    """
+
+    def exact(shared: Any, *batch: Any) -> T:
+        specs = (PartitionSpec(), *[PartitionSpec(_AXIS)] * len(batch))
+        mapped = jax.shard_map(
+            function, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(_AXIS), check_vma=False
+        )
+        with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
+            return mapped(shared, *batch)
+
+    exact.__name__ = getattr(function, "__name__", "program")  # for profiles and the compilation log
+    return jax.jit(exact, donate_argnums=donate)
+
+
+def one_ahead(results: Iterable[T]) -> Iterator[T]:
+    """Hold each result back until the next is dispatched, so that host and device work overlap."""
+    waiting: deque[T] = deque()
+    for result in results:
+        waiting.append(result)
+        if len(waiting) > 1:
+            yield waiting.popleft()
+    yield from waiting

@@ -1,0 +1,1 @@
+"""Pure array code for one sentence: pooling, distances, span scores, CKY and F1."""

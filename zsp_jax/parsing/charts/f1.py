@@ -1,0 +1,48 @@
+"""Span matching and F1 on the device, against masks of gold spans."""
+
+from collections.abc import Collection, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from zsp_jax.parsing.batching import SentenceProgram
+from zsp_jax.parsing.charts.cky import Splits
+from zsp_jax.trees.scoring import Counts, scored_spans
+from zsp_jax.trees.tree import Span, Tree
+
+
+def spans_to_mask(spans: Collection[Span], length: int) -> Bool[np.ndarray, "1 words+1 words+1"]:
+    mask = np.zeros((1, length + 1, length + 1), bool)
+    for start, end in spans:
+        mask[0, start, end] = True
+    return mask
+
+
+def gold_masks(trees: Sequence[Tree]) -> list[np.ndarray]:
+    return [spans_to_mask(scored_spans(tree), len(tree.words)) for tree in trees]
+
+
+def f1_score(matched: Array, predicted: Array, gold: Array) -> Array:
+    """In percent. With nothing to find and nothing found, it is 100."""
+    total = predicted + gold
+    return jnp.where(total > 0, 200 * matched / jnp.maximum(total, 1), 100)
+
+
+def tree_f1(
+    tree: Splits, gold: Bool[Array, "words+1 words+1"], length: Int[Array, ""]
+) -> Float[Array, "*charts"]:
+    """Sentence F1 of binary trees. `gold` leaves out the whole sentence, as `gold_masks` does."""
+    return f1_score(gold[tree.start, tree.end].sum(0), length - 2, gold.sum())
+
+
+def match_counts(predicted: Sequence[Collection[Span]], gold: Sequence[Collection[Span]]) -> list[Counts]:
+    """Matched, predicted and gold spans of each sentence, for trees of any shape."""
+    lengths = [max((end for _, end in (*a, *b)), default=1) for a, b in zip(predicted, gold, strict=True)]
+    count = SentenceProgram(lambda _, a, b: jnp.stack([(a & b).sum(), a.sum(), b.sum()]), charts=1)
+    counts = []
+    for first in range(0, len(lengths), 4096):
+        part = slice(first, first + 4096)
+        masks = (list(map(spans_to_mask, spans[part], lengths[part])) for spans in (predicted, gold))
+        counts += [Counts(*found.tolist()) for found in count(lengths[part], *masks)]
+    return counts

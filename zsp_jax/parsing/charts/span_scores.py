@@ -1,0 +1,187 @@
+"""How phrase-like each span is, by one head's attention. Higher is better.
+
+A span score is a pure function of one sentence: attention that is zero beyond `length` goes in, and a
+chart indexed [start, end] comes out. Only cells with start + 2 <= end <= length are read.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from zsp_jax.parsing.charts.distances import Distance, hellinger, jensen_shannon, normalise_rows
+from zsp_jax.parsing.charts.span_sums import (
+    centre_by_width,
+    inside_sums,
+    span_sums,
+    span_widths,
+    words_before,
+)
+
+Attention = Float[Array, "words words"]
+Length = Int[Array, ""]
+Chart = Float[Array, "words+1 words+1"]
+SpanScore = Callable[[Array, Array], Array]
+
+# The padding that turns an axis of words into an axis of edges, holding the word named.
+_WORD_AT_EDGE = {"first": (0, 1), "after": (0, 1), "before": (1, 0), "last": (1, 0)}
+# Added under a square root, whose slope at zero would magnify rounding errors.
+_LEAK = 1e-3
+
+
+def pair(attention: Attention, length: Length, distance: Distance = hellinger) -> Chart:
+    """The paper's s_p, negated: the mean distance between two of the span's words."""
+    width = span_widths(len(attention))
+    distances = jnp.triu(distance(attention, attention), 1)
+    return -inside_sums(distances) / jnp.maximum(width * (width - 1) / 2, 1)
+
+
+def characteristic(attention: Attention, length: Length, distance: Distance = hellinger) -> Chart:
+    """The paper's s_c, negated: the mean distance from the span's words to their mean distribution."""
+    words = jnp.arange(len(attention))
+    starts = jnp.arange(len(attention) + 1)[:, None]
+
+    def ending_at(end: Array) -> Array:
+        holds = (starts <= words) & (words < end)
+        share = holds / jnp.maximum(end - starts, 1)
+        return -(share * distance(share @ attention, attention)).sum(-1)
+
+    # End by end, so that memory stays quadratic.
+    return jax.lax.map(ending_at, starts[:, 0]).T
+
+
+# The scores below go beyond the paper. SPAN_SCORES centres each by span width.
+
+
+def inflow(attention: Attention, length: Length) -> Chart:
+    """Outsiders look little into a phrase."""
+    inside, _, received = _flows(attention)
+    return inside - received
+
+
+def outflow(attention: Attention, length: Length) -> Chart:
+    """A phrase looks little outside itself."""
+    inside, given, _ = _flows(attention)
+    return inside - given
+
+
+def root_inflow(attention: Attention, length: Length) -> Chart:
+    """Inflow's square root, which tells none from a little more sharply than much from more."""
+    return -jnp.sqrt(_LEAK + jnp.maximum(-inflow(attention, length), 0))
+
+
+def root_outflow(attention: Attention, length: Length) -> Chart:
+    return -jnp.sqrt(_LEAK + jnp.maximum(-outflow(attention, length), 0))
+
+
+def modularity(attention: Attention, length: Length) -> Chart:
+    """Attention within the span, beyond what chance would put there."""
+    inside, given, received = _flows(attention)
+    return (inside - given * received / length) / jnp.sqrt(jnp.maximum(span_widths(len(attention)), 1))
+
+
+def cohesion(attention: Attention, length: Length) -> Chart:
+    """The share of the attention that touches the span which stays within it."""
+    inside, given, received = _flows(attention)
+    return 2 * inside / jnp.maximum(given + received, 1e-6)
+
+
+def contrast(attention: Attention, length: Length) -> Chart:
+    """The mean distance from the span's words to the others, less the mean distance within it."""
+    distances, width = _distances(attention, length), span_widths(len(attention))
+    within = inside_sums(distances)
+    across = span_sums(distances.sum(1)) - within
+    return across / jnp.maximum(width * (length - width), 1) - within / jnp.maximum(width * (width - 1), 1)
+
+
+def left_edge(attention: Attention, length: Length) -> Chart:
+    """The distance across the span's left edge. A sentence's edge takes the largest there is."""
+    gaps = jnp.diagonal(_distances(attention, length), 1)
+    edge = jnp.arange(len(attention) + 1)
+    values = jnp.where((edge > 0) & (edge < length), jnp.pad(gaps, 1), gaps.max())
+    return jnp.broadcast_to(values[:, None], (len(edge), len(edge)))
+
+
+def right_edge(attention: Attention, length: Length) -> Chart:
+    return left_edge(attention, length).T
+
+
+def link(attention: Attention, length: Length, left: str, right: str) -> Chart:
+    """How strongly two words attend to each other: the span's "first" or the word "before" it,
+    and its "last" or the word "after" it."""
+    roots = jnp.sqrt(normalise_rows(attention))
+    return jnp.pad(roots + roots.T, (_WORD_AT_EDGE[left], _WORD_AT_EDGE[right]))
+
+
+def mass(attention: Attention, length: Length, word: str) -> Chart:
+    """How much of its attention the span's "first" or "last" word gives to words, not special tokens."""
+    values = jnp.pad(attention.sum(1), _WORD_AT_EDGE[word])
+    return jnp.broadcast_to(values[:, None] if word == "first" else values, (len(values), len(values)))
+
+
+def lookahead(attention: Attention, length: Length) -> Chart:
+    """The word before a phrase looks little at its first word."""
+    values = -jnp.pad(jnp.sqrt(jnp.diagonal(normalise_rows(attention), 1)), 1)
+    return jnp.broadcast_to(values[:, None], (len(values), len(values)))
+
+
+def lookback(attention: Attention, length: Length) -> Chart:
+    """The word after a phrase looks little into it."""
+    before = words_before(len(attention))
+    following = jnp.pad(normalise_rows(attention), (_WORD_AT_EDGE["after"], (0, 0)))
+    return -(1 - before) @ (following * before).T
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Keeps the raw score in reach, since a weighted sum of many needs centring only once."""
+
+    raw: SpanScore
+
+    def __call__(self, attention: Attention, length: Length) -> Chart:
+        return centre_by_width(self.raw(attention, length), length)
+
+
+def centred(score: SpanScore) -> SpanScore:
+    """The score less its mean over the sentence's spans of the same width."""
+    return Centred(score)
+
+
+def _flows(attention: Attention) -> tuple[Chart, Chart, Chart]:
+    """Attention within each span, from it to any word, and from any word to it. Rows sum to 1 first."""
+    attention = normalise_rows(attention)
+    return inside_sums(attention), span_sums(attention.sum(1)), span_sums(attention.sum(0))
+
+
+def _distances(attention: Attention, length: Length) -> Attention:
+    """Hellinger distances of the normalised rows, zero on the diagonal and on padding."""
+    rows, real = normalise_rows(attention), jnp.arange(len(attention)) < length
+    return hellinger(rows, rows) * (real & real[:, None] & ~jnp.eye(len(rows), dtype=bool))
+
+
+SPAN_SCORES: dict[str, SpanScore] = {
+    "pair-hellinger": pair,
+    "pair-jsd": partial(pair, distance=jensen_shannon),
+    "characteristic-hellinger": characteristic,
+    "characteristic-jsd": partial(characteristic, distance=jensen_shannon),
+    "inflow": centred(inflow),
+    "outflow": centred(outflow),
+    "root-inflow": centred(root_inflow),
+    "root-outflow": centred(root_outflow),
+    "modularity": centred(modularity),
+    "cohesion": centred(cohesion),
+    "contrast": centred(contrast),
+    "left-edge": centred(left_edge),
+    "right-edge": centred(right_edge),
+    "first-last": centred(partial(link, left="first", right="last")),
+    "first-after": centred(partial(link, left="first", right="after")),
+    "before-last": centred(partial(link, left="before", right="last")),
+    "before-after": centred(partial(link, left="before", right="after")),
+    "first-mass": centred(partial(mass, word="first")),
+    "last-mass": centred(partial(mass, word="last")),
+    "lookahead": centred(lookahead),
+    "lookback": centred(lookback),
+}

@@ -1,0 +1,195 @@
+"""Few-shot supervision: one learned weight for each member.
+
+Logistic regression on the members' scores gives each span's probability of being a phrase. CKY then
+finds the binary tree with the most expected phrases, which is what F1 rewards.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from zsp_jax.errors import ZspError
+from zsp_jax.parsing.batching import SentenceProgram
+from zsp_jax.parsing.charts.cky import Splits, cky
+from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
+from zsp_jax.parsing.charts.span_scores import Centred, SpanScore
+from zsp_jax.parsing.charts.span_sums import centre_by_width, real_spans, span_widths
+from zsp_jax.parsing.members import MemberReader, chart_lengths
+from zsp_jax.progress import track
+from zsp_jax.treebanks.gold import GoldSentence
+
+SCORES = (
+    "root-inflow",
+    "root-outflow",
+    "cohesion",
+    "contrast",
+    "first-last",
+    "first-after",
+    "before-last",
+    "before-after",
+    "first-mass",
+    "last-mass",
+    "lookahead",
+    "lookback",
+)
+# The precision of a Gaussian prior on the weights of standardised members. It does not grow with the
+# treebank, so it holds a fit on 20 trees tightly and one on thousands loosely.
+PRIOR = 200.0
+EPOCHS = 6
+MIN_STEPS = 200
+BATCH_SPANS = 1024
+LEARNING_RATE = 3e-3
+# Adam moves every parameter about equally far, and the bias has much further to go than a weight.
+BIAS_SCALE = 10
+
+
+def best_tree(
+    length: Int[Array, ""], scores: Float[Array, "words+1 words+1"]
+) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
+    """The tree with the most expected phrases, and each span's probability of being one."""
+    words = len(scores) - 1
+    probability = jnp.where(real_spans(words, length), jax.nn.sigmoid(_logits(scores, span_widths(words))), 0)
+    return cky(probability, length)[0], probability.at[0, length].set(1)
+
+
+def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float) -> SentenceProgram:
+    def weigh(weights: Array, bias: Array, length: Array, attention: Array) -> Array:
+        scores = uncentred = jnp.zeros((attention.shape[1] + 1,) * 2)
+        first = 0
+        for name, heads in reader.by_score(attention):
+            score, own = reader.score_function(name), weights[first : first + len(heads)]
+            if isinstance(score, Centred):
+                uncentred += _weighted_sum(score.raw, heads, own, length)
+            else:
+                scores += _weighted_sum(score, heads, own, length)
+            first += len(heads)
+        return scores + centre_by_width(uncentred, length) + bias
+
+    shared = [np.array(values, np.float32) for values in (weights, bias)]
+    return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree, shared)
+
+
+class SpanTable:
+    """Every member's score for every span of the gold sentences, in a temporary file to bound memory."""
+
+    def __init__(self, reader: MemberReader, sentences: Sequence[GoldSentence]) -> None:
+        self._lengths = np.array(chart_lengths(sentences))
+        size, folder = (
+            (self._lengths * (self._lengths - 1)).sum() * len(reader.members),
+            tempfile.gettempdir(),
+        )
+        if size > shutil.disk_usage(folder).free:
+            raise ZspError(f"this fit needs {size / 1e9:.1f} GB in {folder}: use fewer trees, or set TMPDIR")
+        with tempfile.TemporaryFile() as file:
+            for found in track(_member_scores(reader, sentences), "reading gold sentences", len(sentences)):
+                file.write(found.tobytes())
+            file.flush()
+            self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, len(reader.members))
+        self._masks = gold_masks([sentence.tree for sentence in sentences])
+        spans = [_spans(length) for length in self._lengths]
+        self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
+        self._width = np.concatenate([ends - starts for starts, ends in spans])
+        self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])
+
+    def learn(self, sentences: np.ndarray) -> tuple[np.ndarray, float]:
+        """The members' weights and the bias, from the sentences with these indices."""
+        length = self._lengths[self._sentence]
+        rows = np.flatnonzero(np.isin(self._sentence, sentences) & (self._width < length))
+        if not len(rows):  # two words have only one tree
+            return np.zeros(self._scores.shape[1]), 0.0
+        # Sentence F1 counts a long sentence's spans for less. Half of that correction did best on dev data.
+        importance = np.sqrt(25 / (length - 1))
+        sample = self._scores[rows[:: 1 + len(rows) // 8192]].astype(np.float32)
+        # The constant keeps a member that never varies from being blown up to unit size.
+        scale = 1 / (np.sqrt(np.square(sample).mean(0)) + 1e-3)
+
+        params = {"weights": jnp.zeros(len(scale)), "bias": jnp.zeros(())}
+        state, rng = optax.scale_by_adam().init(params), np.random.default_rng(0)
+        steps = max(MIN_STEPS, EPOCHS * len(rows) // BATCH_SPANS)
+        for step in track(range(steps), "fitting", steps):
+            batch = np.sort(rng.choice(rows, BATCH_SPANS))
+            columns = [column[batch] for column in (self._scores, self._width, self._gold, importance)]
+            rate = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
+            jax.block_until_ready(params)  # or batches would pile up faster than they are used
+            params, state = _step(params, state, rate, PRIOR / len(rows), scale, *columns)
+        return np.asarray(params["weights"]) * scale, float(params["bias"]) * BIAS_SCALE
+
+    def f1(self, sentences: np.ndarray, weights: np.ndarray, bias: float) -> list[float]:
+        """The F1 of each of these sentences under these weights."""
+        lengths, charts = self._lengths[sentences].tolist(), []
+        for index, length in zip(sentences, lengths, strict=True):
+            rows = slice(*np.searchsorted(self._sentence, [index, index + 1]))
+            charts.append(np.zeros((1, length + 1, length + 1), np.float32))
+            charts[-1][0][_spans(length)] = self._scores[rows].astype(np.float32) @ weights + bias
+        return _chart_f1(lengths, charts, [self._masks[index] for index in sentences])
+
+
+_chart_f1 = SentenceProgram(
+    lambda length, chart, gold: tree_f1(best_tree(length, chart[0])[0], gold[0], length), charts=1
+)
+
+
+def _weighted_sum(score: SpanScore, heads: Array, weights: Array, length: Array) -> Array:
+    words = heads.shape[1]
+    if words <= 64:
+        return jnp.tensordot(weights, jax.vmap(score, (0, None))(heads, length), 1)
+
+    # A head at a time, or a long sentence's charts would take gigabytes.
+    def add(total: Array, member: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + member[1] * score(member[0], length), None
+
+    return jax.lax.scan(add, jnp.zeros((words + 1, words + 1)), (heads, weights))[0]
+
+
+def _logits(scores: Array, width: Array) -> Array:
+    """Scores are centred by width, so they cannot say that fewer wide spans are phrases. This does."""
+    return scores - jnp.log(jnp.maximum(width, 1))
+
+
+@jax.jit
+def _step(
+    params: dict[str, Array],
+    state: Any,
+    rate: float,
+    prior: float,
+    scale: Float[Array, " members"],
+    scores: Float[Array, "spans members"],
+    width: Array,
+    gold: Array,
+    importance: Array,
+) -> Any:
+    def loss(params: dict[str, Array]) -> Array:
+        summed = scores.astype(jnp.float32) @ (params["weights"] * scale) + params["bias"] * BIAS_SCALE
+        errors = optax.sigmoid_binary_cross_entropy(_logits(summed, width), gold)
+        return (importance * errors).mean() + prior / 2 * jnp.square(params["weights"]).sum()
+
+    direction, state = optax.scale_by_adam().update(jax.grad(loss)(params), state)
+    return optax.tree.add_scale(params, -rate, direction), state
+
+
+def _member_scores(reader: MemberReader, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
+    """Each sentence's [spans, members]."""
+
+    def by_span(length: Array, attention: Array) -> Array:
+        return reader.all_charts(length, attention)[_spans(attention.shape[1])].astype(jnp.float16)
+
+    program = SentenceProgram(by_span, len(reader.members))
+    for window in reader.windows(sentences):
+        lengths, attention = chart_lengths(window), reader.attention(window)
+        for first in range(0, len(window), 64):
+            part = slice(first, first + 64)
+            for length, padded in zip(lengths[part], program(lengths[part], attention[part]), strict=True):
+                yield padded[: length * (length - 1) // 2]
+
+
+def _spans(words: int) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and ends, ordered by end: a shorter sentence's spans are then the first of a longer one's."""
+    ends, starts = np.tril_indices(words + 1, -2)
+    return starts, ends

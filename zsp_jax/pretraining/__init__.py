@@ -1,0 +1,1 @@
+"""tagBERT: its objective, input stream, run and export."""

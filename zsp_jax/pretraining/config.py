@@ -1,0 +1,90 @@
+"""The settings of a pretraining run. The defaults are the tagBERT paper's."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import checked_value, load_settings, override
+from zsp_jax.models.config import DType
+
+NAMED_CONFIGS = ("tiny", "small", "base")
+
+
+@dataclass(frozen=True)
+class PretrainConfig:
+    width: int = 768
+    layers: int = 12
+    heads: int = 12
+    feed_forward: int = 1536
+    max_tokens: int = 512  # rows of the position table
+    start_from: str = ""  # a pretrained model's name or folder, whose shape replaces the five above
+    sinusoid_start: bool = False  # begin the position table as sinusoids, which speeds up short runs
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+
+    mask_rate: float = 0.15
+    tag_block: int = 4  # counted from 1
+    weighted_blocks: int = 0  # if set, the tag classifier reads a learned mix of this many lowest blocks
+    tag_weight: float = 1.0  # 0 leaves a plain masked language model
+    tag_noise: float = 0.01
+
+    batch_size: int = 256  # sentences in a step, over all hosts and microbatches
+    epochs: float = 8.0
+    steps: int = 0  # if set, instead of epochs
+    learning_rate: float = 1e-4
+    warmup_steps: int = 10_000
+    weight_decay: float = 0.01
+    adam_b2: float = 0.999
+    clip_norm: float = 0.0  # 0 is no clipping
+    seed: int = 0
+
+    dtype: DType = "float32"  # of the computation; weights are always float32
+    microbatches: int = 1  # gradient accumulation
+    row_tokens: int = 128  # about how long packed rows are
+    packing: bool = True  # otherwise each sentence has a padded row of its own
+
+    log_every: int = 100
+    evaluate_every: int = 10_000
+    checkpoint_every: int = 2000
+    keep_checkpoints: int = 2
+
+    def __post_init__(self) -> None:
+        may_be_zero = ("dropout", "attention_dropout", "weighted_blocks", "tag_weight", "tag_noise", "steps")
+        may_be_zero += ("warmup_steps", "weight_decay", "clip_norm", "seed")  # type: ignore[assignment]
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            checked_value(name, value, field.type)
+            lowest = "at least 0" if name in may_be_zero else "above 0"
+            if field.type in (int, float) and not (
+                0 < value < math.inf or value == 0 and name in may_be_zero
+            ):
+                raise ZspError(f"{name} must be {lowest}, not {value}")
+        for name in ("dropout", "attention_dropout", "mask_rate", "tag_noise", "adam_b2"):
+            if getattr(self, name) >= 1:
+                raise ZspError(f"{name} must be below 1, not {getattr(self, name)}")
+        if self.width % self.heads:
+            raise ZspError(f"the width, {self.width}, is not a multiple of the {self.heads} heads")
+
+    @property
+    def tag_blocks(self) -> tuple[int, ...]:
+        return tuple(range(1, self.weighted_blocks + 1)) or (self.tag_block,)
+
+    def updated(self, changes: Mapping[str, Any]) -> "PretrainConfig":
+        # Asking for epochs must undo an inherited number of steps, which would otherwise win.
+        if "epochs" in changes:
+            changes = {"steps": 0, **changes}
+        return override(self, changes)
+
+    @classmethod
+    def load(cls, name: StrPath) -> "PretrainConfig":
+        """A named config, or a TOML file of settings, which may start with `extends = "small"`."""
+        path = Path(__file__).with_name("configs") / f"{name}.toml" if name in NAMED_CONFIGS else Path(name)
+        if not path.exists():
+            raise InputError(name, None, f"no such file, and not one of {', '.join(NAMED_CONFIGS)}")
+        named = {parent: partial(cls.load, parent) for parent in NAMED_CONFIGS}
+        return load_settings(path, cls(), named, cls.updated)

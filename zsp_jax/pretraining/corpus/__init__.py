@@ -1,0 +1,1 @@
+"""Preparing and storing a pretraining corpus."""

@@ -1,0 +1,232 @@
+"""Turn tagged files into a pretraining corpus, with the sanitation of the tagBERT paper (3.1)."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.buckets import bucket_errors, is_remote, locate
+from zsp_jax.files.outputs import output_folder
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.versioned import write_json
+from zsp_jax.files.workers import worker_pool
+from zsp_jax.files.writing import whole_folder
+from zsp_jax.pretraining.corpus import spill
+from zsp_jax.pretraining.corpus.overlap import Overlap
+from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, CorpusInfo, copy_corpus, write_corpus
+from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG, check_tags_match, choose_tags, train_wordpiece
+from zsp_jax.progress import track
+from zsp_jax.tokens.subwords import WordSplitter
+from zsp_jax.tokens.tokenized import TokenizedSentences, encode
+from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
+
+_BUCKET_BYTES = 16 << 20
+_CHUNK_SENTENCES = 20_000
+_TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words
+
+
+@dataclass(frozen=True)
+class PrepareOptions:
+    tokenizer: str | None = None  # a model's name or folder
+    vocab_size: int | None = None  # or the size of a new WordPiece vocabulary
+    tag_coverage: float = 0.95
+    tag_count: int | None = None  # overrides the coverage
+    min_tokens: int = 3  # both limits include the special tokens
+    max_tokens: int = 100
+    partial_overlap: bool = False
+    layout: Layout = Layout()
+    exclude_word_column: int | None = None
+    exclude_encoding: str | None = None
+    workers: int = 1
+
+    def __post_init__(self) -> None:
+        if (self.tokenizer is None) == (self.vocab_size is None):
+            raise ZspError("give either a tokenizer or the size of a vocabulary to train")
+        if not 0 < self.tag_coverage <= 1:
+            raise ZspError(f"the tag coverage is a share above 0 and at most 1, not {self.tag_coverage}")
+        if self.max_tokens < max(3, self.min_tokens):
+            raise ZspError("the token limit must be at least 3, and not below the minimum")
+        if self.workers < 1 or (self.tag_count is not None and self.tag_count < 1):
+            raise ZspError("the numbers of workers and of tags must be at least 1")
+
+
+class Prepared(NamedTuple):
+    info: CorpusInfo
+    counts: dict[str, int]  # training sentences read and dropped, and words with known tags
+    examples: list[tuple[str, str]]  # the first words and tags read
+    excluded: dict[str, tuple[int, tuple[str, ...]]]  # each file's number of sentences, and its first
+
+
+@bucket_errors()
+def prepare(
+    train: Sequence[StrPath],
+    dev: Sequence[StrPath],
+    output: StrPath,
+    options: PrepareOptions,
+    exclude: Sequence[StrPath] = (),
+) -> Prepared:
+    """Write a corpus to `output`, a folder or a bucket path. Dev sentences are never dropped."""
+    with _draft(output) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
+        buckets = [Path(scratch, str(n)) for n in range(1 + sum(map(_plain_size, train)) // _BUCKET_BYTES)]
+        for bucket in buckets:
+            bucket.mkdir()
+        dev_files = {path: list(_read_some(path, options.layout)) for path in dev}
+        dev_sentences = list(chain.from_iterable(dev_files.values()))
+        excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
+        whole, others = [sentence.words for sentence in dev_sentences], list(chain(*excluded.values()))
+        overlap = Overlap(whole, others) if options.partial_overlap else Overlap(whole + others)
+        tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
+        counts = Counter(dev=len(dev_sentences))
+
+        with worker_pool(min(options.workers, len(buckets))) as run:
+            chunks = _training_chunks(train, options.layout, counts)
+            counts["overlap"] = sum(run(partial(spill.spill, buckets=buckets, overlap=overlap), chunks))
+            tag_counts: Counter[str] = Counter()
+            word_counts: Counter[str] = Counter()
+            for duplicates, tags, words in run(spill.deduplicate, track(buckets, "removing duplicates")):
+                counts["duplicates"] += duplicates
+                tag_counts.update(tags)
+                if tokenizer is None and word_counts.total() < _TOKENIZER_WORDS:
+                    word_counts.update(words)
+            _check_tags(tag_counts, counts)
+            for path, sentences in dev_files.items():
+                check_tags_match(path, _count_tags(sentences), tag_counts, "the training files")
+            tags = choose_tags(tag_counts, options.tag_coverage, options.tag_count)
+            counts["distinct_tags"] = len(tag_counts)
+            for split, found in (("train", tag_counts), ("dev", _count_tags(dev_sentences))):
+                counts.update(
+                    {f"{split}_words": found.total(), f"{split}_known": sum(found[t] for t in tags[1:])}
+                )
+            if tokenizer is None:
+                tokenizer = train_wordpiece(word_counts, options.vocab_size or 0)
+
+            splitter = WordSplitter(tokenizer)
+            encoded = run(partial(_encode_bucket, splitter=splitter, tags=tags), track(buckets, "tokenising"))
+            splits = {
+                "train": _cut_lengths(encoded, options, counts),
+                "dev": [_encode(dev_sentences, splitter, tags, options.max_tokens)],
+            }
+            info = write_corpus(draft, splits, tokenizer, tags, options.max_tokens)
+        sources = {"train": train, "dev": dev, "exclude": exclude}
+        report = {name: [Path(path).name for path in paths] for name, paths in sources.items()}
+        write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
+    pairs = (pair for s in _read_some(train[0], options.layout) for pair in zip(s.words, s.tags, strict=True))
+    summaries = {path: (len(sentences), sentences[0]) for path, sentences in excluded.items()}
+    return Prepared(info, counts, list(islice(pairs, 8)), summaries)
+
+
+@contextmanager
+def _draft(output: StrPath) -> Iterator[Path]:
+    if not is_remote(output):
+        with whole_folder(output_folder(output, INFO_FILE), INFO_FILE, stale=[SHARD_FILES]) as draft:
+            yield draft
+        return
+    if (locate(output) / INFO_FILE).exists():  # runs may be reading it, and a bucket cannot swap it at once
+        raise InputError(output, None, "already holds a corpus; choose a new path")
+    with tempfile.TemporaryDirectory() as local:
+        yield Path(local)
+        copy_corpus(local, output)
+
+
+def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[str]) -> Iterator[list[Any]]:
+    """Chunks for `spill.spill`. How a file begins is compared with the tags that began the ones before."""
+
+    def sentences() -> Iterator[TaggedSentence]:
+        earlier: set[str] = set()
+        for path in paths:
+            rest = _read_some(path, layout)
+            tags = _count_tags(first := list(islice(rest, _CHUNK_SENTENCES)))
+            if earlier:
+                check_tags_match(path, tags, earlier, "the training files before it")
+            earlier.update(tags)
+            yield from chain(first, rest)
+
+    numbered = ((n, s.words, s.tags) for n, s in enumerate(track(sentences(), "reading sentences")))
+    while chunk := list(islice(numbered, _CHUNK_SENTENCES)):
+        counts["read"] += len(chunk)
+        yield chunk
+
+
+def _count_tags(sentences: Iterable[TaggedSentence]) -> Counter[str]:
+    return Counter(chain.from_iterable(sentence.tags for sentence in sentences))
+
+
+def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[TaggedSentence]:
+    sentences = read_tagged(path, layout, tags)
+    first = next(sentences, None)
+    if first is None:
+        raise InputError(path, None, "holds no sentences")
+    return chain([first], sentences)
+
+
+def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
+    encoding = options.exclude_encoding or options.layout.encoding
+    column = options.exclude_word_column or options.layout.word_column
+    try:
+        layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
+        return [sentence.words for sentence in _read_some(path, layout, tags=False)]
+    except InputError as error:
+        raise InputError(path, error.line, error.cause.replace("--encoding", "--exclude-encoding")) from None
+
+
+def _load_masking_tokenizer(name: str) -> Any:
+    from zsp_jax.models.huggingface.loading import load_tokenizer
+
+    tokenizer = load_tokenizer(name)
+    if tokenizer.mask_token_id is None:
+        raise ZspError(f"the tokenizer of {name} has no mask token")
+    return tokenizer
+
+
+def _plain_size(path: StrPath) -> int:
+    """Roughly how many bytes of text a file holds."""
+    if not os.path.isfile(path):
+        cause = (
+            "a corpus is read from files, not folders or pipes" if os.path.exists(path) else "no such file"
+        )
+        raise InputError(path, None, cause)
+    with open(path, "rb") as stream:
+        return os.path.getsize(path) * (6 if stream.read(2) == b"\x1f\x8b" else 1)
+
+
+def _check_tags(tag_counts: Counter[str], counts: Counter[str]) -> None:
+    if not tag_counts:
+        raise ZspError(f"all {counts['read']:,} training sentences also occur in the dev or excluded files")
+    if len(tag_counts) == 1:
+        raise ZspError(f"every word has the tag {next(iter(tag_counts))!r}; choose another --tag-column")
+
+
+def _encode_bucket(bucket: Path, splitter: WordSplitter, tags: list[str]) -> TokenizedSentences:
+    return _encode(spill.take(bucket), splitter, tags, max_tokens=None)
+
+
+def _encode(
+    sentences: Sequence[TaggedSentence | spill.Spilled],
+    splitter: WordSplitter,
+    tags: list[str],
+    max_tokens: int | None,
+) -> TokenizedSentences:
+    tag_ids = {tag: index for index, tag in enumerate(tags)}
+    labels = [[tag_ids.get(tag, UNKNOWN_TAG) for tag in sentence.tags] for sentence in sentences]
+    return encode(splitter, [sentence.words for sentence in sentences], labels, max_tokens)
+
+
+def _cut_lengths(
+    parts: Iterable[TokenizedSentences], options: PrepareOptions, counts: Counter[str]
+) -> Iterator[TokenizedSentences]:
+    for part in parts:
+        short, long = part.lengths < options.min_tokens, part.lengths > options.max_tokens
+        kept = np.flatnonzero(~short & ~long)
+        counts.update(too_short=int(short.sum()), too_long=int(long.sum()), kept=len(kept))
+        yield part.take(kept)
+    if not counts["kept"]:
+        raise ZspError(f"no training sentence has {options.min_tokens} to {options.max_tokens} tokens")

@@ -1,0 +1,76 @@
+"""Choose the tags that are kept, and train a WordPiece tokenizer."""
+
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Container, Iterator
+from typing import Any
+
+from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.files.reading import StrPath
+
+UNKNOWN_TAG = 0  # the id of every tag outside the vocabulary
+UNKNOWN_TAG_NAME = "[UNK]"
+
+_ENOUGH_WORDS = 100  # to be sure that a file's tags are the wrong ones
+_SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+
+
+def choose_tags(counts: Counter[str], coverage: float, size: int | None = None) -> list[str]:
+    """UNK, then the `size` most frequent tags, or as many as cover `coverage` of the occurrences."""
+    tags, covered, wanted = [UNKNOWN_TAG_NAME], 0, coverage * counts.total()
+    for tag, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        if (covered >= wanted) if size is None else (len(tags) > size):
+            break
+        if tag != UNKNOWN_TAG_NAME:
+            tags.append(tag)
+            covered += count
+    return tags
+
+
+def check_tags_match(source: StrPath, counts: Counter[str], others: Container[str], whose: str) -> None:
+    """Catch a file whose tags come from another column or tag set than the rest."""
+    unseen = Counter({tag: count for tag, count in counts.items() if tag not in others})
+    share = unseen.total() / max(counts.total(), 1)
+    if share > 0.5:
+        example = unseen.most_common(1)[0][0]
+        cause = f"{share:.0%} of its words have a tag, such as {example!r}, that is not in {whose}"
+        error = InputError(source, None, f"{cause}; do all files have the tag in the same column?")
+        if share > 0.9 and counts.total() >= _ENOUGH_WORDS:
+            raise error
+        warnings.warn(str(error), ZspWarning, stacklevel=2)
+
+
+def train_wordpiece(words: Counter[str], size: int) -> Any:
+    """A cased BERT tokenizer of at most `size` tokens, the same on every run."""
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
+    from transformers import BertTokenizer
+
+    learner = Tokenizer(models.WordPiece(unk_token="[UNK]"))
+    learner.normalizer = normalizers.BertNormalizer(lowercase=False, strip_accents=False)
+    learner.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    letters: Counter[str] = Counter()
+    for word, count in words.items():
+        for letter in learner.normalizer.normalize_str(unicodedata.normalize("NFC", word)).replace(" ", ""):
+            letters[letter] += count
+    # A letter takes two tokens, with and without ##. The rarest give way when the vocabulary is small.
+    room = (size - len(_SPECIAL_TOKENS)) // 2
+    if room < min(len(letters), 30):
+        raise ZspError(f"a vocabulary of {size} tokens has no room for the alphabet; raise --vocab-size")
+    alphabet = sorted(sorted(letters, key=lambda letter: (-letters[letter], letter))[:room])
+    # The trainer breaks ties by token id and numbers ## letters in hash order, unless they come first.
+    trainer = trainers.WordPieceTrainer(
+        vocab_size=size,
+        special_tokens=[*_SPECIAL_TOKENS, *(f"##{letter}" for letter in alphabet)],
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
+    )
+    learner.train_from_iterator(_repeat(words), trainer)
+    vocab = learner.get_vocab(with_added_tokens=False)
+    return BertTokenizer(vocab=vocab, do_lower_case=False, strip_accents=False)
+
+
+def _repeat(words: Counter[str]) -> Iterator[str]:
+    for word, count in words.items():
+        yield f"{unicodedata.normalize('NFC', word)} " * count

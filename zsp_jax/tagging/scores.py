@@ -1,0 +1,102 @@
+"""Tagging scores: accuracy, and entity F1 by the rule of the CoNLL evaluation script."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from zsp_jax.errors import ZspError
+
+Labels = Sequence[Sequence[str]]
+
+_ENTITY_LABEL = re.compile(r"O|[BIESLU]-.+")
+_BILOU_TO_IOBES = {"L": "E", "U": "S"}
+
+
+class TagCounts(NamedTuple):
+    """Scores are in percent."""
+
+    correct: int
+    predicted: int
+    gold: int
+
+    @property
+    def precision(self) -> float:
+        return 100 * self.correct / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return 100 * self.correct / max(self.gold, 1)
+
+    @property
+    def f1(self) -> float:
+        return 200 * self.correct / max(self.predicted + self.gold, 1)
+
+
+class Scores(NamedTuple):
+    """For words, which each have one gold and one predicted tag, `total.f1` is the accuracy."""
+
+    total: TagCounts
+    by_class: dict[str, TagCounts]
+
+
+def word_scores(gold: Labels, predicted: Labels) -> Scores:
+    _check_aligned(gold, predicted)
+    items = [
+        {(tag, number, at) for number, tags in enumerate(labels) for at, tag in enumerate(tags)}
+        for labels in (gold, predicted)
+    ]
+    return _compare(*items)
+
+
+def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scores:
+    """An entity is right if its class and both its ends are.
+
+    The CoNLL script lets `I-X` open an entity. With `strict`, only well-formed IOB2 counts, or
+    well-formed IOBES if the gold labels mark ends.
+    """
+    _check_aligned(gold, predicted)
+    marks_ends = any(label[0] in "ESLU" for labels in gold for label in labels)
+
+    def entities(sentences: Labels) -> Iterator[tuple[str, int, int, int]]:
+        for number, labels in enumerate(sentences):
+            for name, start, prefixes in _chunks(labels):
+                if not strict or re.fullmatch("S|BI*E" if marks_ends else "BI*", prefixes):
+                    yield name, number, start, len(prefixes)
+
+    return _compare(set(entities(gold)), set(entities(predicted)))
+
+
+def is_entity_label(label: str) -> bool:
+    return _ENTITY_LABEL.fullmatch(label) is not None
+
+
+def _chunks(labels: Sequence[str]) -> Iterator[tuple[str, int, str]]:
+    """(class, first word, the prefixes of its labels). `B-LOC-DERIV` is of class `LOC-DERIV`."""
+    name, start, prefixes = "", 0, ""
+    for at, label in enumerate([*labels, "O"]):
+        if not is_entity_label(label):
+            raise ZspError(f"entity F1 needs labels such as O, B-PER and I-PER, not {label!r}")
+        prefix = _BILOU_TO_IOBES.get(label[0], label[0])
+        if prefix in "IE" and label[2:] == name and prefixes[-1:] in ("B", "I"):
+            prefixes += prefix
+            continue
+        if name:
+            yield name, start, prefixes
+        name, start, prefixes = label[2:], at, prefix
+
+
+def _compare(gold: set, predicted: set) -> Scores:
+    """Items are tuples that begin with their class."""
+    columns = [Counter(item[0] for item in items) for items in (gold & predicted, predicted, gold)]
+    names = sorted(columns[1] | columns[2], key=lambda name: (-columns[2][name], name))
+    by_class = {name: TagCounts(*(column[name] for column in columns)) for name in names}
+    return Scores(TagCounts(*(column.total() for column in columns)), by_class)
+
+
+def _check_aligned(gold: Labels, predicted: Labels) -> None:
+    if len(gold) != len(predicted):
+        raise ZspError(f"{len(gold)} gold sentences but {len(predicted)} predicted")
+    for number, (ours, theirs) in enumerate(zip(gold, predicted, strict=True), 1):
+        if len(ours) != len(theirs):
+            raise ZspError(f"sentence {number} has {len(ours)} gold labels but {len(theirs)} predicted")

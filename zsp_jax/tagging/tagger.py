@@ -1,0 +1,153 @@
+"""Label words with a fine-tuned model, or with the supertag classifier of a pretrained one."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.buckets import locate
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import check_choice
+from zsp_jax.files.versioned import read_json
+from zsp_jax.models.classifiers import TagClassifier
+from zsp_jax.models.config import DTYPES, DType, EncoderConfig
+from zsp_jax.models.encoder import Encoder, EncoderOutput
+from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
+from zsp_jax.models.huggingface.loading import load_model, model_folder
+from zsp_jax.models.huggingface.weight_files import open_checkpoint
+from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.models.runner import EncoderRunner
+from zsp_jax.text.segmentation import split_words
+from zsp_jax.tokens.rows import Rows
+from zsp_jax.tokens.subwords import WordSplitter
+from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
+
+WINDOW_TOKENS = 128
+
+_SENTENCES_AT_ONCE = 4096
+
+
+class TaggerModel(nn.Module):
+    config: EncoderConfig
+    classes: int
+    blocks: tuple[int, ...]
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, rows: Rows, index: Int[Array, " targets"], train: bool = False
+    ) -> Float[Array, "targets classes"]:
+        hidden = Encoder(self.config, self.dtype, name="encoder")(*rows, train=train).hidden
+        classifier = TagClassifier(
+            self.classes, self.blocks, self.config.dropout, self.dtype, name="tag_classifier"
+        )
+        return classifier(hidden, index, train)
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """Gives every word one tag. A sentence over `max_tokens` is read in overlapping windows."""
+
+    model: TaggerModel
+    params: Params
+    splitter: WordSplitter
+    tags: Sequence[str]
+    max_tokens: int
+
+    @classmethod
+    def load(cls, name: StrPath, *, dtype: DType = "float32") -> "Tagger":
+        """What `zsp finetune` or `zsp export` wrote, or a transformers token classifier."""
+        folder = model_folder(os.fspath(name))
+        saved = (
+            read_json(locate(folder / TAGGER_FILE), TAGGER_VERSION) if (folder / TAGGER_FILE).exists() else {}
+        )
+        if "tags" in saved:
+            tags, tensors = saved["tags"], open_checkpoint(folder / SUPERTAG_FOLDER)
+        else:
+            tags, tensors = _label_names(folder), open_checkpoint(folder)
+        source = load_model(folder, layers=max(saved.get("blocks", [0])) or None)
+        if "classifier.weight" not in tensors or tensors["classifier.weight"]().shape != (
+            len(tags),
+            source.config.width,
+        ):
+            raise InputError(
+                folder, None, f"the classifier's weights are missing or do not fit {len(tags)} tags"
+            )
+        classifier: Params = {
+            "output": {"kernel": tensors["classifier.weight"]().T, "bias": tensors["classifier.bias"]()}
+        }
+        if "block_weights" in tensors:
+            classifier["block_weights"] = tensors["block_weights"]()
+        model = TaggerModel(
+            source.config,
+            len(tags),
+            tuple(saved.get("blocks", [source.config.layers])),
+            jnp.dtype(check_choice("dtype", dtype, DTYPES)),
+        )
+        params = jax.device_put({"encoder": source.params, "tag_classifier": classifier})
+        max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)
+        return cls(model, params, source.splitter, tags, max_tokens)
+
+    def tag(self, sentence: str | Sequence[str]) -> list[tuple[str, str]]:
+        """(word, tag) pairs of one sentence, given as text or as words."""
+        words = split_words(sentence) if isinstance(sentence, str) else sentence
+        return list(zip(words, next(self.tag_all([words])), strict=True))
+
+    def tag_all(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+        """Stream the tags of sentences that are already split into words, in order."""
+        remaining = iter(sentences)
+        while chunk := list(islice(remaining, _SENTENCES_AT_ONCE)):
+            if any(isinstance(words, str) for words in chunk):
+                raise TypeError("tag_all takes lists of words; tag takes text")
+            encoded = encode(self.splitter, chunk, [[0] * len(words) for words in chunk], self.max_tokens)
+            best = iter(self._best_classes(encoded).tolist())
+            for words in chunk:
+                yield [self.tags[number] for number in islice(best, len(words))]
+
+    def with_params(self, params: Params) -> "Tagger":
+        return replace(self, params=params)
+
+    @cached_property
+    def _runner(self) -> EncoderRunner:
+        return EncoderRunner(self.model.config, self.params, jnp.dtype(self.model.dtype).name)  # type: ignore[arg-type]
+
+    def _best_classes(self, sentences: TokenizedSentences) -> Int[np.ndarray, " words"]:
+        by_sentence = dict(self._runner.read_tokens(_BestClass(self.model), sentences, self.max_tokens))
+        by_token = np.concatenate([by_sentence[index] for index in range(len(sentences))])
+        return by_token[sentences.labels != NO_LABEL]
+
+
+@dataclass(frozen=True)
+class _BestClass:
+    """The readout of a tagger: each token's likeliest class."""
+
+    model: TaggerModel
+
+    def __call__(self, params: Params, output: EncoderOutput) -> Int[Array, "rows tokens"]:
+        rows, tokens, _ = output.hidden[0].shape
+        classifier = TagClassifier(self.model.classes, self.model.blocks, dtype=self.model.dtype)
+        logits: Any = classifier.apply(
+            {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
+        )
+        return logits.argmax(axis=-1).reshape(rows, tokens)
+
+
+def _label_names(folder: Path) -> list[str]:
+    try:
+        settings = json.loads((folder / "config.json").read_bytes())
+        if any(name.endswith("ForTokenClassification") for name in settings["architectures"]):
+            return [settings["id2label"][str(number)] for number in range(len(settings["id2label"]))]
+    except (OSError, ValueError, LookupError, TypeError):
+        pass
+    raise InputError(folder, None, "this model has no tag classifier; make one with `zsp finetune`")

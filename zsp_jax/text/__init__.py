@@ -1,0 +1,1 @@
+"""Raw text, and any other input, to sentences and words. No JAX."""

@@ -1,0 +1,1 @@
+"""Words to subword tokens, and tokens to packed rows. No JAX."""

@@ -1,0 +1,1 @@
+"""Readers of gold trees, predicted trees and tagged sentences. No JAX."""

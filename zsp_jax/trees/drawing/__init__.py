@@ -1,0 +1,1 @@
+"""Pictures of trees: terminal, SVG, LaTeX and the HTML report."""

@@ -1,0 +1,1 @@
+"""Types and axiom links from Alpino and Lassy treebanks."""

@@ -1,0 +1,106 @@
+"""From Alpino treebanks to samples: a stream, in order, on any number of cores."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.workers import worker_pool
+from zsp_jax.typelogic.lassy.alpino import parse_graph
+from zsp_jax.typelogic.lassy.derivation import derive
+from zsp_jax.typelogic.lassy.sources import Document, read_documents
+from zsp_jax.typelogic.lassy.transforms import Untypable, has_stray_coordinator, normalize, split_parts
+from zsp_jax.typelogic.samples import Sample
+
+_BATCH = 128
+
+
+class Extracted(NamedTuple):
+    """What became of one sentence, or of a file that could not be read."""
+
+    id: str
+    samples: list[Any]  # each a Sample, or what `render` made of it
+    failures: list[str]  # a reason for each part that could not be typed
+    error: InputError | None = None
+    place: str = ""  # file and line, for a sentence with failures
+
+
+@dataclass
+class Tally:
+    sentences: int = 0
+    fully_typed: int = 0
+    samples: int = 0
+    broken_files: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)  # sentences, by their first failure
+
+    def add(self, result: Extracted) -> None:
+        self.broken_files += result.error is not None
+        self.sentences += result.error is None
+        self.fully_typed += result.error is None and not result.failures
+        self.samples += len(result.samples)
+        self.reasons.update(result.failures[:1])
+
+    def __str__(self) -> str:
+        share = self.fully_typed / max(1, self.sentences)
+        lines = [
+            f"{self.fully_typed} of {self.sentences} sentences fully typed ({share:.1%}), "
+            f"{self.samples} samples, {self.broken_files} broken files"
+        ]
+        return "\n".join(lines + [f"{count:8}  {reason}" for reason, count in self.reasons.most_common()])
+
+
+def extract(
+    paths: Iterable[StrPath], workers: int = 1, render: Callable[[Sample], Any] | None = None
+) -> Iterator[Extracted]:
+    """Type every sentence under `paths`. Bad files and untypable sentences are results, not exceptions.
+
+    `render`, such as `Sample.to_tsv`, runs in the workers: text is far cheaper to send back than nets.
+    With several workers, a script needs the usual `if __name__ == "__main__"` guard.
+    """
+    documents = read_documents(paths)
+    batches = iter(lambda: list(itertools.islice(documents, _BATCH)), [])
+    opening = list(itertools.islice(batches, 2))
+    with worker_pool(workers if len(opening) > 1 else 1) as run:  # one batch is not worth starting workers
+        for results in run(partial(_extract_batch, render=render), itertools.chain(opening, batches)):
+            yield from results
+
+
+def extract_document(document: Document) -> Extracted:
+    place = f"{document.source}:{document.line}"
+    try:
+        parts = split_parts(parse_graph(document.xml, document.source, document.line))
+    except InputError as error:
+        return Extracted(document.id, [], [], error)
+    except Untypable as reason:
+        return Extracted(document.id, [], [str(reason)], None, place)
+    whole = [part for part in parts if not has_stray_coordinator(part)]
+    samples: list[Sample] = []
+    failures = ["a coordinator has nothing to join"] * (len(parts) - len(whole))
+    for part in whole:
+        try:
+            net, begin = derive(normalize(part))
+            if not net.is_valid():
+                raise Untypable("the links do not form a proof net")
+            samples.append(Sample(document.id, len(samples), begin, net))
+        except Untypable as reason:
+            failures.append(str(reason))
+        except RecursionError:
+            failures.append("phrases are nested too deeply")
+    failures = failures if parts else ["there is no phrase to type"]
+    return Extracted(document.id, samples, failures, None, place if failures else "")
+
+
+def _extract_batch(
+    batch: list[Document | InputError], render: Callable[[Sample], Any] | None
+) -> list[Extracted]:
+    results = [
+        Extracted(item.path, [], [], item) if isinstance(item, InputError) else extract_document(item)
+        for item in batch
+    ]
+    if render is None:
+        return results
+    return [result._replace(samples=[render(sample) for sample in result.samples]) for result in results]

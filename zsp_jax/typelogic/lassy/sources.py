@@ -1,0 +1,169 @@
+"""Stream Alpino XML documents out of files, folders and archives, without unpacking anything."""
+
+import gzip
+import itertools
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.reading import StrPath, open_bytes
+
+# `.data.dz` is Alpino's compact format, in which Lassy Large comes: documents end to end, gzipped.
+_XML = (".xml", ".xml.gz", ".data.dz", ".data")
+_TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_READABLE = (*_XML, *_TAR, ".zip", ".dact")
+_DACT_ADVICE = "Dact databases cannot be read; export their XML files first"
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_END = re.compile(rb"</alpino_ds\s*>\s*")
+_DECLARATION = re.compile(rb"<\?xml[^>\n]*\?>")
+_SENTENCE_ID = re.compile(rb'<sentence\s[^>]*?sentid="([!#-~]+)"')
+_CHUNK_BYTES = 1 << 16
+_MAX_DOCUMENT_BYTES = 1 << 24
+
+
+class LostSentences(InputError):
+    """A file that holds many sentences could not be read to its end."""
+
+
+class Document(NamedTuple):
+    """One sentence's XML. `source` and `line` locate it for error messages."""
+
+    id: str
+    source: str
+    line: int
+    xml: bytes
+
+
+def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
+    """Every document in order. What cannot be read is yielded as an error, so that the rest still is."""
+    files = [Path(path) for path in paths]
+    for path in files:
+        if str(path) != "-" and not path.exists():
+            raise InputError(path, None, "no such file or directory")
+    return itertools.chain.from_iterable(map(_read_path, files))
+
+
+def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
+    """Whether `file` is one of `paths`, or would be read as part of a folder among them."""
+    target, resolved = Path(file).resolve(), {Path(path).resolve() for path in paths}
+    return target in resolved or (
+        _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
+    )
+
+
+def _read_path(path: Path) -> Iterator[Document | InputError]:
+    name = path.name.lower()
+    try:
+        if path.is_dir():
+            for entry in sorted(os.listdir(path)):
+                child = path / entry
+                is_folder = child.is_dir() and not entry.startswith(".") and not _loops(child)
+                if is_folder or _is_wanted(entry, _READABLE):
+                    yield from _read_path(child)
+        elif name.endswith(".dact"):
+            yield _unreadable(path, _DACT_ADVICE)
+        elif name.endswith(".zip"):
+            yield from _read_zip(path)
+        elif name.endswith(_TAR):
+            # Gzip is undone outside tarfile, which would take a cut-off stream for the archive's end.
+            with open_bytes(path) as stream:
+                yield from _read_tar(stream, str(path))
+        else:
+            with open_bytes(path) as stream:
+                yield from _split(stream, path.name, str(path))
+    except InputError as error:
+        yield _unreadable(path, error.cause)
+    except _DAMAGE as error:
+        yield _unreadable(path, f"damaged or unreadable ({error})")
+
+
+def _unreadable(source: StrPath, cause: str) -> InputError:
+    holds_many = _is_wanted(str(source), _READABLE) and not _is_wanted(str(source), (".xml", ".xml.gz"))
+    return (LostSentences if holds_many else InputError)(source, None, cause)
+
+
+def _loops(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(above) for above in folder.absolute().parents)
+
+
+def _is_wanted(name: str, endings: tuple[str, ...]) -> bool:
+    return name.lower().endswith(endings) and not PurePosixPath(name).name.startswith(".")
+
+
+def _read_tar(stream: Any, path: str) -> Iterator[Document | InputError]:
+    with tarfile.open(fileobj=stream, mode="r|*") as archive:
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # or it remembers every header
+            if member.isfile() and _is_wanted(member.name, _READABLE):
+                yield from _read_member(archive.extractfile(member), path, member.name)
+        if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:  # type: ignore[union-attr]
+            raise EOFError("the archive is cut short")
+        while chunk := archive.fileobj.read(_CHUNK_BYTES):  # type: ignore[union-attr]
+            if chunk.strip(b"\0"):
+                raise tarfile.ReadError("a broken header hides the rest of the archive")
+
+
+def _read_zip(path: Path) -> Iterator[Document | InputError]:
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if _is_wanted(name, _READABLE) and not name.endswith("/"):
+                try:
+                    with archive.open(name) as stream:
+                        yield from _read_member(stream, str(path), name)
+                except (*_DAMAGE, RuntimeError) as error:  # the last is raised for encryption
+                    yield _unreadable(f"{path}/{name}", f"damaged or unreadable ({error})")
+
+
+def _read_member(stream: Any, archive: str, name: str) -> Iterator[Document | InputError]:
+    source, lower = f"{archive}/{name}", name.lower()
+    if lower.endswith((".zip", ".dact")):
+        yield _unreadable(
+            source, _DACT_ADVICE if lower.endswith(".dact") else "unpack this inner zip file first"
+        )
+        return
+    compressed = lower.endswith((".gz", ".tgz", ".dz"))
+    stream = gzip.GzipFile(fileobj=stream) if compressed else stream
+    try:
+        yield from _read_tar(stream, source) if lower.endswith(_TAR) else _split(stream, name, source)
+    except _DAMAGE as error:
+        if not compressed and not lower.endswith(_TAR):
+            raise  # the damage is the outer archive's
+        yield _unreadable(source, f"damaged or unreadable ({error})")
+
+
+def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputError]:
+    """A file's documents. A lone one's id is the file's name; others have their sentid, or `name#n`."""
+    name, pieces = PurePosixPath(name).name, _pieces(stream)
+    first = list(itertools.islice(pieces, 2))
+    declaration, line = _DECLARATION.search(first[0], 0, 200), 1
+    for number, xml in enumerate(itertools.chain(first, pieces), 1):
+        if len(xml) > _MAX_DOCUMENT_BYTES:
+            yield InputError(source, line, "not Alpino XML: no alpino_ds element ends within 16 MB")
+            return
+        if number > 1 and declaration and not _DECLARATION.search(xml, 0, 200):
+            xml = declaration[0] + xml  # it names the encoding of the whole file
+        id_ = name
+        if len(first) > 1:
+            id_ = own[1].decode() if (own := _SENTENCE_ID.search(xml)) else f"{name}#{number}"
+        yield Document(id_, source, line, xml.lstrip())
+        line += xml.count(b"\n")
+
+
+def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    """Cut after each closing tag. There is always at least one piece."""
+    buffer, found = b"", False
+    while len(buffer) <= _MAX_DOCUMENT_BYTES and (chunk := stream.read(_CHUNK_BYTES)):
+        buffer, start = buffer + chunk, 0
+        for match in _END.finditer(buffer, max(0, len(buffer) - len(chunk) - 64)):
+            yield buffer[start : match.end()]
+            start, found = match.end(), True
+        buffer = buffer[start:]
+    if not found or len(buffer) > _MAX_DOCUMENT_BYTES or re.search(rb"<\?xml|<alpino|<node", buffer):
+        yield buffer
