@@ -129,6 +129,22 @@ def test_penn_punctuation_goes_by_tags_in_each_mode(write):
     assert context.tree == removed.tree
 
 
+@pytest.mark.parametrize("tag", ["AFX", "ADD", "XX", "GW", "AUX", "AUXG", "BES"])
+def test_a_word_stays_under_a_tag_that_penn_lacks(write, tag):
+    gold = read_gold(write(PENN * 5 + f"(S (NN tea) ({tag} pre) ({tag} /) (NN time))"))
+    assert gold.punctuation_rules == ["Penn's punctuation tags"]
+    assert gold.sentences[-1].words == ("tea", "pre", "time")
+
+
+@pytest.mark.parametrize("mode", ["remove", "keep", "context"])
+def test_white_space_is_no_chart_word(write, mode):
+    rows = [("1", "Old", "ADJ", "3"), ("2", " ", "SPACE", "1"), ("3", "dogs", "NOUN", "4")]
+    gold = read_gold(write(conllu(*rows, ("4", "nap", "VERB", "0"))), mode)
+    assert gold.sentences[0].tree.words == ("Old", "dogs", "nap")
+    assert scored_spans(gold.sentences[0].tree) == {(0, 2)}
+    assert gold.left_out["white space tokens"] == 1
+
+
 def test_an_unknown_tag_set_goes_by_characters_and_says_so(write):
     gold = read_gold(
         write("(zdanie (subst Kot) (interp ,) (fin śpi) (brev %) (interp …))\n(w (subst Tak) (interp !))")

@@ -11,9 +11,10 @@ from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
+from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.layouts import treebank_files
 from zsp_jax.treebanks.reading import ReadOptions, read_annotations
-from zsp_jax.treebanks.tagsets import punctuation_rule
+from zsp_jax.treebanks.tagsets import PunctuationRule, punctuation_rule
 from zsp_jax.trees.tree import Tree
 
 PUNCTUATION_MODES = ("remove", "keep", "context")
@@ -111,26 +112,41 @@ def read_gold(
 
 
 def _add_file(gold: Gold, path: Path, options: ReadOptions) -> None:
-    annotations = list(read_annotations(path, options))
-    rule = punctuation_rule(Counter(tag for found in annotations if found for tag in found.continuous.tags))
+    annotations = []
+    tag_counts: Counter[str] = Counter()
+    for annotation in read_annotations(path, options):
+        annotations.append(annotation)
+        if annotation is not None:
+            tag_counts.update(annotation.continuous.tags)
+    rule = punctuation_rule(tag_counts)
     gold.files.append(str(path))
     if rule.description not in gold.punctuation_rules and gold.punctuation != "keep":
         gold.punctuation_rules.append(rule.description)
+
     for annotation in annotations:
         if annotation is None:
             gold.left_out["malformed trees"] += 1
             continue
         gold.left_out.update(annotation.dropped)
-        tokens, tags = annotation.continuous.words, annotation.continuous.tags
-        if not tokens:
-            continue
-        keep = tuple(
-            gold.punctuation == "keep" or not rule.matches(*leaf) for leaf in zip(tokens, tags, strict=True)
-        )
-        gold.punctuation_tags.update(tag for tag, kept in zip(tags, keep, strict=True) if not kept)
-        tree, discontinuous = annotation.to_tree(keep)
-        gold.left_out["discontinuous phrases"] += discontinuous
-        words, in_chart = (
-            (tokens, keep) if gold.punctuation == "context" else (tree.words, (True,) * sum(keep))
-        )
-        gold.unfiltered.append(GoldSentence(words, in_chart, tree, f"{path}:{annotation.line}", tokens, keep))
+        if annotation.continuous.words:
+            _add_sentence(gold, annotation, rule, f"{path}:{annotation.line}")
+
+
+def _add_sentence(gold: Gold, annotation: Annotation, rule: PunctuationRule, place: str) -> None:
+    tokens = annotation.continuous.words
+    keep = []
+    for token, tag in zip(tokens, annotation.continuous.tags, strict=True):
+        is_punctuation = gold.punctuation != "keep" and rule.matches(token, tag)
+        if is_punctuation:
+            gold.punctuation_tags[tag] += 1
+        elif token.isspace():
+            gold.left_out["white space tokens"] += 1
+        keep.append(not is_punctuation and not token.isspace())
+
+    tree, discontinuous = annotation.to_tree(keep)
+    gold.left_out["discontinuous phrases"] += discontinuous
+    if gold.punctuation == "context":
+        words, in_chart = tokens, tuple(keep)
+    else:
+        words, in_chart = tree.words, (True,) * len(tree.words)
+    gold.unfiltered.append(GoldSentence(words, in_chart, tree, place, tokens, tuple(keep)))

@@ -14,10 +14,12 @@ PENN_WORD_TAGS = frozenset(
     "CC CD DT EX FW IN JJ JJR JJS LS MD NN NNS NNP NNPS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH "  # noqa: SIM905
     "VB VBD VBG VBN VBP VBZ WDT WP WP$ WRB".split()
 )
-_PENN_OTHER_TAGS = frozenset(
-    ". , : `` '' $ # -LRB- -RRB- -LSB- -RSB- -LCB- -RCB- HYPH NFP SU AFX XX ADD GW".split()  # noqa: SIM905
+# Currency signs go with punctuation, as in the paper.
+_PENN_PUNCTUATION_TAGS = frozenset(
+    ". , : `` '' $ # -LRB- -RRB- -LSB- -RSB- -LCB- -RCB- HYPH NFP SU".split()  # noqa: SIM905
 )
-PENN_TAGS = PENN_WORD_TAGS | _PENN_OTHER_TAGS
+_PENN_WEB_TAGS = frozenset({"AFX", "XX", "ADD", "GW"})
+PENN_TAGS = PENN_WORD_TAGS | _PENN_PUNCTUATION_TAGS | _PENN_WEB_TAGS
 # Real corpora have a few stray tags, and tag sets that merely borrow from Penn's stay far below this.
 _PENN_SHARE = 0.9
 
@@ -42,9 +44,7 @@ def punctuation_rule(tags: Counter[str]) -> PunctuationRule:
     """The rule for a file with these tags. A tag set that we do not know goes by characters."""
     penn = sum(count for tag, count in tags.items() if category(tag) in PENN_TAGS)
     if penn >= _PENN_SHARE * tags.total():
-        return PunctuationRule(
-            "all but Penn's 36 word tags", lambda _, tag: category(tag) not in PENN_WORD_TAGS
-        )
+        return PunctuationRule("Penn's punctuation tags", _is_penn_punctuation)
     if any(tag.startswith("$") and len(tag) > 1 for tag in tags):
         return PunctuationRule("tags that start with $", lambda _, tag: tag.startswith("$"))
     known = {category(tag) for tag in tags}
@@ -52,6 +52,14 @@ def punctuation_rule(tags: Counter[str]) -> PunctuationRule:
         if marks[0] in known:
             return PunctuationRule(f"tag {', '.join(marks)}", lambda _, tag: category(tag) in marks)  # noqa: B023
     return PunctuationRule("characters", lambda word, _: is_punctuation(word))
+
+
+def _is_penn_punctuation(word: str, tag: str) -> bool:
+    """Under a tag that the original Penn Treebank lacks, such as AFX or AUX, the characters decide."""
+    kind = category(tag)
+    if kind in PENN_WORD_TAGS:
+        return False
+    return kind in _PENN_PUNCTUATION_TAGS or is_punctuation(word)
 
 
 def is_any_punctuation(word: str, tag: str) -> bool:
