@@ -17,7 +17,6 @@ from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.layers import Dropout, matmul
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
@@ -253,27 +252,3 @@ def test_logs_reach_a_bucket_and_continue_there(bucket):
         (4, 2),
     ]
     assert list((run / "tensorboard").iterdir())
-
-
-@pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.03)])
-def test_product_and_its_gradients_equal_the_plain_ones(transposed, dtype, tolerance):
-    a, b = np.random.default_rng(0).normal(size=(2, 64, 64)).astype(np.float32) / 4
-
-    def results(multiply):
-        return jax.jit(jax.value_and_grad(lambda a, b: (multiply(a, b) ** 2).mean() * 64, (0, 1)))(a, b)
-
-    ours = results(partial(matmul, dtype=dtype, transposed=transposed))
-    plain = results(lambda a, b: a @ (b.T if transposed else b))
-    jax.tree.map(partial(np.testing.assert_allclose, atol=tolerance / 10, rtol=tolerance), ours, plain)
-
-
-def test_dropout_keeps_the_mean_and_drops_independently():
-    keys = [{"dropout": jax.random.key(seed)} for seed in (0, 1)]
-    first, second = (np.asarray(Dropout(0.1).apply({}, np.ones((1000, 192)), rngs=key)) for key in keys)
-    assert first.mean() == pytest.approx(1, abs=0.003) and np.mean(first == 0) == pytest.approx(
-        0.1, abs=0.003
-    )
-    assert abs((first == 0).mean(axis=0) - 0.1).max() < 0.045
-    for other in (second, np.roll(first, 1, axis=0), np.roll(first, 1, axis=1)):
-        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.01

@@ -1,4 +1,4 @@
-"""Output layers on top of the encoder. They read only the tokens that have a label."""
+"""Output layers on top of the encoder. They read only labelled tokens, and give float32 logits."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import ACTIVATIONS, dense, layer_norm
-from zsp_jax.models.layers import Dropout, matmul
+from zsp_jax.models.layers import Dense, Dropout, in_float32
+from zsp_jax.models.matmul import matmul
 
 
 def gather(
@@ -28,9 +29,10 @@ class WordClassifier(nn.Module):
     def __call__(
         self, x: Float[Array, "targets width"], embeddings: Float[Array, "vocabulary width"]
     ) -> Float[Array, "targets vocabulary"]:
-        x = ACTIVATIONS[self.config.activation](dense(self.config.width, self.dtype, "transform")(x))
+        x = dense(self.config.width, self.dtype, "transform")(x)
+        x = in_float32(ACTIVATIONS[self.config.activation], x)
         x = layer_norm(self.config, "norm")(x)
-        logits = matmul(x, embeddings, self.dtype, transposed=True)
+        logits = matmul(x, embeddings, self.dtype, transposed=True, result=jnp.float32)
         return logits + self.param("bias", nn.initializers.zeros, (len(embeddings),))
 
 
@@ -54,4 +56,4 @@ class TagClassifier(nn.Module):
             shares = nn.softmax(self.param("block_weights", nn.initializers.uniform(1), (len(self.blocks),)))
             x = sum((shares[n] * hidden[block] for n, block in enumerate(self.blocks)), jnp.zeros(()))
         x = Dropout(self.dropout if train else 0)(gather(x, index))
-        return dense(self.classes, self.dtype, "output")(x)
+        return Dense(self.classes, self.dtype, result=jnp.float32, name="output")(x)

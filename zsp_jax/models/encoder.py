@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, matmul, softmax
+from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, LayerNorm, in_float32, softmax
+from zsp_jax.models.matmul import matmul
 
 ACTIVATIONS: dict[str, Any] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
@@ -30,7 +31,10 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """`dtype` is what the weights' products read. Sums, norms and attention stay in float32."""
+    """`dtype` is that of the activations and outputs. Norms and the softmax are computed in float32.
+
+    Weight matrices may be float32 or already in `dtype`.
+    """
 
     config: EncoderConfig
     dtype: Any = jnp.float32
@@ -70,11 +74,13 @@ class Embeddings(nn.Module):
         config = self.config
         width = config.embedding_width or config.width
         x = jnp.asarray(self.param("tokens", BERT_INIT, (config.vocab_size, width)))[ids]
+        x = x.astype(jnp.float32)
         if config.token_types:
             x += self.param("types", BERT_INIT, (config.token_types, width))[0]
         if not config.relative_positions:
             table = self.param("positions", BERT_INIT, (config.max_tokens + config.position_offset, width))
             x += jnp.asarray(table)[positions + config.position_offset]
+        x = x.astype(self.dtype)
         if config.embedding_norm:
             x = layer_norm(config, "norm")(x)
         x = Dropout(config.dropout if train else 0)(x)
@@ -101,7 +107,8 @@ class Block(nn.Module):
 
         norm = layer_norm(config, "feed_forward_norm")
         update = dense(config.feed_forward, self.dtype, "expand")(norm(x) if config.pre_norm else x)
-        update = dense(config.width, self.dtype, "contract")(ACTIVATIONS[config.activation](update))
+        update = in_float32(ACTIVATIONS[config.activation], update)
+        update = dense(config.width, self.dtype, "contract")(update)
         x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
         return x, weights
 
@@ -115,20 +122,21 @@ class SelfAttention(nn.Module):
         self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
-        query, key, value = (
-            dense(config.width, self.dtype, name, bias=not config.relative_positions)(x).reshape(
-                *x.shape[:2], config.heads, -1
-            )
-            for name in ("query", "key", "value")
-        )
+        bias = not config.relative_positions
+        by_head = (*x.shape[:2], config.heads, -1)
+        query = dense(config.width, self.dtype, "query", bias)(x).reshape(by_head)
+        key = dense(config.width, self.dtype, "key", bias)(x).reshape(by_head)
+        value = dense(config.width, self.dtype, "value", bias)(x).reshape(by_head)
         if config.relative_positions:
             logits = self._relative_logits(query, key)
         else:
-            logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1))
-        weights = softmax(jnp.where(visible[:, None], logits * query.shape[-1] ** -0.5, -1e30))
+            logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1), self.dtype, result=jnp.float32)
+        # Added, not selected: the gradient of a selection would keep the mask, once for every head.
+        hidden_keys = jnp.where(visible[:, None], 0, -1e30)
+        weights = softmax(logits * query.shape[-1] ** -0.5 + hidden_keys, self.dtype)
         dropped = Dropout(config.attention_dropout if train else 0)(weights)
-        mixed = matmul(dropped, value.swapaxes(1, 2)).swapaxes(1, 2).reshape(x.shape)
-        return dense(config.width, self.dtype, "output", bias=not config.relative_positions)(mixed), weights
+        mixed = matmul(dropped, value.swapaxes(1, 2), self.dtype).swapaxes(1, 2).reshape(x.shape)
+        return dense(config.width, self.dtype, "output", bias)(mixed), weights
 
     def _relative_logits(self, query: Array, key: Array) -> Float[Array, "batch heads tokens tokens"]:
         """XLNet's content and distance terms. Sentences are contiguous, so packing keeps distances."""
@@ -137,6 +145,7 @@ class SelfAttention(nn.Module):
         angles = jnp.outer(jnp.arange(1 - tokens, tokens), 10_000 ** (-jnp.arange(0, width, 2) / width))
         sinusoids = jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
         distance_keys = dense(width, self.dtype, "distance", bias=False)(sinusoids).reshape(-1, heads, size)
+        query = query.astype(jnp.float32)
         content_query = query + self.param("content_bias", BERT_INIT, (heads, size))
         distance_query = query + self.param("distance_bias", BERT_INIT, (heads, size))
         by_distance = jnp.einsum("bqhd,rhd->bhqr", distance_query, distance_keys)
@@ -148,6 +157,5 @@ def dense(width: int, dtype: Any, name: str, bias: bool = True) -> Dense:
     return Dense(width, dtype, bias, name=name)
 
 
-def layer_norm(config: EncoderConfig, name: str) -> nn.LayerNorm:
-    # The one-pass variance loses digits on the outlier features of RoBERTa and GPT-2.
-    return nn.LayerNorm(config.norm_epsilon, use_fast_variance=False, name=name)
+def layer_norm(config: EncoderConfig, name: str) -> LayerNorm:
+    return LayerNorm(config.norm_epsilon, name=name)

@@ -1,60 +1,81 @@
-"""The layers that models here are made of, written so that XLA runs them fast on a CPU too."""
+"""The layers that models here are made of.
 
+Each reads and returns activations in the model's `dtype`, and does what needs more digits in float32.
+For the backward pass it keeps only arrays in `dtype`, as a fused kernel would.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
+
+from zsp_jax.models.matmul import matmul
 
 BERT_INIT = nn.initializers.normal(0.02)
 
 
-def matmul(
-    a: Float[Array, "*batch m k"], b: Array, dtype: Any = jnp.float32, transposed: bool = False
-) -> Float[Array, "*batch m n"]:
-    """`a @ b`, or `a @ b.T` if `transposed`. It reads `dtype` and sums in float32, as do its gradients."""
+def in_float32(function: Callable[..., Array], x: Array, *others: Any) -> Array:
+    """A cheap `function(x, *others)`, computed in float32 and rounded to the type of `x`.
 
-    def multiply(a: Array, b: Array, transposed: bool = False) -> Array:
-        axes = "...mk,...nk->...mn" if transposed else "...mk,...kn->...mn"
-        return jnp.einsum(axes, a, b, preferred_element_type=jnp.float32)
+    Its gradient starts again from the arguments, so no float32 intermediate has to be kept.
+    """
 
-    def forward(a: Array, b: Array) -> tuple[Array, tuple[Array, Array]]:
-        factors = a.astype(dtype), b.astype(dtype)
-        return multiply(*factors, transposed), factors
+    def widened(x: Array, *others: Any) -> Array:
+        return function(x.astype(jnp.float32), *others).astype(x.dtype)
 
-    def backward(factors: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
-        a, b, gradient = *factors, gradient.astype(dtype)
-        left, right = (gradient, a) if transposed else (a, gradient)
-        # The spare axis keeps this transpose out of the product, where a CPU would use a slow kernel.
-        return multiply(gradient, b, not transposed), multiply(left[None].mT[0], right)
-
-    differentiable = jax.custom_vjp(lambda a, b: forward(a, b)[0])
-    differentiable.defvjp(forward, backward)
-    return differentiable(a.astype(jnp.float32), b.astype(jnp.float32))
+    return jax.checkpoint(widened, prevent_cse=False)(x, *others)
 
 
-@jax.custom_jvp
-def softmax(logits: Array) -> Array:
-    """Its derivative is written in terms of the result, so training keeps one array rather than three."""
-    return nn.softmax(logits)
+def softmax(logits: Array, dtype: DTypeLike = jnp.float32) -> Array:
+    """Over the last axis, in float32, rounded to `dtype`. Its gradient needs only that result."""
 
+    @jax.custom_jvp
+    def rounded(logits: Array) -> Array:
+        return nn.softmax(logits.astype(jnp.float32)).astype(dtype)
 
-softmax.defjvps(lambda change, result, _: result * (change - (change * result).sum(axis=-1, keepdims=True)))
+    def derivative(result: Array, change: Array) -> Array:
+        return result * (change - (change * result).sum(axis=-1, keepdims=True))
+
+    rounded.defjvps(lambda change, result, _: in_float32(derivative, result, change))
+    return rounded(logits)
 
 
 class Dense(nn.Module):
     width: int
-    dtype: Any = jnp.float32
+    dtype: DTypeLike = jnp.float32
     use_bias: bool = True
+    result: DTypeLike | None = None  # the output's type, if it is not `dtype`
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch width"]:
         kernel = self.param("kernel", BERT_INIT, (x.shape[-1], self.width))
-        y = matmul(x.reshape(-1, x.shape[-1]), kernel, self.dtype)
+        y = matmul(x.reshape(-1, x.shape[-1]), kernel, self.dtype, result=self.result)
         if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.width,))
+            # Added in float32, because its gradient is a sum over every token of the batch.
+            bias = self.param("bias", nn.initializers.zeros, (self.width,))
+            y = (y.astype(jnp.float32) + bias).astype(y.dtype)
         return y.reshape(*x.shape[:-1], self.width)
+
+
+class LayerNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+
+        def normalise(x: Array, scale: Array, bias: Array) -> Array:
+            # Two passes: the one-pass variance loses digits on the outlier features of RoBERTa and GPT-2.
+            centred = x - x.mean(axis=-1, keepdims=True)
+            variance = jnp.square(centred).mean(axis=-1, keepdims=True)
+            return centred * (jax.lax.rsqrt(variance + self.epsilon) * scale) + bias
+
+        return in_float32(normalise, x, scale, bias)
 
 
 class Dropout(nn.Module):
