@@ -7,12 +7,16 @@ import argparse
 import importlib
 import io
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError
+from zsp_jax.files.terminal import spell_out_controls
 
 COMMANDS = {
     "parse": "turn text into trees",
@@ -28,15 +32,16 @@ COMMANDS = {
     "extract": "extract supertags and axiom links from Alpino treebanks",
     "proofnet": "train, evaluate or run the proof-net parser",
 }
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # words must survive any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # words must survive any locale
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _cleaning_up_on_signals(args):
             warnings.showwarning = _show_warning
             status = args.run(args) or 0
         sys.stdout.flush()
@@ -46,11 +51,43 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ZspError, OSError) as error:
-        print(f"zsp: error: {error}", file=sys.stderr)
+        _report(f"error: {error}")
         return 1
+    except MemoryError:
+        _report("error: there is not enough memory for this input and these options")
+        return 1
+    except _Terminated as stop:
+        _report("terminated")
+        return 128 + stop.args[0]
     except KeyboardInterrupt:
-        print("zsp: interrupted", file=sys.stderr)
+        _report("interrupted")
         return 130
+
+
+class _Terminated(KeyboardInterrupt):
+    """A signal, whose number is the argument, asked the process to end."""
+
+
+@contextmanager
+def _cleaning_up_on_signals(args: argparse.Namespace) -> Iterator[None]:
+    """Let SIGTERM and SIGHUP unwind as Ctrl-C does, so that drafts are removed. A second one kills."""
+
+    def unwind(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        raise _Terminated(number)
+
+    # A process that waits for other hosts runs no Python, and so would not hear a handled signal.
+    joins_hosts = getattr(args, "distributed", False) or getattr(args, "coordinator", None)
+    handled = []
+    if threading.current_thread() is threading.main_thread() and not joins_hosts:
+        handled = [number for number in _ENDING_SIGNALS if signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -62,9 +99,14 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         if argv and argv[0] == name:
             module = importlib.import_module(f"zsp_jax.cli.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
+            command.set_defaults(run=module.run, command=name)
     return parser.parse_args(argv)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"zsp: warning: {message}", file=sys.stderr)
+    _report(f"warning: {message}")
+
+
+def _report(message: str) -> None:
+    """Messages quote users' files, whose control characters must not steer the terminal."""
+    print(f"zsp: {spell_out_controls(message)}", file=sys.stderr)

@@ -6,14 +6,18 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 from zsp_jax.errors import InputError
+from zsp_jax.files.limits import MAX_DOCUMENT_CHARACTERS, MAX_LINE_CHARACTERS
 
 StrPath = str | os.PathLike[str]
+Line = tuple[int, str]  # its number from 1, and its text
 
+_PEEKED_CHARACTERS = 1_000_000
 # UTF-32's mark starts with UTF-16's, so it is tried first.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -39,7 +43,7 @@ def open_bytes(path: StrPath) -> Iterator[Any]:
         raise InputError(path, None, str(error.strerror).lower()) from None
 
 
-def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[tuple[int, str]]:
+def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[Line]:
     """Stream (line number from 1, line without its ending). The default is UTF-8, or what a BOM says."""
     with open_bytes(path) as stream:
         start = stream.peek(4)
@@ -53,7 +57,10 @@ def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[tuple[int
             raise InputError(path, None, f"unknown encoding {encoding!r}") from None
         number = 1
         try:
-            for line in text:
+            while line := text.readline(MAX_LINE_CHARACTERS + 1):
+                if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
+                    cause = f"this line is over {MAX_LINE_CHARACTERS:,} characters long; break it into lines"
+                    raise InputError(path, number, cause)
                 if "\0" in line:
                     raise InputError(path, number, f"found a NUL byte, so {advice}")
                 line.encode()
@@ -63,3 +70,32 @@ def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[tuple[int
             raise InputError(path, number, advice) from None
         finally:
             text.detach()
+
+
+def peek_lines(lines: Iterable[Line], count: int) -> tuple[list[Line], Iterator[Line]]:
+    """The opening lines, up to `count` that are not blank, and all the lines. A pipe is read only once."""
+    lines = iter(lines)
+    opening = []
+    filled = characters = 0
+    for line in lines:
+        opening.append(line)
+        filled += bool(line[1].strip())
+        characters += len(line[1]) + 1
+        if filled == count or characters > _PEEKED_CHARACTERS:
+            break
+    return opening, chain(opening, lines)
+
+
+def join_lines(path: StrPath, lines: Iterable[Line]) -> str:
+    """The whole text, for a format that cannot be streamed."""
+    texts = []
+    characters = 0
+    for number, text in lines:
+        texts.append(text)
+        characters += len(text) + 1
+        if characters > MAX_DOCUMENT_CHARACTERS:
+            cause = (
+                f"a file of this format is read whole, and may have {MAX_DOCUMENT_CHARACTERS:,} characters"
+            )
+            raise InputError(path, number, f"{cause}; split it, or save it as JSON lines")
+    return "\n".join(texts)

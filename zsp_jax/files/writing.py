@@ -2,27 +2,62 @@
 
 import gzip
 import os
+import re
+import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from zsp_jax.files.reading import StrPath
 
 SCRATCH_PREFIX = ".draft-"
+# A file name that is not UTF-8 is spelt out, rather than ending the run that records it.
+TEXT_OUTPUT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": "\n"}
+
+_DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
+
+
+def is_standard_output(path: StrPath | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout")
+
+
+def is_stream(path: StrPath | None) -> bool:
+    """Whether an output can only be written to, and not replaced: a pipe, a device or an open descriptor."""
+    if path is None or is_standard_output(path) or _DESCRIPTOR.fullmatch(str(path)):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def create_draft(draft: Path, target: Path) -> None:
+    """Make sure that `draft` exists, and that nobody may read it who may not read `target`."""
+    if not target.exists():
+        draft.touch()
+        return
+    draft.touch(stat.S_IRUSR | stat.S_IWUSR)
+    _copy_permissions(target, draft)
+    with suppress(PermissionError):
+        draft.chmod(draft.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
 
 
 @contextmanager
 def whole_file(path: StrPath) -> Iterator[Path]:
-    """A draft to write, which replaces `path` only if the block ends well."""
-    target = Path(path).resolve()
+    """A draft to write, which replaces `path` only if the block ends well. The permissions stay."""
+    target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")
+    draft = target.with_name(f"{SCRATCH_PREFIX}{os.urandom(6).hex()}.tmp")
     try:
+        create_draft(draft, target)
         yield draft
+        _copy_permissions(target, draft)
         os.replace(draft, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):  # a full disk names no file
+            error.filename = os.fspath(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -30,14 +65,14 @@ def whole_file(path: StrPath) -> Iterator[Path]:
 @contextmanager
 def write_whole(path: StrPath | None) -> Iterator[IO[str]]:
     """The same for UTF-8 text, gzipped for a .gz name. None and "-" are standard output."""
-    if path is None or str(path) == "-":
+    if path is None or is_standard_output(path):
         yield sys.stdout
-    elif Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
-        with open(path, "w", encoding="utf-8") as stream:
+    elif is_stream(path):
+        with open(path, "a", **TEXT_OUTPUT) as stream:
             yield stream
     else:
-        opener: Any = gzip.open if Path(path).suffix == ".gz" else open
-        with whole_file(path) as draft, opener(draft, "wt", encoding="utf-8", newline="\n") as stream:
+        opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
+        with whole_file(path) as draft, opener(draft, "wt", **TEXT_OUTPUT) as stream:
             yield stream
 
 
@@ -46,6 +81,7 @@ def whole_folder(folder: Path, last: str, stale: Sequence[str] = ()) -> Iterator
     """A draft whose entries move into `folder`, the one named `last` last, if the block ends well.
 
     They replace entries of the same names, and those that match `stale`. All others stay.
+    An entry that is replaced keeps its permissions.
     """
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
@@ -59,6 +95,8 @@ def whole_folder(folder: Path, last: str, stale: Sequence[str] = ()) -> Iterator
             replaced = names[::-1]
             for pattern in stale:
                 replaced += [path.name for path in folder.glob(pattern)]
+            for entry in draft.rglob("*"):
+                _copy_permissions(folder / entry.relative_to(draft), entry)
             for name in replaced:
                 if os.path.lexists(folder / name):
                     (folder / name).rename(old / name)
@@ -67,3 +105,15 @@ def whole_folder(folder: Path, last: str, stale: Sequence[str] = ()) -> Iterator
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Only some users may give a file away, and some file systems have no modes."""
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    status = old.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError, AttributeError):
+            os.chown(new, owner, group)
+    with suppress(OSError):
+        shutil.copymode(old, new)

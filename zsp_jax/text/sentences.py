@@ -19,6 +19,7 @@ from zsp_jax.files.resumable import SUFFIXES
 from zsp_jax.text.segmentation import UNSPACED, find_sentences, find_words
 from zsp_jax.treebanks.conllu import read_conllu
 from zsp_jax.treebanks.reading import read_trees
+from zsp_jax.treebanks.records import checked_spans
 from zsp_jax.trees.tree import Span
 
 KINDS = ("text", "lines", "tokens", "conllu", "jsonl", "trees")
@@ -41,12 +42,13 @@ NumberedLines = Iterable[tuple[int, str]]
 class Sentence:
     """`offsets` gives each word's characters: in the whole file for running text, otherwise in its line
     or its record's "text". It is empty where the input has only words. `source` names the file, when
-    several are read."""
+    several are read. `required_spans` are phrases that the tree must have."""
 
     id: int | str
     words: tuple[str, ...]
     offsets: tuple[Span, ...] = ()
     source: str = ""
+    required_spans: tuple[Span, ...] = ()
 
 
 def read_sentences(
@@ -182,12 +184,20 @@ def _read_record(line: str, number: int, language: str | None, source: str) -> S
     if words is None:
         if not isinstance(text, str) or not text.strip():
             raise InputError(source, number, '"text" must be a string with at least one word')
-        return _cut(name, text, partial(find_words, language=language))
-    if not isinstance(words, list) or not words or not all(isinstance(word, str) and word for word in words):
+        sentence = _cut(name, text, partial(find_words, language=language))
+    elif (
+        not isinstance(words, list) or not words or not all(isinstance(word, str) and word for word in words)
+    ):
         raise InputError(
             source, number, "the words must be a list of one or more strings, none of them empty"
         )
-    return Sentence(name, tuple(words))
+    else:
+        sentence = Sentence(name, tuple(words))
+    if record.get("required_spans") is None:
+        return sentence
+    expected = 'expected "required_spans" as [start, end] within the words'
+    spans = checked_spans(source, number, record["required_spans"], len(sentence.words), expected)
+    return replace(sentence, required_spans=tuple(spans))
 
 
 def _read_conllu(path: str, encoding: str | None) -> Iterator[Sentence]:

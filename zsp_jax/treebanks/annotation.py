@@ -44,7 +44,8 @@ class Annotation:
             tree, gapped = _add_continuous(tree.restricted_to(keep), moved)
         whole = (0, len(tree.words))
         if tree.words and tree.spans[:1] != (whole,):
-            tree = replace(tree, spans=(whole, *tree.spans), labels=(ROOT, *tree.labels))
+            labels = (ROOT, *tree.labels) if len(tree.labels) == len(tree.spans) else ()
+            tree = replace(tree, spans=(whole, *tree.spans), labels=labels)
         return tree, len(gapped)
 
 

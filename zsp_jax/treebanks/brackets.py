@@ -30,6 +30,7 @@ _ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{"
 _ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "\\/": "/", "\\*": "*"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 _MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
+_STATUS_LABELS = ("PIECES", "REFUSED")  # `zsp parse` writes them on the root
 
 
 @dataclass(frozen=True)
@@ -263,7 +264,11 @@ class _BlockParser:
             first += 1
         spans = tuple(span for span, _ in phrases[first:])
         labels = tuple(label or ROOT for _, label in phrases[first:])
-        tree = Tree(tuple(self.words), spans, labels, tuple(self.tags))
+        status = "ok"
+        if labels and labels[0] in _STATUS_LABELS:
+            status = labels[0].lower()
+            labels = (UNLABELLED if set(self.tags) == {UNLABELLED} else ROOT, *labels[1:])
+        tree = Tree(tuple(self.words), spans, labels, tuple(self.tags), status=status)
         annotation = Annotation(root.line, tree, dropped=tuple(self.dropped))
         self._start_tree()
         return annotation

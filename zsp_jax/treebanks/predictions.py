@@ -1,9 +1,8 @@
 """Trees from any parser, checked word for word against gold and cut down to its chart words."""
 
-import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from zsp_jax.errors import InputError
@@ -78,41 +77,8 @@ def _difference(path: StrPath, prediction: Annotation | None, sentence: GoldSent
 
 
 def _annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation]:
-    lines = treebank_lines(path, options.encoding)
-    start = []
-    for line in lines:
-        start.append(line)
-        if line[1].strip():
-            break
-    lines = chain(start, lines)
-    if start and start[-1][1].lstrip().startswith("{"):
-        yield from (_from_record(path, number, text) for number, text in lines if text.strip())
-        return
-    for result in parse_treebank(path, lines, options):
+    for result in parse_treebank(path, treebank_lines(path, options.encoding), options):
         if isinstance(result, InputError):
             raise result
         if result.continuous.words:
             yield result
-
-
-def _from_record(path: StrPath, line: int, text: str) -> Annotation:
-    try:
-        record = json.loads(text)
-        words, spans = record["words"], [(start, end) for start, end in record["spans"]]
-        valid = isinstance(words, list) and words and all(isinstance(word, str) for word in words)
-        valid = valid and all(type(a) is type(b) is int and 0 <= a < b <= len(words) for a, b in spans)
-    except (ValueError, LookupError, TypeError, RecursionError):
-        valid = False
-    if not valid:
-        raise InputError(
-            path, line, 'expected a JSON record with "words", and "spans" as [start, end] within them'
-        )
-    tree = Tree.from_spans(words, spans)
-    enclosing = [len(words)]
-    for start, end in tree.spans:
-        while enclosing[-1] <= start:
-            enclosing.pop()
-        if end > enclosing[-1]:
-            raise InputError(path, line, f"the span [{start}, {end}] crosses another")
-        enclosing.append(end)
-    return Annotation(line, Tree(tree.words, tree.spans, status=str(record.get("status", "ok"))))

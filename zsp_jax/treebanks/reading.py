@@ -14,10 +14,12 @@ from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.brackets import LEAF_FORMS, Dialect, parse_brackets
 from zsp_jax.treebanks.conllu import parse_conllu
 from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.records import parse_records
 from zsp_jax.treebanks.tiger import parse_tiger
 from zsp_jax.trees.tree import Tree
 
 _FORMAT_SIGNS = (
+    ("records", re.compile(r'\s*\{\s*"')),
     ("conllu", re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7}")),
     ("tiger", re.compile(r"(?!\s*[(#]).*<(graph|terminals|subcorpus)[\s>]")),
     ("brackets", re.compile(r"([^#()]*\t)?\s*\(|(\s*<[^<>]*>)+\s*\([^()\s]*\s*\(")),
@@ -74,6 +76,8 @@ def parse_treebank(
     for line in lines:
         seen.append(line)
         kind = next((kind for kind, sign in _FORMAT_SIGNS if sign.match(line[1])), None)
+        if kind == "records":
+            return parse_records(path, chain(seen, lines))
         if kind == "conllu":
             return parse_conllu(path, chain(seen, lines))
         if kind == "tiger":
@@ -82,7 +86,9 @@ def parse_treebank(
             return parse_brackets(path, chain(seen, lines), dialect)
     for number, text in seen:
         if text.strip() and not text.startswith("#"):
-            raise InputError(path, number, "this is not a treebank in brackets, TIGER-XML or CoNLL-U")
+            raise InputError(
+                path, number, "this is not a treebank in brackets, TIGER-XML, CoNLL-U or JSON lines"
+            )
     return iter(())
 
 

@@ -2,12 +2,19 @@
 
 import argparse
 import ctypes
+import glob
 import os
 import platform
+import re
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from zsp_jax.files.provenance import cache_folder
 from zsp_jax.models.config import DTYPES
+
+_DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '([^']+)'")
 
 
 def add_dtype_option(parser: argparse._ActionsContainer) -> None:
@@ -24,9 +31,28 @@ def use_compilation_cache() -> None:
     import jax
 
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "zsp-jax" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    _discard_damaged_entries(Path(jax.config.jax_compilation_cache_dir or ""))
+
+
+def _discard_damaged_entries(cache: Path) -> None:
+    """JAX warns of an entry that it cannot read and compiles anew, but never writes over an entry.
+
+    The warning names only the program, so all of its shapes go. JAX then stores the new one.
+    """
+    show_warning = warnings.showwarning
+
+    def discard_or_show(message: Warning | str, *details: Any, **named: Any) -> None:
+        damaged = _DAMAGED_ENTRY.match(str(message))
+        entries = list(cache.glob(f"{glob.escape(damaged[1])}-*-cache")) if damaged else []
+        if not entries or not os.access(cache, os.W_OK):
+            show_warning(message, *details, **named)
+            return
+        for entry in entries:
+            entry.unlink(missing_ok=True)
+
+    warnings.showwarning = discard_or_show
 
 
 def keep_freed_memory() -> None:

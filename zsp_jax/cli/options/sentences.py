@@ -4,9 +4,11 @@ import argparse
 import re
 import sys
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs import has_content
 from zsp_jax.text.sentences import KINDS, Sentence, find_files, read_sentences, split_sentences
 
 
@@ -58,6 +60,20 @@ def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
         drop_labels=tuple(args.drop_label),
         keep_labels=tuple(args.keep_label),
     )
+
+
+def start_reading(args: argparse.Namespace) -> Iterator[Sentence]:
+    """The sentences, with the first one read already: a wrong file should not wait for a model to load.
+
+    A pipe that broke upstream looks like empty input, which therefore does not empty `args.output`.
+    """
+    sentences = read_sentences_from(args)
+    first = list(islice(sentences, 1))
+    if not first and has_content(args.output) and not args.overwrite:
+        raise ZspError(
+            f"the input has no sentences, so {args.output} is left as it is; --overwrite empties it"
+        )
+    return chain(first, sentences)
 
 
 def _language_code(text: str) -> str:

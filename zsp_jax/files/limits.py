@@ -1,0 +1,7 @@
+"""The sizes past which input is refused. docs/limits.md explains them."""
+
+MAX_LINE_CHARACTERS = 20_000_000
+MAX_DOCUMENT_CHARACTERS = 200_000_000  # of a format that cannot be streamed: a JSON array, a web page
+MAX_SENTENCE_ROWS = 20_000  # in a tagged file or a dependency treebank
+MAX_TREE_CHARACTERS = 20_000_000
+MAX_WORKERS = 1_024

@@ -1,0 +1,81 @@
+"""Trees as JSON lines: `words` and `spans`, and perhaps `labels` and `tags`, as `zsp parse` writes them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.json_records import parse_json_line
+from zsp_jax.files.reading import Line, StrPath
+from zsp_jax.treebanks.annotation import Annotation
+from zsp_jax.trees.tree import UNLABELLED, Span, Tree
+
+_EXPECTED = 'expected a JSON record with "words", and "spans" as [start, end] within them'
+
+
+def parse_records(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
+    for number, text in lines:
+        if not text.strip():
+            continue
+        try:
+            yield Annotation(number, _tree(path, number, parse_json_line(path, number, text)))
+        except InputError as error:
+            yield error
+
+
+def checked_spans(path: StrPath, line: int, value: Any, length: int, expected: str) -> list[Span]:
+    """A JSON list as spans over `length` words, which nest. `expected` is the message for any other value."""
+    if not isinstance(value, list):
+        raise InputError(path, line, expected)
+    spans = []
+    for span in value:
+        is_pair = isinstance(span, list) and [type(end) for end in span] == [int, int]
+        if not is_pair or not 0 <= span[0] < span[1] <= length:
+            raise InputError(path, line, f"{expected}, but found {str(span)[:40]} with {length} words")
+        spans.append((span[0], span[1]))
+
+    enclosing = [(0, length)]
+    for start, end in sorted(spans, key=_parents_first):
+        while enclosing[-1][1] <= start:
+            enclosing.pop()
+        if end > enclosing[-1][1]:
+            raise InputError(path, line, f"the span [{start}, {end}] crosses another, {list(enclosing[-1])}")
+        enclosing.append((start, end))
+    return spans
+
+
+def _tree(path: StrPath, line: int, record: Any) -> Tree:
+    words = record.get("words") if isinstance(record, dict) else None
+    if not words or not _are_strings(words):
+        raise InputError(path, line, _EXPECTED)
+    spans = checked_spans(path, line, record.get("spans"), len(words), _EXPECTED)
+    labels = _parallel(path, line, record, "labels", "spans")
+    tags = _parallel(path, line, record, "tags", "words") or [UNLABELLED] * len(words)
+    if not labels:  # without labels, a repeated span says nothing
+        spans = list({(0, len(words)), *spans})
+        labels = [UNLABELLED] * len(spans)
+    # The sort is stable, so a unary chain keeps its order.
+    order = sorted(range(len(spans)), key=lambda index: _parents_first(spans[index]))
+    return Tree(
+        tuple(words),
+        tuple(spans[index] for index in order),
+        tuple(labels[index] for index in order),
+        tuple(tags),
+        status=str(record.get("status", "ok")),
+    )
+
+
+def _parallel(path: StrPath, line: int, record: dict[str, Any], name: str, other: str) -> list[str]:
+    values = record.get(name) or []
+    if values and not (_are_strings(values) and len(values) == len(record[other])):
+        raise InputError(
+            path, line, f'"{name}" must have a string for each of the {len(record[other])} {other}'
+        )
+    return values
+
+
+def _are_strings(values: Any) -> bool:
+    return isinstance(values, list) and all(isinstance(value, str) and value for value in values)
+
+
+def _parents_first(span: Span) -> tuple[int, int]:
+    return span[0], -span[1]
