@@ -22,7 +22,7 @@ import jax.numpy as jnp
 from zsp_jax import Parser, Preset, read_gold, select
 from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.attention import EncoderAttention
+from zsp_jax.parsing.pipeline.sources import EncoderSource
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 SENTENCE = "The old ferry leaves before dawn."
@@ -127,7 +127,7 @@ def speed(args: argparse.Namespace) -> None:
 
 def tuning(args: argparse.Namespace) -> None:
     gold = read_gold(args.dev)
-    models = {MBERT: EncoderAttention(load_model(MBERT))}
+    models = {MBERT: EncoderSource(load_model(MBERT))}
     parse = partial(parse_everything, Parser.load("en-paper"), [s.words for s in gold.sentences])
     jobs = {method: partial(select, gold, models, method) for method in ("paper", "vote", "fit")}
     times = best_times({"parse": parse, **jobs}, args.repeats)

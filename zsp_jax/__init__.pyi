@@ -7,11 +7,11 @@ from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import evaluate as evaluate
 from .models.encoder import Encoder as Encoder
 from .models.huggingface.loading import load_model as load_model
-from .parsing.attention import AttentionSource as AttentionSource
-from .parsing.attention import PrecomputedAttention as PrecomputedAttention
 from .parsing.output import write_parses as write_parses
 from .parsing.output import write_report as write_report
 from .parsing.parser import Parser as Parser
+from .parsing.pipeline.sources import AttentionSource as AttentionSource
+from .parsing.pipeline.sources import PrecomputedAttention as PrecomputedAttention
 from .parsing.preset import Options as Options
 from .parsing.preset import Preset as Preset
 from .parsing.preset import shipped_presets as shipped_presets

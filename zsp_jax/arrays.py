@@ -1,13 +1,12 @@
 """The parser's pure functions, for use on your own arrays. Each takes one sentence; `vmap` and `jit` them."""
 
-from zsp_jax.parsing.attention import word_attention
-from zsp_jax.parsing.charts.cky import Splits, cky, span_mask, top_down
+from zsp_jax.parsing.charts.cky import Splits, average_trees, cky, span_mask, top_down
 from zsp_jax.parsing.charts.distances import cosine, hellinger, jensen_shannon, l1, l2, neighbour_distances
-from zsp_jax.parsing.charts.f1 import tree_f1
+from zsp_jax.parsing.charts.f1 import span_counts, tree_f1
+from zsp_jax.parsing.charts.pooling import word_attention
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, centred, characteristic, pair
 from zsp_jax.parsing.charts.span_sums import inside_sums, span_sums, span_widths
-from zsp_jax.parsing.methods.paper import chart_distances
-from zsp_jax.parsing.methods.vote import average_trees
+from zsp_jax.parsing.charts.syntactic_distances import chart_distances
 
 __all__ = [
     "SPAN_SCORES",
@@ -25,6 +24,7 @@ __all__ = [
     "l2",
     "neighbour_distances",
     "pair",
+    "span_counts",
     "span_mask",
     "span_sums",
     "span_widths",

@@ -11,7 +11,13 @@ import numpy as np
 
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.attention import EncoderAttention, Head, Sentences, all_heads
+from zsp_jax.parsing.marked import Marked
+from zsp_jax.parsing.members import Ensemble, Head
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.pipeline.sources import EncoderSource, Sentences, all_heads
+from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.selection import candidates
 
 
 class CachedAttention:
@@ -23,14 +29,17 @@ class CachedAttention:
             tokens = np.ones((1, 2), np.int32)
             fresh = jax.jit(Encoder(model.config).init)(jax.random.key(0), tokens, tokens, tokens)
             model = replace(model, params=fresh["params"])
-        self._source = EncoderAttention(model)
-        self.layers, self.heads = self._source.layers, self._source.heads
+        source = EncoderSource(model)
+        self.layers, self.heads = source.layers, source.heads
+        every_head = Ensemble(candidates([source], ["inflow"]))
+        self._reader = FeatureReader([source], every_head, Options())
+        self._program = SentenceProgram(lambda _, features: features.attention, len(every_head.heads))
         folder.mkdir(parents=True, exist_ok=True)
         self._store = sqlite3.connect(folder / f"{name.replace('/', '--')}{'-random' * random}.sqlite")
         self._store.execute("CREATE TABLE IF NOT EXISTS attention (words TEXT PRIMARY KEY, data BLOB)")
 
     def fits(self, sentences: Sentences) -> list[bool]:
-        return self._source.fits(sentences)
+        return self._reader.tokenize(_whole(sentences)).fits.tolist()
 
     def attention(self, sentences: Sentences, heads: Sequence[Head]) -> list[np.ndarray]:
         everything = all_heads(self)
@@ -39,7 +48,10 @@ class CachedAttention:
         missing = [key for key in dict.fromkeys(keys) if not self._store.execute(known, [key]).fetchone()]
         for first in range(0, len(missing), 256):
             part = missing[first : first + 256]
-            found = self._source.attention(list(map(json.loads, part)), everything)
+            marked = _whole([json.loads(key) for key in part])
+            found = []
+            for sentence, padded in zip(marked, self._reader.map(self._program, marked), strict=True):
+                found.append(padded[:, : len(sentence.words), : len(sentence.words)])
             with self._store:
                 rows = zip(part, (attention.tobytes() for attention in found), strict=True)
                 self._store.executemany("INSERT INTO attention VALUES (?, ?)", rows)
@@ -49,3 +61,7 @@ class CachedAttention:
             (data,) = self._store.execute("SELECT data FROM attention WHERE words = ?", [key]).fetchone()
             results.append(np.frombuffer(data, np.float32).reshape(-1, len(words), len(words))[chosen])
         return results
+
+
+def _whole(sentences: Sentences) -> list[Marked]:
+    return [Marked(tuple(words), (True,) * len(words)) for words in sentences]

@@ -5,25 +5,28 @@ Ranking, ensembles of any size, transfer and COO are all computed from these fil
 
 import hashlib
 import json
-import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock, Timeout
 from plan import Plan
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.files.locks import Locked, locked
+from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.members import Marked, MemberReader, candidates, chart_lengths
+from zsp_jax.parsing.marked import Marked, chart_lengths
+from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.methods import paper
 from zsp_jax.parsing.pieces import cut_into_pieces
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.pipeline.sources import AdapterSource, EncoderSource, Source
 from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.selection import candidates
 from zsp_jax.treebanks.gold import Gold
 
 FORMAT_VERSION = 1
@@ -102,8 +105,7 @@ class HeadCache:
             if time.monotonic() > deadline or not self.missing(job):
                 continue
             try:
-                # The system frees the lock of a process that dies, so nothing is left to clean up.
-                with FileLock(self.path(job, self.plan.used_scores[0]).with_suffix(".lock"), timeout=0):
+                with locked(self.path(job, self.plan.used_scores[0]).with_suffix(".lock")):
                     if scores := tuple(self.missing(job)):
                         started = time.monotonic()
                         source = source or self._source(job.model)
@@ -113,32 +115,33 @@ class HeadCache:
                         ):
                             _write(self.path(job, score), results)
                         print(f"{' '.join(job)}: {time.monotonic() - started:.0f} s", file=sys.stderr)
-            except Timeout:
+            except Locked:
                 continue
 
-    def _source(self, model: str) -> AttentionSource:
+    def _source(self, model: str) -> Source:
         name = self.plan.models[model].name
         if ".py:" in name:
-            return self.plan.function(name)()
-        return EncoderAttention(load_model(name), self.plan.pooling)
+            return AdapterSource(self.plan.function(name)())
+        return EncoderSource(load_model(name))
 
 
 class _Pass:
     """Reads all the scores from one encoder pass. It is kept between files, with its compiled programs."""
 
-    def __init__(self, plan: Plan, source: AttentionSource, scores: Sequence[str]) -> None:
+    def __init__(self, plan: Plan, source: Source, scores: Sequence[str]) -> None:
         own = {name: plan.function(reference) for name, reference in plan.scores.items()}
-        self.source, self.scores = source, scores
-        self.reader = MemberReader([source], candidates([source], scores), own, plan.renormalise)
-        self.read: Callable[[Sequence[Marked]], list[np.ndarray]] = paper.distance_reader(self.reader)
+        options = Options(pooling=plan.pooling, renormalise=plan.renormalise)  # type: ignore[arg-type]
+        self.scores = scores
+        self.reader = FeatureReader([source], Ensemble(candidates([source], scores), own), options)
+        self.distance_reader = paper.DistanceReader(self.reader)
 
     def run(self, gold: Gold) -> dict[str, HeadResults]:
         distances = self._distances(
             [Marked(sentence.words, sentence.in_chart) for sentence in gold.sentences]
         )
         f1 = paper.member_f1(distances, [sentence.tree for sentence in gold.sentences], Options())
-        count = len(self.reader.members) // len(self.scores)
-        heads = np.array([(member.layer, member.head) for member in self.reader.members[:count]])
+        count = len(self.reader.ensemble.members) // len(self.scores)
+        heads = np.array([(member.layer, member.head) for member in self.reader.ensemble.members[:count]])
         rows = {score: slice(index * count, (index + 1) * count) for index, score in enumerate(self.scores)}
         return {
             score: HeadResults(heads, [d[own] for d in distances], f1[:, own]) for score, own in rows.items()
@@ -146,33 +149,26 @@ class _Pass:
 
     def _distances(self, sentences: list[Marked]) -> list[np.ndarray]:
         """A sentence that is too long for the model is read in pieces, and split between them first."""
-        whole = self.source.fits([sentence.words for sentence in sentences])
+        whole = self.reader.tokenize(sentences).fits.tolist()
         if not all(whole):
             warnings.warn(f"reading {whole.count(False)} long sentences in pieces", ZspWarning, stacklevel=2)
         pieces = []
         for index, sentence in enumerate(sentences):
             parts = [(0, sentence)]
             if not whole[index]:
-                parts, _ = cut_into_pieces(sentence, lambda words: self.source.fits([words])[0])
+                parts, _ = cut_into_pieces(sentence, self.reader.fits)
             pieces += [(index, *part) for part in parts]
-        members = len(self.reader.members)
+        members = len(self.reader.ensemble.members)
         found = [np.full((members, length - 1), np.inf, np.float32) for length in chart_lengths(sentences)]
-        windows = self.reader.windows(piece for _, _, piece in pieces)
-        for (index, start, _), part in zip(
-            pieces, (d for window in windows for d in self.read(window)), strict=True
-        ):
+        distances = self.distance_reader.read([piece for _, _, piece in pieces])
+        for (index, start, _), part in zip(pieces, distances, strict=True):
             found[index][:, start : start + part.shape[1]] = part
         return [np.where(np.isinf(d), d.max(where=np.isfinite(d), initial=0) + 1, d) for d in found]
 
 
 def _write(path: Path, results: HeadResults) -> None:
-    draft = path.with_suffix(f".{os.urandom(4).hex()}.tmp")
     gaps = [sentence.shape[1] for sentence in results.distances]
-    try:
-        with open(draft, "wb") as stream:
-            np.savez(
-                stream, heads=results.heads, distances=np.hstack(results.distances), gaps=gaps, f1=results.f1
-            )
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with whole_file(path) as draft, open(draft, "wb") as stream:
+        np.savez(
+            stream, heads=results.heads, distances=np.hstack(results.distances), gaps=gaps, f1=results.f1
+        )

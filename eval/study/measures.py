@@ -11,8 +11,8 @@ from head_cache import HeadCache, Job
 from jaxtyping import Array
 
 from zsp_jax.evaluation.breakdown import label_recall
-from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.methods import paper
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
 from zsp_jax.parsing.preset import Options
 from zsp_jax.trees import scoring
 from zsp_jax.trees.baselines import BASELINES, baseline_trees
@@ -101,13 +101,13 @@ class Measures:
         jobs = [Job(model, language, "dev") for language in self.tuning_languages(tuned_on)]
         choices = []
         for score in self.plan.methods[method]:
-            rows = paper.top_k(np.stack([self.heads(job, score).f1.mean(0) for job in jobs]), k)
+            rows = paper.top_k([self.heads(job, score).f1 for job in jobs], k)
             dev = [self._counts(self._parse(job, score, rows), job.language, "dev") for job in jobs]
             choices.append(Choice(score, rows, fmean(map(scoring.sentence_f1, dev))))
         return max(choices, key=lambda choice: choice.dev_f1)
 
     def _parse(self, job: Job, score: str, rows: np.ndarray, coo: bool = False) -> list[set[Span]]:
-        means = [sentence[rows].mean(0, keepdims=True) for sentence in self.heads(job, score).distances]
+        means = paper.average(self.heads(job, score).distances, rows)
         lengths = [mean.shape[1] + 1 for mean in means]
         return [
             {(start, end) for start, end in zip(*spans.tolist(), strict=True) if 1 < end - start < length}

@@ -9,6 +9,7 @@ import unicodedata
 from xml.etree import ElementTree
 
 import nltk
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -16,8 +17,8 @@ from tokenizers import Tokenizer
 from tree_strategies import quick, words
 
 from zsp_jax.parsing.output import FORMATS
-from zsp_jax.parsing.parser import MAX_WORDS
-from zsp_jax.tokens.subwords import WordSplitter
+from zsp_jax.parsing.pipeline import sources
+from zsp_jax.parsing.windows import MAX_WORDS
 
 pytestmark = pytest.mark.filterwarnings("default::zsp_jax.errors.ZspWarning")
 
@@ -37,14 +38,15 @@ def model_input(monkeypatch, tiny_bert):
     """The subwords that the model is given for each sentence, with the index of the word of each."""
     seen, tokenizer = {}, Tokenizer.from_file(str(tiny_bert / "tokenizer.json"))
 
-    def split(self, sentences, original=WordSplitter.split):
-        results = original(self, sentences)
-        for sentence, (ids, word_index) in zip(sentences, results, strict=True):
-            tokens = map(tokenizer.id_to_token, ids)
-            seen[tuple(sentence)] = list(zip(tokens, word_index, strict=True))[1:-1]
-        return results
+    def tokenize(splitter, sentences, original=sources.tokenize):
+        tokenized = original(splitter, sentences)
+        for number, sentence in enumerate(sentences):
+            alone = tokenized.take(np.array([number]))
+            tokens = map(tokenizer.id_to_token, alone.ids.tolist())
+            seen[tuple(sentence)] = list(zip(tokens, alone.labels.tolist(), strict=True))[1:-1]
+        return tokenized
 
-    monkeypatch.setattr(WordSplitter, "split", split)
+    monkeypatch.setattr(sources, "tokenize", tokenize)
     return seen
 
 

@@ -15,7 +15,6 @@ import pytest
 
 from zsp_jax import Options, Parser, PrecomputedAttention, Preset, ZspError
 from zsp_jax.arrays import SPAN_SCORES
-from zsp_jax.parsing import members as members_module
 from zsp_jax.parsing.preset import Member
 from zsp_jax.trees.scoring import scored_spans
 
@@ -180,12 +179,12 @@ def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):
     sentences = [*random_sentences(40, 14, seed=1), VOCABULARY[:6] * 12]
     together = list(parser.parse_all(sentences))
     assert together == [parser.parse(words) for words in sentences]
-    monkeypatch.setattr(members_module, "WINDOW_SENTENCES", 7)
+    monkeypatch.setattr(parser._reader, "budget", replace(parser._reader.budget, window_sentences=7))
     assert list(parser.parse_all(reversed(sentences))) == together[::-1]
 
 
 def test_input_is_streamed(parser, monkeypatch):
-    monkeypatch.setattr(members_module, "WINDOW_SENTENCES", 4)
+    monkeypatch.setattr(parser._reader, "budget", replace(parser._reader.budget, window_sentences=4))
     sentences = iter(random_sentences(100, 8))
     next(parser.parse_all(sentences))
     assert len(list(sentences)) == 96

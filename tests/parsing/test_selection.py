@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import jax
 import numpy as np
 import pytest
 
@@ -18,8 +19,9 @@ from zsp_jax import (
     select,
 )
 from zsp_jax.cli.main import main
-from zsp_jax.parsing.charts.f1 import match_counts
+from zsp_jax.parsing.charts.f1 import span_counts
 from zsp_jax.parsing.methods import fit, paper, vote
+from zsp_jax.parsing.pipeline.spans import span_masks
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.trees.scoring import count_matches, scored_spans
 
@@ -142,8 +144,13 @@ def test_device_counts_match_the_plain_scorer():
         tree = Tree.from_spans("x" * length, (s for s in random_spans(rng, 0, length) if rng.random() < 0.7))
         return scored_spans(tree)
 
-    predicted, gold = zip(*[(some_spans(n), some_spans(n)) for n in rng.integers(2, 17, 100)], strict=True)
-    assert match_counts(predicted, gold) == list(map(count_matches, predicted, gold))
+    lengths = rng.integers(2, 17, 100)
+    predicted, gold = zip(*[(some_spans(n), some_spans(n)) for n in lengths], strict=True)
+    places = np.zeros((100, 16, 2), int)
+    for row, spans in zip(places, predicted, strict=True):
+        row[: len(spans)] = np.reshape(sorted(spans), (-1, 2))
+    counts = jax.vmap(span_counts)(*places.transpose(2, 0, 1), span_masks(gold, np.arange(100), 16), lengths)
+    assert list(map(tuple, counts.tolist())) == list(map(count_matches, predicted, gold))
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def describe_default(value):
     """A default that is an object is named by its class alone, since the class may gain fields."""
     if inspect.isfunction(value):
         return value.__name__
-    return re.sub(r"^(\w+)\(.+\)$", r"\1()", repr(value))
+    without_address = re.sub(r" at 0x\w+", "", repr(value))
+    return re.sub(r"^(\w+)\(.+\)$", r"\1()", without_address)
 
 
 def describe_flags(command, parser):

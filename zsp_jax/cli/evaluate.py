@@ -13,6 +13,7 @@ from zsp_jax.errors import InputError, ZspError
 from zsp_jax.evaluation.results import Evaluation, evaluate
 from zsp_jax.files.outputs import check_outputs
 from zsp_jax.files.writing import write_whole
+from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.preset import Preset, shipped_presets
 from zsp_jax.treebanks.brackets import LEAF_FORMS
 from zsp_jax.treebanks.gold import Gold
@@ -94,7 +95,7 @@ def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
         raise ZspError("--min-confidence needs --preset")
     if not args.coo and args.right_bias is None:
         return preset
-    if preset is None or preset.method != "paper":
+    if preset is None or not method_info(preset.method).uses_distances:
         raise ZspError("--coo and --right-bias need a --preset of the paper's method, such as en-paper")
     bias = preset.options.right_bias if args.right_bias is None else args.right_bias
     return replace(

@@ -134,11 +134,8 @@ def evaluate(
     wanted = [gold_spans(sentence.tree, protocol) for sentence in gold.sentences]
     flags = []
     if parser is not None:
-        from zsp_jax.parsing.charts.f1 import match_counts
-
         system, flags = _describe(parser.preset), _preset_flags(parser.preset, gold)
-        trees = parser.parse_gold(track(gold.sentences, "Parsing", len(gold.sentences)))
-        counts = match_counts(list(map(scored_spans, trees)), wanted)
+        trees, counts = parser.score_gold(track(gold.sentences, "Parsing", len(gold.sentences)), wanted)
     else:
         if isinstance(predicted, str | os.PathLike):
             system, trees = {"kind": "predicted", "name": str(predicted)}, read_predictions(predicted, gold)

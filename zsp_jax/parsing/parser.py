@@ -1,32 +1,34 @@
 """Sentences in, trees out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress, count, tee
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Array
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import check_choice
+from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.attention import AttentionSource, EncoderAttention
-from zsp_jax.parsing.charts.cky import Splits
+from zsp_jax.models.local_devices import one_ahead
 from zsp_jax.parsing.charts.span_scores import SpanScore
-from zsp_jax.parsing.members import Marked, MemberReader, Sentence, chart_lengths
-from zsp_jax.parsing.methods import fit, paper, vote
-from zsp_jax.parsing.pieces import cut_into_pieces
+from zsp_jax.parsing.marked import HasChartWords, Marked
+from zsp_jax.parsing.members import Ensemble, Features
+from zsp_jax.parsing.methods import load_method, method_info
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.pipeline.sources import AdapterSource, AttentionSource, EncoderSource, Source, as_source
+from zsp_jax.parsing.pipeline.spans import spans_program
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
+from zsp_jax.parsing.windows import Parsed, WindowJob, is_too_long
 from zsp_jax.text.segmentation import split_words
-from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation
+from zsp_jax.text.sentences import Sentence
+from zsp_jax.trees.punctuation import chart_span, is_punctuation, restore_punctuation
+from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
-
-# Far above any real sentence. A longer one is refused before a model sees it.
-MAX_WORDS = 5_000
-MAX_CHARACTERS = 100_000
-
-# A window of sentences to each one's tree and chart of span confidence.
-Decoder = Callable[[Sequence[Sentence]], list[tuple[Splits, np.ndarray]]]
 
 
 class Explanation(NamedTuple):
@@ -40,11 +42,21 @@ class Explanation(NamedTuple):
 class Parser:
     """A preset with its models. Make one with `Parser.load`."""
 
-    def __init__(self, preset: Preset, reader: MemberReader, min_confidence: float = 0.0) -> None:
+    def __init__(
+        self, preset: Preset, reader: FeatureReader, min_confidence: float = 0.0, *, binary: bool = False
+    ) -> None:
         self.preset = preset
-        self._reader = reader
-        self._min_confidence = min_confidence
-        self._decode = _decoder(preset, reader)
+        self._reader, self._min_confidence, self._binary = reader, min_confidence, binary
+        self._method = method_info(preset.method)
+        for score in {member.score for member in preset.members}.difference(self._method.own_scores):
+            reader.ensemble.score_function(
+                score
+            )  # an unknown score is refused now, not at the first sentence
+        self._decoder = load_method(preset.method).decoder(preset, reader.ensemble)
+        self._spans_program = spans_program(self._decoder, min_confidence, binary)
+        self._explaining_program = SentenceProgram(
+            self._explain, self._decoder.charts, [self._decoder.weights]
+        )
 
     @classmethod
     def load(
@@ -55,119 +67,131 @@ class Parser:
         min_confidence: float = 0.0,
         models: Mapping[str, AttentionSource] | None = None,
         scores: Mapping[str, SpanScore] | None = None,
+        dtype: DType = "float32",
+        binary: bool = False,
     ) -> "Parser":
         """Load a shipped preset or a preset file, and the models that it names.
 
         `punctuation` overrides the preset's mode. Brackets below `min_confidence` are flattened.
-        `models` and `scores` supply, by name, adapters and span scores of your own.
+        `models` and `scores` supply, by name, adapters and span scores of your own. `dtype` is that of
+        the models' weights and activations. With `binary`, a labelled preset flattens no bracket.
         """
         if not 0 <= min_confidence <= 1:
             raise ZspError(f"the minimum confidence must lie between 0 and 1, not {min_confidence}")
+        check_choice("dtype", dtype, DTYPES)
         if not isinstance(preset, Preset):
             preset = Preset.load(preset)
         if punctuation is not None:
             preset = replace(preset, options=replace(preset.options, punctuation=punctuation))
-        sources = []
+        sources: list[Source] = []
         for index, name in enumerate(preset.models):
-            depth = max((member.layer for member in preset.members if member.model == index), default=1)
-            given = (models or {}).get(name)
-            sources.append(given or EncoderAttention(load_model(name, depth), preset.options.pooling))
-        reader = MemberReader(sources, preset.members, scores, preset.options.renormalise)
-        return cls(preset, reader, min_confidence)
+            if models and name in models:
+                sources.append(as_source(models[name]))
+            else:
+                sources.append(EncoderSource(load_model(name, preset.depth(index)), dtype))
+        reader = FeatureReader(sources, Ensemble(preset.members, scores), preset.options)
+        return cls(preset, reader, min_confidence, binary=binary)
 
-    def parse(self, sentence: str | Sequence[str]) -> Tree:
+    def parse(self, sentence: str | Sequence[str] | Sentence) -> Tree:
         """One sentence, as a string or as words. Words that you give are never split again."""
         return next(self.parse_all([sentence]))
 
-    def parse_all(self, sentences: Iterable[str | Sequence[str]]) -> Iterator[Tree]:
+    def parse_all(self, sentences: Iterable[str | Sequence[str] | Sentence]) -> Iterator[Tree]:
         """A tree for every sentence, in order, in bounded memory. Far faster than `parse` in a loop."""
         if isinstance(sentences, str):
             raise ZspError("parse_all takes many sentences; use parse for one, or split_sentences for a text")
-        tokens, ahead = tee(map(self._mark, sentences, count(1)))
-        trees = self._chart_trees(map(self._model_view, ahead))
-        for tree, (words, in_chart) in zip(trees, tokens, strict=True):
-            yield restore_punctuation(tree, words, in_chart)
+        marked = (self._mark(sentence, number) for number, sentence in enumerate(sentences, 1))
+        hide_punctuation = self.preset.options.punctuation == "remove"
+        for window in self._parse_windows(self._reader.windows(marked), hide_punctuation):
+            for sentence, chart_tree, _ in window:
+                yield restore_punctuation(chart_tree, sentence.words, sentence.in_chart)
 
-    def parse_gold(self, sentences: Iterable[Sentence]) -> list[Tree]:
+    def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
         """Trees over the chart words of sentences whose punctuation is already marked."""
-        return list(self._chart_trees(Marked(sentence.words, sentence.in_chart) for sentence in sentences))
+        marked = (Marked(sentence.words, sentence.in_chart) for sentence in sentences)
+        return [parsed.tree for parsed in self._parse_marked(marked)]
 
-    def explain(self, sentence: str | Sequence[str]) -> Explanation:
+    def score_gold(
+        self, sentences: Iterable[HasChartWords], gold: Iterable[set[Span]]
+    ) -> tuple[list[Tree], list[Counts]]:
+        """The same trees, and how many of each sentence's `gold` spans they match, counted on the device."""
+        marked = (
+            Marked(sentence.words, sentence.in_chart, gold=tuple(spans))
+            for sentence, spans in zip(sentences, gold, strict=True)
+        )
+        trees, all_counts = [], []
+        for sentence, tree, counts in self._parse_marked(marked):
+            trees.append(tree)
+            # A tree that the host put together from pieces is counted there too.
+            all_counts.append(counts or count_matches(scored_spans(tree), set(sentence.gold or ())))
+        return trees, all_counts
+
+    def explain(self, sentence: str | Sequence[str] | Sentence) -> Explanation:
         """What lies behind a sentence's tree."""
-        view = self._model_view(self._mark(sentence))
-        words = tuple(compress(*view))
-        if len(words) < 2 or _too_long(view.words) or not self._fit([view.words])[0]:
+        marked = self._mark(sentence)
+        if self.preset.options.punctuation == "remove":
+            marked = marked.without_others()
+        length = len(marked.chart_words)
+        if length < 2 or is_too_long(marked.words) or not self._reader.fits(marked.words):
             raise ZspError("only a sentence of two or more words that the model reads whole can be explained")
-        chart = self._decode([view])[0][1][: len(words) + 1, : len(words) + 1]
-        return Explanation(words, self._reader.attention([view])[0].mean(0), chart)
+        attention, chart = next(self._reader.map(self._explaining_program, [marked]))
+        return Explanation(marked.chart_words, attention[:length, :length], chart[: length + 1, : length + 1])
 
-    def _mark(self, sentence: str | Sequence[str], number: int = 1) -> Marked:
-        words = tuple(split_words(sentence) if isinstance(sentence, str) else sentence)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the preset and settings, not the models, which load again where it is opened."""
+        adapters, dtype = {}, "float32"
+        for name, source in zip(self.preset.models, self._reader.sources, strict=True):
+            if isinstance(source, AdapterSource):
+                adapters[name] = source.adapter
+            else:
+                dtype = source.dtype
+        settings = {"min_confidence": self._min_confidence, "binary": self._binary, "dtype": dtype}
+        return _load_again, (
+            self.preset,
+            settings | {"models": adapters, "scores": self._reader.ensemble.own_scores},
+        )
+
+    def _mark(self, sentence: str | Sequence[str] | Sentence, number: int = 1) -> Marked:
+        required: Sequence[Span] = ()
+        if isinstance(sentence, Sentence):
+            words, required = sentence.words, getattr(sentence, "required_spans", ())
+        else:
+            words = tuple(split_words(sentence) if isinstance(sentence, str) else sentence)
         if not words or not all(words):
             raise ZspError(f"sentence {number}: it needs at least one word, and no word may be empty")
-        if self.preset.options.punctuation == "keep" or _too_long(words):
-            return Marked(words, (True,) * len(words))
-        return Marked(words, tuple(not is_punctuation(word) for word in words))
+        if self.preset.options.punctuation == "keep" or is_too_long(words):
+            return Marked(words, (True,) * len(words), required)
+        in_chart = tuple([not is_punctuation(word) for word in words])
+        return Marked(words, in_chart, [chart_span(span, in_chart) for span in required])
 
-    def _model_view(self, sentence: Marked) -> Marked:
-        if self.preset.options.punctuation != "remove":
-            return sentence
-        return Marked(tuple(compress(*sentence)), (True,) * sum(sentence.in_chart))
+    def _parse_marked(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
+        for window in self._parse_windows(self._reader.windows(sentences), hide_punctuation=False):
+            yield from window
 
-    def _fit(self, sentences: Sequence[Sequence[str]]) -> list[bool]:
-        verdicts = [source.fits(sentences) for source in self._reader.sources]
-        verdicts.append([len(words) <= self._reader.max_words for words in sentences])
-        return [all(verdict) for verdict in zip(*verdicts, strict=True)]
-
-    def _chart_trees(self, sentences: Iterable[Marked]) -> Iterator[Tree]:
-        for window in self._reader.windows(sentences):
-            statuses = ["refused" if _too_long(words) else "ok" for words, _ in window]
-            confidence: list[dict[Span, float]] = [{} for _ in window]
-            wanted = [i for i, s in enumerate(window) if statuses[i] == "ok" and sum(s.in_chart) > 1]
-            jobs: list[tuple[int, int, Marked]] = []  # (sentence, first chart word, piece)
-            for index, whole in zip(wanted, self._fit([window[i].words for i in wanted]), strict=True):
-                pieces = [(0, window[index])]
-                if not whole:
-                    pieces, joins = cut_into_pieces(window[index], lambda words: self._fit([words])[0])
-                    statuses[index], confidence[index] = "pieces", dict.fromkeys(joins, 0.0)
-                jobs += [(index, *piece) for piece in pieces]
-
-            decoded = (
-                found for part in self._reader.windows(job[2] for job in jobs) for found in self._decode(part)
+    def _parse_windows(
+        self, windows: Iterable[list[Marked]], hide_punctuation: bool
+    ) -> Iterator[list[Parsed]]:
+        """The host builds one window's trees while the device works on the next."""
+        jobs = (
+            WindowJob(
+                window,
+                hide_punctuation,
+                self._reader,
+                self._spans_program,
+                self._decoder,
+                self._min_confidence,
             )
-            for (index, shift, _), (tree, chart) in zip(jobs, decoded, strict=True):
-                spans = zip(
-                    tree.start.tolist(), tree.end.tolist(), chart[tree.start, tree.end].tolist(), strict=True
-                )
-                for start, end, value in spans:
-                    if end:  # a piece's own root is a join, and keeps its confidence of 0
-                        confidence[index].setdefault((start + shift, end + shift), min(value, 1.0))
-            yield from map(self._build, window, confidence, statuses)
-
-    def _build(self, sentence: Marked, confidence: dict[Span, float], status: str) -> Tree:
-        words = tuple(compress(*sentence))
-        confidence[0, len(words)] = 1.0
-        tree = Tree.from_spans(
-            words, (span for span, value in confidence.items() if value >= self._min_confidence)
+            for window in windows
         )
-        return replace(tree, confidence=tuple(confidence[span] for span in tree.spans), status=status)
+        for job in islice(jobs, 1):  # the first trees do not wait for a second window of input
+            yield job.finish()
+        for job in one_ahead(jobs):
+            yield job.finish()
+
+    def _explain(self, weights: Any, length: Array, features: Features) -> tuple[Array, Array]:
+        parse = self._decoder.decode(weights, length, features)
+        return features.attention.sum(0) / max(len(features.attention), 1), parse.confidence
 
 
-def _too_long(words: Sequence[str]) -> bool:
-    return len(words) > MAX_WORDS or sum(map(len, words)) > MAX_CHARACTERS
-
-
-def _decoder(preset: Preset, reader: MemberReader) -> Decoder:
-    for score in {member.score for member in preset.members}:
-        if preset.method != "paper" or score not in paper.TOP_DOWN | paper.TOP_DOWN_HIDDEN:
-            reader.score_function(score)  # an unknown score is refused now, not at the first sentence
-    if preset.method == "paper":
-        read, program = (
-            paper.distance_reader(reader),
-            paper.ensemble_program(len(preset.members), preset.options),
-        )
-    elif preset.method == "vote":
-        read, program = reader.attention, vote.parsing_program(reader)
-    else:
-        read, program = reader.attention, fit.parsing_program(reader, preset.weights, preset.bias)
-    return lambda sentences: program(chart_lengths(sentences), read(sentences))
+def _load_again(preset: Preset, settings: dict[str, Any]) -> Parser:
+    return Parser.load(preset, **settings)

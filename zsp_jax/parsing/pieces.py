@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from zsp_jax.parsing.members import Marked
+from zsp_jax.parsing.marked import Marked
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.trees.tree import Span
 
@@ -15,7 +15,7 @@ def cut_into_pieces(
 
     A part that does not fit is halved, after punctuation if there is some near the middle.
     """
-    words, in_chart = sentence
+    words, in_chart = sentence.words, sentence.in_chart
     before = [0, *accumulate(map(int, in_chart))]
     pieces, joins = [], []
     waiting = [(0, len(words))]

@@ -7,19 +7,23 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath, read_lines
+from zsp_jax.files.settings import check_choice
 from zsp_jax.files.writing import write_whole
+from zsp_jax.parsing.methods import method_info
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES
 
 FORMAT_VERSION = 1
 DEFAULT_PRESET = "multi-vote"
 SHIPPED = Path(__file__).with_name("presets")
 
-SUPERVISION = {"paper": "training-free", "vote": "training-free", "fit": "few-shot supervised"}
-POOLINGS = ("mean", "first", "last")
+Pooling = Literal["mean", "first", "last"]
+POOLINGS = get_args(Pooling)
+
+_LARGEST_WEIGHT = 1e30  # far beyond any real one, and still a float32
 
 
 class Member(NamedTuple):
@@ -36,15 +40,14 @@ class Options:
     """`renormalise` makes rows sum to 1 once special tokens are gone. The last two favour right-branching."""
 
     punctuation: str = "remove"
-    pooling: str = "mean"
+    pooling: Pooling = "mean"
     renormalise: bool = False
     coo: bool = False
     right_bias: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, allowed in (("punctuation", PUNCTUATION_MODES), ("pooling", POOLINGS)):
-            if getattr(self, name) not in allowed:
-                raise ZspError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        check_choice("punctuation", self.punctuation, PUNCTUATION_MODES)
+        check_choice("pooling", self.pooling, POOLINGS)
         if not isinstance(self.renormalise, bool) or not isinstance(self.coo, bool):
             raise ZspError("renormalise and coo must be true or false")
         if not isinstance(self.right_bias, int | float) or not 0 <= self.right_bias < math.inf:
@@ -52,7 +55,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class TuningCorpus:
     """A treebank that a preset was tuned on."""
 
     name: str
@@ -63,7 +66,7 @@ class Corpus:
 
 @dataclass(frozen=True)
 class Preset:
-    """`weights` and `bias` belong to the fit method. `card` holds the figures that `zsp presets` shows."""
+    """Some methods store `weights` and a `bias`. `card` holds the figures that `zsp presets` shows."""
 
     method: str
     models: tuple[str, ...]
@@ -71,15 +74,14 @@ class Preset:
     options: Options = Options()
     weights: tuple[float, ...] = ()
     bias: float = 0.0
-    tuned_on: tuple[Corpus, ...] = ()
+    tuned_on: tuple[TuningCorpus, ...] = ()
     held_out_f1: float | None = None
     card: dict[str, Any] = field(default_factory=dict, compare=False)
     sentence_hashes: str = field(default="", repr=False)
     name: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
-        if self.method not in SUPERVISION:
-            raise ZspError(f"the method must be one of {', '.join(SUPERVISION)}, not {self.method!r}")
+        method = method_info(self.method)
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
         for member in self.members:
@@ -89,13 +91,15 @@ class Preset:
         record = [(self.sentence_hashes, str), (self.card, dict), *((c.trees, int) for c in self.tuned_on)]
         if not all(isinstance(value, kind) for value, kind in record):
             raise ZspError("its card or its record of the tuning data is damaged")
-        expected = len(self.members) if self.method == "fit" else 0
-        if len(self.weights) != expected or not all(map(math.isfinite, (*self.weights, self.bias))):
-            raise ZspError(f"this preset needs {expected} finite weights")
+        expected = len(self.members) if method.weighs_members else 0
+        if len(self.weights) != expected or not all(
+            abs(x) < _LARGEST_WEIGHT for x in (*self.weights, self.bias)
+        ):
+            raise ZspError(f"this preset needs {expected} finite weights, each below {_LARGEST_WEIGHT:g}")
 
     @property
     def supervision(self) -> str:
-        return SUPERVISION[self.method]
+        return method_info(self.method).supervision
 
     @property
     def gold_trees(self) -> int:
@@ -106,6 +110,10 @@ class Preset:
         """A hash of all that decides the trees."""
         parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def depth(self, model: int) -> int:
+        """How many of that model's blocks the members need."""
+        return max((member.layer for member in self.members if member.model == model), default=1)
 
     def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
         """How many of these sentences the preset was tuned on."""
@@ -136,7 +144,7 @@ class Preset:
                 "members": tuple(Member(*member) for member in stored["members"]),
                 "options": Options(**stored.get("options", {})),
                 "weights": tuple(stored.get("weights", ())),
-                "tuned_on": tuple(Corpus(**corpus) for corpus in stored.get("tuned_on", ())),
+                "tuned_on": tuple(TuningCorpus(**corpus) for corpus in stored.get("tuned_on", ())),
             }
             return cls(**stored, name=str(name))
         except KeyError as error:

@@ -2,55 +2,34 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import check_choice
+from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.attention import MEAN_HEAD, AttentionSource, EncoderAttention
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
-from zsp_jax.parsing.members import MemberReader, candidates, chart_lengths
-from zsp_jax.parsing.methods import fit, paper, vote
-from zsp_jax.parsing.preset import SUPERVISION, Corpus, Member, Options, Preset, sentence_hash
-from zsp_jax.progress import track
+from zsp_jax.parsing.marked import chart_lengths
+from zsp_jax.parsing.members import MEAN_HEAD, STATE_SCORES, Ensemble
+from zsp_jax.parsing.methods import DEFAULT_METHOD, load_method, method_info
+from zsp_jax.parsing.methods.protocol import Tuning
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.pipeline.sources import AttentionSource, EncoderSource, Source, all_heads, as_source
+from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
 from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
 
-FOLDS = 5
-# Vote and fit hold thousands of charts of a sentence at once, so memory sets them a lower limit.
-MAX_ENSEMBLE_WORDS = 128
-DEFAULT_SCORES = {"paper": ("pair-hellinger",), "vote": vote.SCORES, "fit": fit.SCORES}
-
-
-class _Data(NamedTuple):
-    """Tuning sentences. `fold` is each one's cross-validation fold, and `scored` marks those as given."""
-
-    sentences: list[GoldSentence]
-    fold: np.ndarray
-    scored: np.ndarray
-
-    def held_out(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each fold that has a rest to tune on, with the indices of its scored sentences."""
-        if self.fold.max() > 0:
-            for fold in np.unique(self.fold):
-                yield fold, np.flatnonzero((self.fold == fold) & self.scored)
-
-
-class _Choice(NamedTuple):
-    members: Sequence[int]
-    held_out_f1: Sequence[float]
-    weights: tuple[float, ...] = ()
-    bias: float = 0.0
+Treebanks = Gold | StrPath | Sequence[Gold | StrPath]
 
 
 def select(
-    gold: Gold | StrPath | Sequence[Gold | StrPath],
+    gold: Treebanks,
     models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource],
-    method: str = "vote",
+    method: str = DEFAULT_METHOD,
     *,
     scores: Sequence[str] | Mapping[str, SpanScore] | None = None,
     top_k: int | None = None,
@@ -58,144 +37,99 @@ def select(
     thorough: bool = False,
     options: Options | None = None,
     licences: Sequence[str] = (),
+    dtype: DType = "float32",
 ) -> Preset:
     """Tune a preset on one or more treebanks, from one pass of each model.
 
     `models` are names or folders, or adapters by name. `scores` are names, or functions by name.
-    `top_k` is the ensemble's size (paper: 20, vote: 40). `layers` keeps to the lowest layers, for speed.
+    `top_k` is the ensemble's size. `layers` keeps to the lowest layers, for speed.
     `thorough` tries every span score. A `Gold` keeps the punctuation mode that it was read with.
     """
-    options = options or Options()
-    given = [gold] if isinstance(gold, Gold | str | os.PathLike) else gold
-    treebanks = [g if isinstance(g, Gold) else read_gold(g, options.punctuation, split="dev") for g in given]
-    if len({treebank.punctuation for treebank in treebanks}) != 1:
-        raise ZspError("select needs one or more treebanks, all read with the same punctuation mode")
+    info, options = method_info(method), options or Options()
+    treebanks = _read_treebanks(gold, options.punctuation)
     options = replace(options, punctuation=treebanks[0].punctuation)
-    names = _score_names(method, scores, thorough)
+    score_names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
     if licences and len(licences) != len(treebanks):
         raise ZspError(f"there are {len(treebanks)} treebanks but {len(licences)} licences")
 
-    if not isinstance(models, Mapping):
-        paths = [models] if isinstance(models, str | os.PathLike) else models
-        # A folder is stored by its full path, so that the preset works from anywhere.
-        full = [str(Path(path).resolve()) if Path(path).is_dir() else str(path) for path in paths]
-        models = {name: EncoderAttention(load_model(name, layers), options.pooling) for name in full}
-    sources = list(models.values())
-    members = candidates(sources, names, layers)
-    if names[0] in paper.TOP_DOWN_HIDDEN:
-        members = [member for member in members if member.head == MEAN_HEAD]
-    reader = MemberReader(
-        sources, members, scores if isinstance(scores, Mapping) else None, options.renormalise
-    )
+    sources = _load_sources(models, layers, check_choice("dtype", dtype, DTYPES))
+    members = candidates(list(sources.values()), score_names, layers)
+    ensemble = Ensemble(members, scores if isinstance(scores, Mapping) else None)
+    reader = FeatureReader(list(sources.values()), ensemble, options)
 
-    max_words = reader.max_words if method == "paper" else MAX_ENSEMBLE_WORDS
-    usable = [_usable(treebank, sources, max_words) for treebank in treebanks]
-    sentences = [sentence for found in usable for sentence in found]
+    sentences, corpora = [], []
+    for index, treebank in enumerate(treebanks):
+        usable = _usable(treebank, reader, min(reader.max_words, info.max_tuning_words))
+        sentences += usable
+        corpora.append(
+            TuningCorpus(_corpus_name(treebank), len(usable), treebank.sha256, *licences[index : index + 1])
+        )
     if max(chart_lengths(sentences)) < 3:
         raise ZspError("there is nothing to tune on: no sentence has three or more words")
-    data = _tuning_data(sentences, both_views=options.punctuation == "context" and method != "paper")
-    if method == "paper":
-        choice = _paper(reader, data, top_k or paper.SIZE, options)
-    else:
-        choice = _vote(reader, data, top_k or vote.SIZE) if method == "vote" else _fit(reader, data)
+    tuned = load_method(method).tune(Tuning(reader, sentences, options, top_k or info.top_k or 0))
 
-    used = sorted({members[index].model for index in choice.members})
+    kept = [members[index] for index in tuned.members]
+    used_models = sorted({member.model for member in kept})
     return Preset(
         method,
-        tuple(list(models)[model] for model in used),
-        tuple(Member(used.index(members[i].model), *members[i][1:]) for i in choice.members),
+        tuple(list(sources)[model] for model in used_models),
+        tuple(member._replace(model=used_models.index(member.model)) for member in kept),
         options,
-        choice.weights,
-        choice.bias,
-        tuple(
-            Corpus(_corpus_name(treebank), len(found), treebank.sha256, *licences[index : index + 1])
-            for index, (treebank, found) in enumerate(zip(treebanks, usable, strict=True))
-        ),
-        round(float(np.mean(choice.held_out_f1)), 1) if len(choice.held_out_f1) else None,
+        tuned.weights,
+        tuned.bias,
+        tuple(corpora),
+        round(float(np.mean(tuned.held_out_f1)), 1) if len(tuned.held_out_f1) else None,
         sentence_hashes="".join(sorted({sentence_hash(sentence.tree.words) for sentence in sentences})),
     )
 
 
-def _paper(reader: MemberReader, data: _Data, size: int, options: Options) -> _Choice:
-    distances = _read_all(reader, data, paper.distance_reader(reader))
-    trees = [sentence.tree for sentence in data.sentences]
-    alone = paper.member_f1(distances, trees, options)
-    averaged = {
-        index: distances[index][chosen].mean(0, keepdims=True)
-        for fold, held in data.held_out()
-        for chosen in [paper.top_k(alone[data.fold != fold], size)]
-        for index in held
-    }
-    held_trees = [trees[index] for index in averaged]
-    f1 = list(paper.member_f1(list(averaged.values()), held_trees, options)) if averaged else []
-    return _Choice(sorted(paper.top_k(alone, size)), f1)
+def candidates(sources: Sequence[Source], scores: Sequence[str], layers: int | None = None) -> list[Member]:
+    """Every head of every model with every score, ordered by score, model, layer and head."""
+    members = []
+    for score in scores:
+        for model, source in enumerate(sources):
+            for layer, head in all_heads(source, layers):
+                if head == MEAN_HEAD or score not in STATE_SCORES:  # a layer has only one set of states
+                    members.append(Member(model, layer, head, score))
+    return members
 
 
-def _vote(reader: MemberReader, data: _Data, size: int) -> _Choice:
-    found = _read_all(reader, data, vote.tree_reader(reader))
-    trees = [sentence.tree for sentence in data.sentences]
-    by_fold = [
-        vote.agreement([found[i] for i in indices], [trees[i] for i in indices])
-        for indices in (np.flatnonzero(data.fold == fold) for fold in np.unique(data.fold))
-    ]
-    total = sum(by_fold[1:], by_fold[0])
-    voters = {
-        index: found[index][chosen]
-        for fold, held in data.held_out()
-        for chosen in [vote.choose(total - by_fold[fold], size)]
-        for index in held
-    }
-    f1 = list(vote.vote_f1(list(voters.values()), [trees[index] for index in voters])) if voters else []
-    return _Choice(vote.choose(total, size), f1)
+def _read_treebanks(gold: Treebanks, punctuation: str) -> list[Gold]:
+    treebanks = []
+    for given in [gold] if isinstance(gold, Gold | str | os.PathLike) else gold:
+        treebanks.append(given if isinstance(given, Gold) else read_gold(given, punctuation, split="dev"))
+    if len({treebank.punctuation for treebank in treebanks}) != 1:
+        raise ZspError("select needs one or more treebanks, all read with the same punctuation mode")
+    return treebanks
 
 
-def _fit(reader: MemberReader, data: _Data) -> _Choice:
-    table = fit.SpanTable(reader, data.sentences)
-    f1: list[float] = []
-    for fold, held in data.held_out():
-        if len(f1) < 200:  # each fold costs a whole fit, and that many sentences settle the estimate
-            f1 += table.f1(held, *table.learn(np.flatnonzero(data.fold != fold)))
-    weights, bias = table.learn(np.arange(len(data.sentences)))
-    rounded = tuple(float(f"{weight:.4g}") for weight in weights)
-    return _Choice(range(len(weights)), f1, rounded, round(bias, 4))
+def _load_sources(
+    models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource], layers: int | None, dtype: DType
+) -> dict[str, Source]:
+    if isinstance(models, Mapping):
+        return {name: as_source(model) for name, model in models.items()}
+    sources: dict[str, Source] = {}
+    for path in [models] if isinstance(models, str | os.PathLike) else models:
+        # A folder is stored by its full path, so that the preset works from anywhere.
+        name = str(Path(path).resolve()) if Path(path).is_dir() else str(path)
+        sources[name] = EncoderSource(load_model(name, layers), dtype)
+    return sources
 
 
-def _read_all(
-    reader: MemberReader, data: _Data, read: Callable[[Sequence[GoldSentence]], list[np.ndarray]]
-) -> list[np.ndarray]:
-    found = (result for window in reader.windows(data.sentences) for result in read(window))
-    return list(track(found, "reading gold sentences", len(data.sentences)))
-
-
-def _tuning_data(sentences: list[GoldSentence], both_views: bool) -> _Data:
-    """With `both_views`, sentences come again without punctuation, so that the preset suits any text."""
-    bare = [
-        GoldSentence(sentence.tree.words, (True,) * len(sentence.tree.words), sentence.tree)
-        for sentence in sentences
-        if both_views and not all(sentence.in_chart)
-    ]
-    everything = sentences + bare
-    # Copies of a sentence share a fold, or the estimate would be too kind.
-    first_seen: dict[tuple[str, ...], int] = {}
-    fold = [first_seen.setdefault(sentence.tree.words, len(first_seen)) % FOLDS for sentence in everything]
-    return _Data(everything, np.array(fold), np.arange(len(everything)) < len(sentences))
-
-
-def _usable(gold: Gold, sources: Sequence[AttentionSource], max_words: int) -> list[GoldSentence]:
-    words = [sentence.words for sentence in gold.sentences]
-    verdicts = zip(
-        gold.sentences, chart_lengths(gold.sentences), *(s.fits(words) for s in sources), strict=True
+def _usable(gold: Gold, reader: FeatureReader, max_words: int) -> list[GoldSentence]:
+    window = reader.tokenize(gold.sentences)
+    is_usable = np.all([prepared.fits for prepared in window.by_model], axis=0) & (
+        window.lengths <= max_words
     )
-    usable = [sentence for sentence, length, *fits in verdicts if length <= max_words and all(fits)]
     limit = f"over {max_words} words or beyond a model's window"
-    if not usable:
+    if not is_usable.any():
         raise ZspError(f"{_corpus_name(gold)}: every sentence is {limit}")
-    if left_out := len(words) - len(usable):
+    if left_out := np.count_nonzero(~is_usable):
         warnings.warn(
             f"{_corpus_name(gold)}: not tuning on {left_out} sentences {limit}", ZspWarning, stacklevel=3
         )
-    return usable
+    return [gold.sentences[index] for index in np.flatnonzero(is_usable)]
 
 
 def _corpus_name(gold: Gold) -> str:
@@ -205,17 +139,18 @@ def _corpus_name(gold: Gold) -> str:
 def _score_names(
     method: str, scores: Sequence[str] | Mapping[str, SpanScore] | None, thorough: bool
 ) -> list[str]:
-    if method not in SUPERVISION:
-        raise ZspError(f"the method must be one of {', '.join(SUPERVISION)}, not {method!r}")
-    if thorough and (scores or method == "paper"):
-        raise ZspError("thorough selection tries every score with vote or fit; name no score")
+    info = method_info(method)
+    if thorough and (scores or info.own_scores):
+        raise ZspError(
+            "thorough selection tries every span score: name none, and use a method without scores of its own"
+        )
     if thorough:
         # The paper's other three cost up to ten times as much.
         return [
             name for name in SPAN_SCORES if not name.endswith("-jsd") and name != "characteristic-hellinger"
         ]
-    names = list(dict.fromkeys([scores] if isinstance(scores, str) else scores or DEFAULT_SCORES[method]))
-    known = [*SPAN_SCORES, *([*paper.TOP_DOWN, *paper.TOP_DOWN_HIDDEN] if method == "paper" else [])]
+    names = list(dict.fromkeys([scores] if isinstance(scores, str) else scores or load_method(method).SCORES))
+    known = [*SPAN_SCORES, *info.own_scores]
     for name in names:
         if name not in known and not isinstance(scores, Mapping):
             raise ZspError(f"{method} has no score {name!r}; it has {', '.join(known)}")
@@ -226,7 +161,7 @@ def _check_settings(method: str, top_k: int | None, layers: int | None, options:
     for name, value in (("top-k", top_k), ("layers", layers)):
         if value is not None and value < 1:
             raise ZspError(f"{name} must be 1 or more, not {value}")
-    if method == "fit" and top_k is not None:
-        raise ZspError("fit weighs every member, so top-k does not apply")
-    if method != "paper" and (options.coo or options.right_bias):
+    if method_info(method).top_k is None and top_k is not None:
+        raise ZspError(f"{method} keeps every member, so top-k does not apply")
+    if not method_info(method).uses_distances and (options.coo or options.right_bias):
         raise ZspError("COO and the right bias belong to the paper's method")

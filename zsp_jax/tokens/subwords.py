@@ -10,6 +10,7 @@ from zsp_jax.errors import ZspError
 
 NO_WORD = -1
 
+_REMEMBERED_WORDS = 100_000
 _UNKNOWN_TOKENS = ("[UNK]", "<unk>", "<|endoftext|>")
 
 
@@ -29,6 +30,7 @@ class WordSplitter:
 
     def __init__(self, tokenizer: Any, vocab_size: int | None = None) -> None:
         self._tokenizer, self._vocab_size = tokenizer, vocab_size
+        self._known: dict[str, list[int]] = {}
         if isinstance(tokenizer, Tokenizer):
             tokenizer.no_padding()
             tokenizer.no_truncation()
@@ -62,6 +64,14 @@ class WordSplitter:
                 )
             pieces[index] = ids or [self._unknown]
         return pieces
+
+    def known_pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """The same for distinct words, most of which were seen before. Do not change the lists."""
+        if len(self._known) > _REMEMBERED_WORDS:
+            self._known.clear()
+        new = [word for word in words if word not in self._known]
+        self._known.update(zip(new, self.pieces(new), strict=True))
+        return [self._known[word] for word in words]
 
     def split(self, sentences: Sequence[Sequence[str]]) -> list[Subwords]:
         distinct = list({word: None for words in sentences for word in words})

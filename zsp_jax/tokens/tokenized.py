@@ -58,7 +58,7 @@ def tokenize(splitter: WordSplitter, sentences: Sequence[Sequence[str]]) -> Toke
     """Whole sentences, with each token labelled by its word's index. Each distinct word is split once."""
     words = list(chain.from_iterable(sentences))
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    pieces = [*splitter.pieces(list(numbers)), splitter.before, splitter.after]
+    pieces = [*splitter.known_pieces(list(numbers)), splitter.before, splitter.after]
     piece_ids = np.fromiter(chain.from_iterable(pieces), np.int32)
     vocabulary = TokenizedSentences(piece_ids, piece_ids, np.array([len(ids) for ids in pieces]))
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate, compress
 
 from zsp_jax.trees.tree import Span, Tree
@@ -24,10 +24,17 @@ _CLOSERS = {
 }
 
 
+@lru_cache(maxsize=2**16)
 def is_punctuation(word: str) -> bool:
     return all(
         char in _SILENT or (char not in _SPOKEN and unicodedata.category(char)[0] == "P") for char in word
     )
+
+
+def chart_span(span: Span, in_chart: Sequence[bool]) -> Span:
+    """The same span, counted in chart words."""
+    start, end = span
+    return sum(in_chart[:start]), sum(in_chart[:end])
 
 
 def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequence[bool]) -> Tree:
@@ -42,6 +49,12 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
     places = list(compress(range(len(words)), in_chart))
     if not places:
         return Tree(tuple(words), (whole,), confidence=(1.0,), status=chart_tree.status)
+
+    if _CLOSERS.keys().isdisjoint(words):  # most sentences: no mark can move a phrase's edge
+        spans = [(places[start], places[end - 1] + 1) for start, end in chart_tree.spans]
+        roots = chart_tree.spans.count((0, len(places)))
+        spans[:roots] = [whole] * roots
+        return _over_all_words(chart_tree, words, in_chart, spans)
 
     before = [0, *accumulate(map(int, in_chart))]
     openers, closers = defaultdict(list), defaultdict(list)
@@ -58,8 +71,18 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
         last = max([places[end - 1], *(mark for mark, reach in closers[end] if reach >= start)])
         return first, last + 1
 
-    spans = tuple(widen(*span) for span in chart_tree.spans)
-    return replace(chart_tree, words=tuple(words), spans=spans, tags=())
+    return _over_all_words(chart_tree, words, in_chart, [widen(*span) for span in chart_tree.spans])
+
+
+def _over_all_words(tree: Tree, words: Sequence[str], in_chart: Sequence[bool], spans: list[Span]) -> Tree:
+    """A mark that stayed out of the chart is its own tag, as in the Penn Treebank."""
+    own_tags = iter(tree.tags)
+    tags = (
+        [next(own_tags) if kept else word for word, kept in zip(words, in_chart, strict=True)]
+        if tree.tags
+        else []
+    )
+    return Tree(tuple(words), tuple(spans), tree.labels, tuple(tags), tree.confidence, tree.status)
 
 
 def _find_pairs(words: Sequence[str], in_chart: Sequence[bool]) -> Iterator[tuple[int, int]]:

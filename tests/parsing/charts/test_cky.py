@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from zsp_jax.parsing.charts.cky import cky, span_mask, top_down
-from zsp_jax.parsing.methods.paper import add_right_bias, chart_distances, coo_order
+from zsp_jax.parsing.charts.syntactic_distances import add_right_bias, chart_distances, coo_order
 
 PADDED = 8
 jitted_cky = jax.jit(cky)

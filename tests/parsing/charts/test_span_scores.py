@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.spatial import distance as scipy_distance
 
-from zsp_jax.parsing.attention import word_attention
 from zsp_jax.parsing.charts.distances import ATTENTION_DISTANCES, HIDDEN_DISTANCES, neighbour_distances
+from zsp_jax.parsing.charts.pooling import word_attention
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
 
 PADDED = 8

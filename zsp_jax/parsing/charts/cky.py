@@ -82,6 +82,12 @@ def span_mask(tree: Splits) -> Bool[Array, "words+1 words+1 *charts"]:
     return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
 
 
+def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
+    """The tree with the most votes from trees [gaps, members], and each span's share of the votes."""
+    votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
+    return cky(votes, length)[0], votes / trees.start.shape[-1]
+
+
 def _fill_chart(scores: Array) -> tuple[Array, Array]:
     """By [width, start]: each span's best total, and the width of its left child."""
     words, charts = scores.shape[0] - 1, scores.shape[2:]

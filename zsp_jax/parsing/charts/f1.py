@@ -6,9 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.charts.cky import Splits
-from zsp_jax.trees.scoring import Counts, scored_spans
+from zsp_jax.trees.scoring import scored_spans
 from zsp_jax.trees.tree import Span, Tree
 
 
@@ -36,13 +35,15 @@ def tree_f1(
     return f1_score(gold[tree.start, tree.end].sum(0), length - 2, gold.sum())
 
 
-def match_counts(predicted: Sequence[Collection[Span]], gold: Sequence[Collection[Span]]) -> list[Counts]:
-    """Matched, predicted and gold spans of each sentence, for trees of any shape."""
-    lengths = [max((end for _, end in (*a, *b)), default=1) for a, b in zip(predicted, gold, strict=True)]
-    count = SentenceProgram(lambda _, a, b: jnp.stack([(a & b).sum(), a.sum(), b.sum()]), charts=1)
-    counts = []
-    for first in range(0, len(lengths), 4096):
-        part = slice(first, first + 4096)
-        masks = (list(map(spans_to_mask, spans[part], lengths[part])) for spans in (predicted, gold))
-        counts += [Counts(*found.tolist()) for found in count(lengths[part], *masks)]
-    return counts
+def span_counts(
+    start: Int[Array, " spans"],
+    end: Int[Array, " spans"],
+    gold: Bool[Array, "edges edges"],
+    length: Int[Array, ""],
+) -> Int[Array, " 3"]:
+    """Matched, predicted and gold spans, for a tree of any shape. Places with an end of 0 are unused.
+
+    As in the standard protocol, single words and the whole sentence are not predictions.
+    """
+    is_scored = (end - start > 1) & (end - start < length)
+    return jnp.stack([(is_scored & gold[start, end]).sum(), is_scored.sum(), gold.sum()])

@@ -7,6 +7,7 @@ chart indexed [start, end] comes out. Only cells with start + 2 <= end <= length
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -89,9 +90,9 @@ def cohesion(attention: Attention, length: Length) -> Chart:
     return 2 * inside / jnp.maximum(given + received, 1e-6)
 
 
-def contrast(attention: Attention, length: Length) -> Chart:
+def contrast(distances: Attention, length: Length) -> Chart:
     """The mean distance from the span's words to the others, less the mean distance within it."""
-    distances, width = _distances(attention, length), span_widths(len(attention))
+    width = span_widths(len(distances))
     within = inside_sums(distances)
     across = span_sums(distances.sum(1)) - within
     return across / jnp.maximum(width * (length - width), 1) - within / jnp.maximum(width * (width - 1), 1)
@@ -109,30 +110,41 @@ def right_edge(attention: Attention, length: Length) -> Chart:
     return left_edge(attention, length).T
 
 
-def link(attention: Attention, length: Length, left: str, right: str) -> Chart:
-    """How strongly two words attend to each other: the span's "first" or the word "before" it,
-    and its "last" or the word "after" it."""
-    roots = jnp.sqrt(normalise_rows(attention))
+def link(
+    roots: Attention, length: Length, left: Literal["first", "before"], right: Literal["last", "after"]
+) -> Chart:
+    """How strongly two words attend to each other: one at the span's left edge and one at its right."""
     return jnp.pad(roots + roots.T, (_WORD_AT_EDGE[left], _WORD_AT_EDGE[right]))
 
 
-def mass(attention: Attention, length: Length, word: str) -> Chart:
-    """How much of its attention the span's "first" or "last" word gives to words, not special tokens."""
+def mass(attention: Attention, length: Length, word: Literal["first", "last"]) -> Chart:
+    """How much of its attention the span's first or last word gives to words, not special tokens."""
     values = jnp.pad(attention.sum(1), _WORD_AT_EDGE[word])
     return jnp.broadcast_to(values[:, None] if word == "first" else values, (len(values), len(values)))
 
 
-def lookahead(attention: Attention, length: Length) -> Chart:
+def lookahead(roots: Attention, length: Length) -> Chart:
     """The word before a phrase looks little at its first word."""
-    values = -jnp.pad(jnp.sqrt(jnp.diagonal(normalise_rows(attention), 1)), 1)
+    values = -jnp.pad(jnp.diagonal(roots, 1), 1)
     return jnp.broadcast_to(values[:, None], (len(values), len(values)))
 
 
-def lookback(attention: Attention, length: Length) -> Chart:
+def lookback(normalised: Attention, length: Length) -> Chart:
     """The word after a phrase looks little into it."""
-    before = words_before(len(attention))
-    following = jnp.pad(normalise_rows(attention), (_WORD_AT_EDGE["after"], (0, 0)))
+    before = words_before(len(normalised))
+    following = jnp.pad(normalised, (_WORD_AT_EDGE["after"], (0, 0)))
     return -(1 - before) @ (following * before).T
+
+
+@dataclass(frozen=True)
+class LinearScore:
+    """A score whose `chart` is linear in what `per_head` gives, so that many heads can be summed first."""
+
+    per_head: Callable[[Array, Array], Array]
+    chart: Callable[[Array, Array], Array]
+
+    def __call__(self, attention: Attention, length: Length) -> Chart:
+        return self.chart(self.per_head(attention, length), length)
 
 
 @dataclass(frozen=True)
@@ -156,6 +168,18 @@ def _flows(attention: Attention) -> tuple[Chart, Chart, Chart]:
     return inside_sums(attention), span_sums(attention.sum(1)), span_sums(attention.sum(0))
 
 
+def _unchanged(attention: Attention, length: Length) -> Attention:
+    return attention
+
+
+def _normalised(attention: Attention, length: Length) -> Attention:
+    return normalise_rows(attention)
+
+
+def _roots(attention: Attention, length: Length) -> Attention:
+    return jnp.sqrt(normalise_rows(attention))
+
+
 def _distances(attention: Attention, length: Length) -> Attention:
     """Hellinger distances of the normalised rows, zero on the diagonal and on padding."""
     rows, real = normalise_rows(attention), jnp.arange(len(attention)) < length
@@ -173,15 +197,15 @@ SPAN_SCORES: dict[str, SpanScore] = {
     "root-outflow": centred(root_outflow),
     "modularity": centred(modularity),
     "cohesion": centred(cohesion),
-    "contrast": centred(contrast),
+    "contrast": centred(LinearScore(_distances, contrast)),
     "left-edge": centred(left_edge),
     "right-edge": centred(right_edge),
-    "first-last": centred(partial(link, left="first", right="last")),
-    "first-after": centred(partial(link, left="first", right="after")),
-    "before-last": centred(partial(link, left="before", right="last")),
-    "before-after": centred(partial(link, left="before", right="after")),
-    "first-mass": centred(partial(mass, word="first")),
-    "last-mass": centred(partial(mass, word="last")),
-    "lookahead": centred(lookahead),
-    "lookback": centred(lookback),
+    "first-last": centred(LinearScore(_roots, partial(link, left="first", right="last"))),
+    "first-after": centred(LinearScore(_roots, partial(link, left="first", right="after"))),
+    "before-last": centred(LinearScore(_roots, partial(link, left="before", right="last"))),
+    "before-after": centred(LinearScore(_roots, partial(link, left="before", right="after"))),
+    "first-mass": centred(LinearScore(_unchanged, partial(mass, word="first"))),
+    "last-mass": centred(LinearScore(_unchanged, partial(mass, word="last"))),
+    "lookahead": centred(LinearScore(_roots, lookahead)),
+    "lookback": centred(LinearScore(_normalised, lookback)),
 }

@@ -16,12 +16,16 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.errors import ZspError
-from zsp_jax.parsing.batching import SentenceProgram
 from zsp_jax.parsing.charts.cky import Splits, cky
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.charts.span_scores import Centred, SpanScore
+from zsp_jax.parsing.charts.span_scores import Centred, LinearScore, SpanScore
 from zsp_jax.parsing.charts.span_sums import centre_by_width, real_spans, span_widths
-from zsp_jax.parsing.members import MemberReader, chart_lengths
+from zsp_jax.parsing.marked import chart_lengths
+from zsp_jax.parsing.members import Ensemble, Features
+from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.preset import Preset
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import GoldSentence
 
@@ -48,6 +52,7 @@ BATCH_SPANS = 1024
 LEARNING_RATE = 3e-3
 # Adam moves every parameter about equally far, and the bias has much further to go than a weight.
 BIAS_SCALE = 10
+ENOUGH_HELD_OUT = 200  # sentences settle the estimate, and each fold costs a whole fit
 
 
 def best_tree(
@@ -55,43 +60,65 @@ def best_tree(
 ) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
     """The tree with the most expected phrases, and each span's probability of being one."""
     words = len(scores) - 1
-    probability = jnp.where(real_spans(words, length), jax.nn.sigmoid(_logits(scores, span_widths(words))), 0)
+    probability = jax.nn.sigmoid(_logits(scores, span_widths(words)))
+    probability = jnp.where(jnp.isfinite(scores), probability, jnp.nan)  # an overflow is no certainty
+    probability = jnp.where(real_spans(words, length), probability, 0)
     return cky(probability, length)[0], probability.at[0, length].set(1)
 
 
-def parsing_program(reader: MemberReader, weights: Sequence[float], bias: float) -> SentenceProgram:
-    def weigh(weights: Array, bias: Array, length: Array, attention: Array) -> Array:
-        scores = uncentred = jnp.zeros((attention.shape[1] + 1,) * 2)
-        first = 0
-        for name, heads in reader.by_score(attention):
-            score, own = reader.score_function(name), weights[first : first + len(heads)]
-            if isinstance(score, Centred):
-                uncentred += _weighted_sum(score.raw, heads, own, length)
-            else:
-                scores += _weighted_sum(score, heads, own, length)
-            first += len(heads)
-        return scores + centre_by_width(uncentred, length) + bias
+def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
+    def decode(learned: tuple[Array, Array], length: Array, features: Features) -> Parse:
+        weights, bias = learned
+        return Parse(*best_tree(length, weighted_chart(ensemble, weights, length, features.attention) + bias))
 
-    shared = [np.array(values, np.float32) for values in (weights, bias)]
-    return SentenceProgram(weigh, len({member[:3] for member in reader.members}), best_tree, shared)
+    return Decoder(
+        decode, len(ensemble.heads), (np.array(preset.weights, np.float32), np.float32(preset.bias))
+    )
+
+
+def tune(tuning: Tuning) -> Tuned:
+    folds = tuning.folds(bare_copies=True)
+    table = SpanTable(tuning.reader, folds.sentences)
+    held_out_f1: list[float] = []
+    for fold, indices in folds.held_out():
+        if len(held_out_f1) < ENOUGH_HELD_OUT:
+            held_out_f1 += table.f1(indices, *table.learn(np.flatnonzero(folds.fold != fold)))
+    weights, bias = table.learn(np.arange(len(folds.sentences)))
+    rounded = tuple(float(f"{weight:.4g}") for weight in weights)
+    return Tuned(range(len(weights)), held_out_f1, rounded, round(bias, 4))
+
+
+def weighted_chart(
+    ensemble: Ensemble, weights: Float[Array, " members"], length: Int[Array, ""], attention: Array
+) -> Float[Array, "edges edges"]:
+    """The weighted sum of the members' charts. Centring is linear, so it is done once, on the sum."""
+    plain = uncentred = jnp.zeros((attention.shape[1] + 1,) * 2)
+    first = 0
+    for name, heads in ensemble.by_score(attention):
+        score, own = ensemble.score_function(name), weights[first : first + len(heads)]
+        if isinstance(score, Centred):
+            uncentred += _weighted_sum(score.raw, heads, own, length)
+        else:
+            plain += _weighted_sum(score, heads, own, length)
+        first += len(heads)
+    return plain + centre_by_width(uncentred, length)
 
 
 class SpanTable:
     """Every member's score for every span of the gold sentences, in a temporary file to bound memory."""
 
-    def __init__(self, reader: MemberReader, sentences: Sequence[GoldSentence]) -> None:
+    def __init__(self, reader: FeatureReader, sentences: Sequence[GoldSentence]) -> None:
         self._lengths = np.array(chart_lengths(sentences))
-        size, folder = (
-            (self._lengths * (self._lengths - 1)).sum() * len(reader.members),
-            tempfile.gettempdir(),
-        )
+        members = len(reader.ensemble.members)
+        size = (self._lengths * (self._lengths - 1)).sum() * members  # two bytes for each span
+        folder = tempfile.gettempdir()
         if size > shutil.disk_usage(folder).free:
             raise ZspError(f"this fit needs {size / 1e9:.1f} GB in {folder}: use fewer trees, or set TMPDIR")
         with tempfile.TemporaryFile() as file:
             for found in track(_member_scores(reader, sentences), "reading gold sentences", len(sentences)):
                 file.write(found.tobytes())
             file.flush()
-            self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, len(reader.members))
+            self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, members)
         self._masks = gold_masks([sentence.tree for sentence in sentences])
         spans = [_spans(length) for length in self._lengths]
         self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
@@ -137,15 +164,17 @@ _chart_f1 = SentenceProgram(
 
 
 def _weighted_sum(score: SpanScore, heads: Array, weights: Array, length: Array) -> Array:
-    words = heads.shape[1]
-    if words <= 64:
+    if isinstance(score, LinearScore):  # then one chart serves all the heads
+        return score.chart(_weighted_sum(score.per_head, heads, weights, length), length)
+    if heads.shape[1] <= 64:
         return jnp.tensordot(weights, jax.vmap(score, (0, None))(heads, length), 1)
 
     # A head at a time, or a long sentence's charts would take gigabytes.
     def add(total: Array, member: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + member[1] * score(member[0], length), None
+        attention, weight = member
+        return total + weight * score(attention, length), None
 
-    return jax.lax.scan(add, jnp.zeros((words + 1, words + 1)), (heads, weights))[0]
+    return jax.lax.scan(add, jnp.zeros_like(score(heads[0], length)), (heads, weights))[0]
 
 
 def _logits(scores: Array, width: Array) -> Array:
@@ -174,19 +203,18 @@ def _step(
     return optax.tree.add_scale(params, -rate, direction), state
 
 
-def _member_scores(reader: MemberReader, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
+def _member_scores(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
     """Each sentence's [spans, members]."""
 
-    def by_span(length: Array, attention: Array) -> Array:
-        return reader.all_charts(length, attention)[_spans(attention.shape[1])].astype(jnp.float16)
+    def by_span(length: Array, features: Features) -> Array:
+        charts = reader.ensemble.all_charts(length, features.attention)
+        return charts[_spans(len(charts) - 1)].astype(jnp.float16)
 
-    program = SentenceProgram(by_span, len(reader.members))
-    for window in reader.windows(sentences):
-        lengths, attention = chart_lengths(window), reader.attention(window)
-        for first in range(0, len(window), 64):
-            part = slice(first, first + 64)
-            for length, padded in zip(lengths[part], program(lengths[part], attention[part]), strict=True):
-                yield padded[: length * (length - 1) // 2]
+    program = SentenceProgram(by_span, len(reader.ensemble.members))
+    for length, padded in zip(
+        chart_lengths(sentences), reader.map(program, sentences, at_once=128), strict=True
+    ):
+        yield padded[: length * (length - 1) // 2]
 
 
 def _spans(words: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """The paper's parser: every member gives syntactic distances, and the top K are averaged."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -9,51 +8,67 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.errors import ZspError
-from zsp_jax.parsing.attention import EncoderAttention
-from zsp_jax.parsing.batching import SentenceProgram
-from zsp_jax.parsing.charts.cky import Splits, cky, span_mask, top_down
+from zsp_jax.parsing.charts.cky import Splits, span_mask, top_down
 from zsp_jax.parsing.charts.distances import ATTENTION_DISTANCES, HIDDEN_DISTANCES, neighbour_distances
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.charts.span_sums import real_spans
-from zsp_jax.parsing.members import MemberReader, Sentence, chart_lengths, check_finite
-from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.charts.syntactic_distances import add_right_bias, chart_distances, coo_order
+from zsp_jax.parsing.marked import HasChartWords, chart_lengths
+from zsp_jax.parsing.members import Ensemble, Features
+from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.preset import Options, Preset
+from zsp_jax.progress import track
 from zsp_jax.trees.tree import Tree
 
-SIZE = 20
+SCORES = ("pair-hellinger",)
 TOP_DOWN = {f"topdown-{name}": distance for name, distance in ATTENTION_DISTANCES.items()}
 TOP_DOWN_HIDDEN = {f"topdown-{name}": distance for name, distance in HIDDEN_DISTANCES.items()}
 
 
-def chart_distances(
-    scores: Float[Array, "words+1 words+1 members"], length: Int[Array, ""]
-) -> Float[Array, "gaps members"]:
-    """CKY and Algorithm 1: at each gap, the cost of the whole subtree that is split there."""
-    # A parent must cost no less than its child. The paper's scores are never positive, and stay as they are.
-    real = real_spans(len(scores) - 1, length)[..., None]
-    return -cky(scores - scores.max((0, 1), where=real, initial=0), length)[1]
+def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
+    """The tree of the mean distances. A span's confidence is the share of members whose own tree holds it."""
+    _check_unmixed(ensemble)
+
+    def decode(_: None, length: Array, features: Features) -> Parse:
+        distances = member_distances(ensemble, length, features)
+        own_trees = jax.vmap(distance_tree, (0, None, None), -1)(distances, length, preset.options)
+        return Parse(distance_tree(distances.mean(0), length, preset.options), span_mask(own_trees).mean(-1))
+
+    return Decoder(decode, len(ensemble.members))
 
 
-def add_right_bias(
-    distances: Float[Array, " gaps"], length: Int[Array, ""], weight: float
-) -> Float[Array, " gaps"]:
-    """Kim et al. (2020): earlier gaps get more, up to `weight` times the mean distance."""
-    gap = jnp.arange(len(distances))
-    return distances + weight * distances.mean(where=gap < length - 1) * (
-        1 - gap / jnp.maximum(length - 2, 1)
-    )
+def tune(tuning: Tuning) -> Tuned:
+    folds = tuning.folds()
+    gold = [sentence.tree for sentence in folds.sentences]
+    distances = DistanceReader(tuning.reader).read(folds.sentences)
+    f1_alone = member_f1(distances, gold, tuning.options)
+
+    averaged, held_out = [], []
+    for fold, indices in folds.held_out():
+        chosen = top_k([f1_alone[folds.fold != fold]], tuning.top_k)
+        averaged += average([distances[index] for index in indices], chosen)
+        held_out += [gold[index] for index in indices]
+    held_out_f1 = member_f1(averaged, held_out, tuning.options)[:, 0].tolist() if held_out else []
+    return Tuned(sorted(top_k([f1_alone], tuning.top_k)), held_out_f1)
 
 
-def coo_order(distances: Float[Array, " gaps"], length: Int[Array, ""]) -> Float[Array, " gaps"]:
-    """Distances under which each split is followed by one after the next word (Dyer et al. 2019)."""
-    gap = jnp.arange(len(distances))
-
-    def split(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
-        turn, chosen = step
-        due = ((gap == chosen) | (gap == chosen + 1)) & jnp.isinf(order) & jnp.isinf(order[chosen])
-        return jnp.where(due, 2 * turn + gap - chosen, order), None
-
-    turns = jnp.argsort(jnp.where(gap < length - 1, -distances, jnp.inf))
-    return -jax.lax.scan(split, jnp.full(len(gap), jnp.inf), (gap, turns))[0]
+def member_distances(
+    ensemble: Ensemble, length: Int[Array, ""], features: Features
+) -> Float[Array, "members gaps"]:
+    if ensemble.layers:
+        states = dict(zip(ensemble.layers, features.states, strict=True))
+        distance = TOP_DOWN_HIDDEN[ensemble.members[0].score]
+        return jnp.stack(
+            [neighbour_distances(states[model, layer], distance) for model, layer, _, _ in ensemble.members]
+        )
+    found = []
+    for score, heads in ensemble.by_score(features.attention):
+        if score in TOP_DOWN:
+            found.append(jax.vmap(neighbour_distances, (0, None))(heads, TOP_DOWN[score]))
+        else:
+            found.append(chart_distances(ensemble.charts(score, heads, length), length).T)
+    return jnp.concatenate(found)
 
 
 def distance_tree(distances: Float[Array, " gaps"], length: Int[Array, ""], options: Options) -> Splits:
@@ -63,40 +78,23 @@ def distance_tree(distances: Float[Array, " gaps"], length: Int[Array, ""], opti
     return top_down(coo_order(distances, length) if options.coo else distances, length)
 
 
-def ensemble(
-    length: Int[Array, ""], distances: Float[Array, "members gaps"], options: Options
-) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
-    """The tree of the mean distances, and the share of the members' own trees that hold each span."""
-    trees = jax.vmap(distance_tree, (0, None, None), -1)(distances, length, options)
-    return distance_tree(distances.mean(0), length, options), span_mask(trees).mean(-1)
+class DistanceReader:
+    """Every member's syntactic distances, for choosing among them. It keeps its compiled programs."""
 
-
-def distance_reader(reader: MemberReader) -> Callable[[Sequence[Sentence]], list[np.ndarray]]:
-    """A function from a window of sentences to each one's [members, gaps] syntactic distances."""
-    scores = {member.score for member in reader.members}
-    if hidden := scores.intersection(TOP_DOWN_HIDDEN):
-        if len(scores) > 1:
-            raise ZspError(f"{min(hidden)} reads hidden states, and cannot be mixed with other scores")
-        return partial(_hidden_distances, reader)
-
-    def distances(length: Array, attention: Array) -> Array:
-        return jnp.concatenate(
-            [
-                jax.vmap(partial(neighbour_distances, distance=TOP_DOWN[score]))(heads)
-                if score in TOP_DOWN
-                else chart_distances(reader.charts(score, heads, length), length).T
-                for score, heads in reader.by_score(attention)
-            ]
+    def __init__(self, reader: FeatureReader) -> None:
+        ensemble = reader.ensemble
+        _check_unmixed(ensemble)
+        self._reader = reader
+        self._program = SentenceProgram(
+            lambda length, features: member_distances(ensemble, length, features), len(ensemble.members)
         )
 
-    program = SentenceProgram(distances, len(reader.members))
-
-    def read(sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        lengths = chart_lengths(sentences)
-        padded = program(lengths, reader.attention(sentences))
-        return [found[:, : length - 1] for found, length in zip(padded, lengths, strict=True)]
-
-    return read
+    def read(self, sentences: Sequence[HasChartWords]) -> list[Float[np.ndarray, "members _gaps"]]:
+        padded = track(self._reader.map(self._program, sentences), "reading gold sentences", len(sentences))
+        return [
+            found[:, : length - 1].copy()
+            for found, length in zip(padded, chart_lengths(sentences), strict=True)
+        ]
 
 
 def member_f1(distances: Sequence[np.ndarray], gold: Sequence[Tree], options: Options) -> np.ndarray:
@@ -118,26 +116,18 @@ def member_f1(distances: Sequence[np.ndarray], gold: Sequence[Tree], options: Op
     return np.stack(SentenceProgram(score, len(distances[0]))(lengths, distances, gold_masks(gold)))
 
 
-def top_k(f1: np.ndarray, count: int) -> np.ndarray:
-    """The indices of the members with the best mean F1, best first."""
-    return np.argsort(-f1.mean(0), kind="stable")[:count]
+def top_k(f1_by_treebank: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """From `member_f1` of each treebank, which count equally: the indices of the best members, best first."""
+    mean_f1 = np.mean([f1.mean(0) for f1 in f1_by_treebank], axis=0)
+    return np.argsort(-mean_f1, kind="stable")[:count]
 
 
-def ensemble_program(members: int, options: Options) -> SentenceProgram:
-    return SentenceProgram(partial(ensemble, options=options), members)
+def average(distances: Sequence[np.ndarray], chosen: np.ndarray) -> list[Float[np.ndarray, "1 _gaps"]]:
+    """For each sentence, the ensemble of the chosen members, as if it were one member."""
+    return [members[chosen].mean(0, keepdims=True) for members in distances]
 
 
-def _hidden_distances(reader: MemberReader, sentences: Sequence[Sentence]) -> list[np.ndarray]:
-    words, in_chart = [s.words for s in sentences], [s.in_chart for s in sentences]
-    found = [np.zeros((len(reader.members), length - 1), np.float32) for length in chart_lengths(sentences)]
-    for model, source in enumerate(reader.sources):
-        if not isinstance(source, EncoderAttention):
-            raise ZspError("cos, l1 and l2 need hidden states, which this model adapter does not give")
-        if rows := [row for row, member in enumerate(reader.members) if member.model == model]:
-            layers = [reader.members[row].layer for row in rows]
-            distance = TOP_DOWN_HIDDEN[reader.members[0].score]
-            for whole, part in zip(
-                found, source.hidden_distances(words, in_chart, layers, distance), strict=True
-            ):
-                whole[rows] = check_finite(part)
-    return found
+def _check_unmixed(ensemble: Ensemble) -> None:
+    scores = {member.score for member in ensemble.members}
+    if (hidden := scores.intersection(TOP_DOWN_HIDDEN)) and len(scores) > 1:
+        raise ZspError(f"{min(hidden)} reads hidden states, and cannot be mixed with other scores")

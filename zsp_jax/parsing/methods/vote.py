@@ -3,17 +3,23 @@
 Nothing is trained. Gold trees only choose the members.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from zsp_jax.parsing.batching import SentenceProgram
-from zsp_jax.parsing.charts.cky import Splits, cky, span_mask
+from zsp_jax.parsing.charts.cky import Splits, average_trees, cky
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.members import MemberReader, Sentence, chart_lengths
+from zsp_jax.parsing.marked import chart_lengths
+from zsp_jax.parsing.members import Ensemble, Features
+from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.preset import Preset
+from zsp_jax.progress import track
+from zsp_jax.treebanks.gold import GoldSentence
 from zsp_jax.trees.tree import Tree
 
 SCORES = (
@@ -28,41 +34,51 @@ SCORES = (
     "first-mass",
     "last-mass",
 )
-SIZE = 40
 
 
-def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
-    """The tree with the most votes from trees [gaps, members], and each span's share of the votes."""
-    votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
-    return cky(votes, length)[0], votes / trees.start.shape[-1]
+def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
+    def decode(_: None, length: Array, features: Features) -> Parse:
+        own_trees, _totals = cky(ensemble.all_charts(length, features.attention), length)
+        return Parse(*average_trees(own_trees, length))
+
+    return Decoder(decode, len(ensemble.members))
 
 
-def parsing_program(reader: MemberReader) -> SentenceProgram:
-    def vote(length: Array, charts: Array) -> tuple[Splits, Array]:
-        return average_trees(cky(charts, length)[0], length)
+def tune(tuning: Tuning) -> Tuned:
+    folds = tuning.folds(bare_copies=True)
+    gold = [sentence.tree for sentence in folds.sentences]
+    trees = _member_trees(tuning.reader, folds.sentences)
+    by_fold = []
+    for fold in np.unique(folds.fold):
+        indices = np.flatnonzero(folds.fold == fold)
+        by_fold.append(agreement([trees[index] for index in indices], [gold[index] for index in indices]))
+    total = sum(by_fold[1:], by_fold[0])
 
-    return SentenceProgram(reader.all_charts, len(reader.members), vote)
+    voters, held_out = [], []
+    for fold, indices in folds.held_out():
+        chosen = choose(total - by_fold[fold], tuning.top_k)
+        voters += [trees[index][chosen] for index in indices]
+        held_out += [gold[index] for index in indices]
+    return Tuned(choose(total, tuning.top_k), vote_f1(voters, held_out).tolist() if voters else [])
 
 
-def tree_reader(reader: MemberReader) -> Callable[[Sequence[Sentence]], list[np.ndarray]]:
-    """A function from a window of sentences to each one's [members, gaps, 2] spans, for all candidates."""
+def _member_trees(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> list[np.ndarray]:
+    """For each sentence, the spans of every candidate's tree: [members, gaps, 2]."""
+    ensemble = reader.ensemble
 
-    def charts(length: Array, attention: Array) -> Array:
-        return jnp.stack([reader.charts(*run, length) for run in reader.by_score(attention)])
-
-    def trees(length: Array, charts: Array) -> Array:
+    def trees(length: Array, features: Features) -> Array:
+        charts = jnp.stack(
+            [ensemble.charts(score, heads, length) for score, heads in ensemble.by_score(features.attention)]
+        )
         # A score at a time: its charts then fit the CPU's cache.
-        found = jnp.stack(jax.lax.map(lambda chart: cky(chart, length)[0], charts), -1)
-        return found.swapaxes(1, 2).reshape(-1, found.shape[1], 2).astype(jnp.uint8)
+        spans = jnp.stack(jax.lax.map(lambda chart: cky(chart, length)[0], charts), -1)
+        return spans.swapaxes(1, 2).reshape(-1, spans.shape[1], 2).astype(jnp.uint8)
 
-    program = SentenceProgram(charts, len(reader.members), trees)
-
-    def read(sentences: Sequence[Sentence]) -> list[np.ndarray]:
-        lengths = chart_lengths(sentences)
-        padded = program(lengths, reader.attention(sentences))
-        return [found[:, : length - 1].copy() for found, length in zip(padded, lengths, strict=True)]
-
-    return read
+    padded = reader.map(SentenceProgram(trees, len(ensemble.members)), sentences)
+    padded = track(padded, "reading gold sentences", len(sentences))
+    return [
+        spans[:, : length - 1].copy() for spans, length in zip(padded, chart_lengths(sentences), strict=True)
+    ]
 
 
 def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.ndarray, "members+1 members+1"]:
@@ -119,6 +135,7 @@ def vote_f1(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> np.ndarray:
     def score(length: Array, starts: Array, ends: Array, gold: Array) -> Array:
         return tree_f1(average_trees(Splits(starts.T, ends.T), length)[0], gold[0], length)
 
-    starts, ends = ([spans[..., edge].astype(np.int32) for spans in trees] for edge in (0, 1))
+    starts = [spans[..., 0].astype(np.int32) for spans in trees]
+    ends = [spans[..., 1].astype(np.int32) for spans in trees]
     lengths = [len(tree.words) for tree in gold]
     return np.array(SentenceProgram(score, len(trees[0]))(lengths, starts, ends, gold_masks(gold)))

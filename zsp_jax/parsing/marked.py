@@ -1,0 +1,39 @@
+"""Sentences whose words are marked as inside or outside the chart."""
+
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from typing import NamedTuple, Protocol
+
+from zsp_jax.trees.tree import Span
+
+
+class HasChartWords(Protocol):
+    """The model reads `words`; the tree is built over those marked `in_chart`."""
+
+    @property
+    def words(self) -> tuple[str, ...]: ...
+
+    @property
+    def in_chart(self) -> tuple[bool, ...]: ...
+
+
+class Marked(NamedTuple):
+    """Spans are over the chart words: those that the tree must hold, and those to score it against."""
+
+    words: tuple[str, ...]
+    in_chart: tuple[bool, ...]
+    required: Sequence[Span] = ()
+    gold: Sequence[Span] | None = None
+
+    @property
+    def chart_words(self) -> tuple[str, ...]:
+        return tuple(compress(self.words, self.in_chart))
+
+    def without_others(self) -> "Marked":
+        """With only the chart words left for the model to read."""
+        words = self.chart_words
+        return Marked(words, (True,) * len(words), self.required, self.gold)
+
+
+def chart_lengths(sentences: Iterable[HasChartWords]) -> list[int]:
+    return [sentence.in_chart.count(True) for sentence in sentences]
