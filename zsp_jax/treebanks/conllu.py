@@ -1,17 +1,22 @@
-"""CoNLL-U: its sentences, and phrases from the yields of its dependency subtrees."""
+"""CoNLL-U, CoNLL-U Plus and CoNLL-X: their sentences, and phrases from the yields of dependency subtrees."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import NamedTuple
 
 from zsp_jax.errors import InputError
-from zsp_jax.files.reading import StrPath, read_lines
+from zsp_jax.files.limits import MAX_SENTENCE_ROWS
+from zsp_jax.files.reading import Line, StrPath, read_lines
 from zsp_jax.treebanks.annotation import Annotation, yields_below
 
+DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
+# A first word whose seventh column is a head. CoNLL-X may lack the last two of the ten.
+FIRST_ROW = re.compile(r"(1|1-\d+|0\.1)(\t[^\t]*){5}\t(\d+|_)(\t[^\t]*){1,3}\s*$")
+
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
-_SENTENCE_ID = re.compile(r"#\s*sent_id\s*=?\s*(.*\S)")
+_SENTENCE_ID = re.compile(r"#\s*+sent_id\s*+=?\s*+(.*\S)")
+_FEWEST_COLUMNS = 8
 
 
 class Row(NamedTuple):
@@ -28,60 +33,111 @@ class Row(NamedTuple):
 
 
 class ConlluSentence(NamedTuple):
-    """`id` is the sent_id comment, or else the sentence's number from 1. `line` is its first word's."""
+    """`id` is the sent_id comment, or else the sentence's number from 1. `line` is its first word's.
+
+    `cells` are the words' lines as the file has them. In `rows`, a column that the file lacks is "_".
+    """
 
     id: str
     line: int
     rows: tuple[Row, ...]
+    cells: tuple[list[str], ...]
 
 
 def read_conllu(path: StrPath, encoding: str | None = None) -> Iterator[ConlluSentence]:
+    return conllu_sentences(path, read_lines(path, encoding))
+
+
+def conllu_sentences(path: StrPath, lines: Iterable[Line]) -> Iterator[ConlluSentence]:
     """Stream sentences. Only word rows are kept: not ranges (4-5) or empty nodes (8.1)."""
-    for number, block in enumerate(_blocks(read_lines(path, encoding)), 1):
-        yield _sentence(path, number, block)
+    for number, (columns, block) in enumerate(_blocks(path, lines), 1):
+        yield _sentence(path, number, columns, block)
 
 
-def parse_conllu(path: StrPath, lines: Iterable[tuple[int, str]]) -> Iterator[Annotation | InputError]:
+def parse_conllu(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
     """One phrase for each word that has dependents, labelled with that word's part of speech."""
-    for number, block in enumerate(_blocks(lines), 1):
+    for number, (columns, block) in enumerate(_blocks(path, lines), 1):
+        if "head" not in columns:
+            raise InputError(path, block[0][0], "global.columns has no HEAD, so this file holds no trees")
         try:
-            yield _subtree_phrases(path, _sentence(path, number, block))
+            yield _subtree_phrases(path, _sentence(path, number, columns, block))
         except InputError as error:
             yield error
 
 
-def _blocks(lines: Iterable[tuple[int, str]]) -> Iterator[list[tuple[int, str]]]:
-    for filled, group in groupby(lines, key=lambda line: bool(line[1].strip())):
-        block = list(group)
-        if filled and not all(text.startswith("#") for _, text in block):
-            yield block
+def _blocks(path: StrPath, lines: Iterable[Line]) -> Iterator[tuple[tuple[str, ...], list[Line]]]:
+    """The lines of each sentence, with the names of the columns: as declared, or as the first word has."""
+    columns: tuple[str, ...] = ()
+    block: list[Line] = []
+    words = 0
+    for number, text in lines:
+        if not text.strip():
+            if words:
+                yield columns, block
+            block, words = [], 0
+            continue
+        block.append((number, text))
+        if not _is_comment(text, columns):
+            words += 1
+            columns = columns or _standard_columns(text)
+        elif declared := DECLARED_COLUMNS.match(text):
+            columns = tuple(declared[1].lower().split())
+            if "form" not in columns:
+                raise InputError(path, number, "global.columns has no FORM, so this file holds no words")
+        if words > MAX_SENTENCE_ROWS:
+            cause = f"no blank line in {MAX_SENTENCE_ROWS:,} lines; one must follow each sentence"
+            raise InputError(path, block[0][0], cause)
+    if words:
+        yield columns, block
 
 
-def _sentence(path: StrPath, number: int, block: list[tuple[int, str]]) -> ConlluSentence:
+def _is_comment(text: str, columns: tuple[str, ...]) -> bool:
+    """Where words come first on their lines, one may begin with #."""
+    return text[0] == "#" and (columns[:1] != ("form",) or text.count("\t") != len(columns) - 1)
+
+
+def _standard_columns(first_row: str) -> tuple[str, ...]:
+    return Row._fields[:_FEWEST_COLUMNS] if len(_cells(first_row)) == _FEWEST_COLUMNS else Row._fields
+
+
+def _cells(text: str) -> list[str]:
+    return text.rstrip(" \t").split("\t")
+
+
+def _sentence(path: StrPath, number: int, columns: tuple[str, ...], block: list[Line]) -> ConlluSentence:
     name, first_line = str(number), 0
     rows: list[Row] = []
+    all_cells = []
     for line, text in block:
-        if text.startswith("#"):
+        if _is_comment(text, columns):
             name = match[1] if (match := _SENTENCE_ID.match(text)) else name
             continue
-        fields = text.rstrip(" \t").split("\t")
-        if len(fields) != len(Row._fields):
+        cells = _cells(text)
+        if len(cells) != len(columns):
+            cause = f"CoNLL-U has {len(columns)} tab-separated columns here, but this line has {len(cells)}"
             raise InputError(
-                path, line, f"CoNLL-U has 10 tab-separated columns, but this line has {len(fields)}"
+                path, line, f"{cause}; a first line '# global.columns = ID FORM ...' names others"
             )
-        row = Row(*fields)
-        if _RANGE_OR_EMPTY_NODE.fullmatch(row.id):
-            continue
-        if row.id != str(len(rows) + 1):
+        expected = str(len(rows) + 1)
+        row = Row(*cells) if columns == Row._fields else _standard_row(columns, cells, expected)
+        if row.id != expected:
+            if _RANGE_OR_EMPTY_NODE.fullmatch(row.id):
+                continue
             hint = "; is a blank line missing before it?" if row.id == "1" else ""
-            raise InputError(path, line, f"expected word {len(rows) + 1}, but found {row.id!r}{hint}")
+            raise InputError(path, line, f"expected word {expected}, but found {row.id!r}{hint}")
         if not row.form:
             raise InputError(path, line, "the word's form is empty")
         first_line = first_line or line
         rows.append(row)
+        all_cells.append(cells)
     if not rows:
         raise InputError(path, block[0][0], "this sentence has no words")
-    return ConlluSentence(name, first_line, tuple(rows))
+    return ConlluSentence(name, first_line, tuple(rows), tuple(all_cells))
+
+
+def _standard_row(columns: tuple[str, ...], cells: list[str], number: str) -> Row:
+    named = {"id": number} | dict(zip(columns, cells, strict=True))
+    return Row(*(named.get(name, "_") for name in Row._fields))
 
 
 def _subtree_phrases(path: StrPath, sentence: ConlluSentence) -> Annotation:
@@ -95,7 +151,7 @@ def _subtree_phrases(path: StrPath, sentence: ConlluSentence) -> Annotation:
             )
             raise InputError(path, sentence.line, cause)
         dependents[position[row.head]].append(index)
-    yields = yields_below(dependents[-1], dependents, len(rows))
+    yields = yields_below(path, sentence.line, dependents[-1], dependents, len(rows))
     if len(yields) < len(rows):
         raise InputError(path, sentence.line, "the heads of this sentence form a cycle")
     tags = [row.xpos if row.upos == "_" else row.upos for row in rows]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.finding import readable_name
 from zsp_jax.files.reading import StrPath
 from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.layouts import treebank_files
@@ -119,6 +120,7 @@ def _add_file(gold: Gold, path: Path, options: ReadOptions) -> None:
         if annotation is not None:
             tag_counts.update(annotation.continuous.tags)
     rule = punctuation_rule(tag_counts)
+    name = readable_name(path)
     gold.files.append(str(path))
     if rule.description not in gold.punctuation_rules and gold.punctuation != "keep":
         gold.punctuation_rules.append(rule.description)
@@ -129,7 +131,7 @@ def _add_file(gold: Gold, path: Path, options: ReadOptions) -> None:
             continue
         gold.left_out.update(annotation.dropped)
         if annotation.continuous.words:
-            _add_sentence(gold, annotation, rule, f"{path}:{annotation.line}")
+            _add_sentence(gold, annotation, rule, f"{name}:{annotation.line}")
 
 
 def _add_sentence(gold: Gold, annotation: Annotation, rule: PunctuationRule, place: str) -> None:

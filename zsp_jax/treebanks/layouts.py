@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from zsp_jax.errors import InputError
+from zsp_jax.files.finding import files_below
 from zsp_jax.files.reading import StrPath
 
 SPLITS = ("train", "dev", "test", "all")
@@ -11,7 +12,10 @@ SPLITS = ("train", "dev", "test", "all")
 _WSJ_SECTIONS = {"train": range(2, 22), "dev": range(22, 23), "test": range(23, 24), "all": range(100)}
 _WSJ_FILE = re.compile(r"wsj_(\d\d)\d\d\.mrg(\.gz)?", re.IGNORECASE)
 _SPMRL_FILE = re.compile(r"(train|train5k|dev|test)\.(\w+)\.gold\.ptb(\.gz)?", re.IGNORECASE)
-_TREEBANK_FILE = re.compile(r".*\.(mrg|ptb|psd|trees?|parse|fid|brackets|xml|conllu)(\.gz)?", re.IGNORECASE)
+_TREEBANK_FILE = re.compile(
+    r".*\.(mrg|ptb|psd|gld|trees?|parse|fid|brackets|discbracket|xml|export|conll[ux]|conllup)(\.gz)?",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
@@ -21,8 +25,7 @@ def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
     folder = Path(path)
     if not folder.is_dir():
         return [folder]
-    files = sorted(file for file in folder.rglob("[!.]*") if file.is_file())
-    files = [file for file in files if not any(part[0] == "." for part in file.relative_to(folder).parts)]
+    files = sorted(map(Path, files_below(folder)))
     if wsj := {file: int(match[1]) for file in files if (match := _WSJ_FILE.fullmatch(file.name))}:
         return _wsj_files(folder, wsj, split)
     if spmrl := {file: match for file in files if (match := _SPMRL_FILE.fullmatch(file.name))}:

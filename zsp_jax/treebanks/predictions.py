@@ -1,6 +1,7 @@
 """Trees from any parser, checked word for word against gold and cut down to its chart words."""
 
 import unicodedata
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -8,14 +9,24 @@ from typing import Any
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.treebanks.annotation import Annotation
-from zsp_jax.treebanks.brackets import unescape
+from zsp_jax.treebanks.brackets import FailedParse, unescape
 from zsp_jax.treebanks.gold import Gold, GoldSentence
 from zsp_jax.treebanks.reading import ReadOptions, parse_treebank, treebank_lines
+from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.trees.tree import Tree, escape
+
+FAILED = "failed"  # the status of a sentence for which the parser gave no tree
+
+# Tokenizers rewrite these, each in its own way.
+_SAME_MARKS = dict.fromkeys(("``", "''", "“", "”", "„", "«", "»"), '"')
+_SAME_MARKS |= dict.fromkeys(("`", "‘", "’"), "'")
 
 
 def read_predictions(path: StrPath, gold: Gold, **options: Any) -> list[Tree]:
-    """A tree for each of `gold.sentences`, from a treebank file or from JSON lines with words and spans."""
+    """A tree for each of `gold.sentences`, from a treebank file or from JSON lines with words and spans.
+
+    A failed parse, such as (()), becomes a tree without phrases whose status is "failed".
+    """
     return _align(path, _annotations(path, ReadOptions(**options)), gold)
 
 
@@ -24,37 +35,55 @@ def align_predictions(trees: Iterable[Tree], gold: Gold) -> list[Tree]:
     return _align("predictions", (Annotation(number, tree) for number, tree in enumerate(trees, 1)), gold)
 
 
-def _align(path: StrPath, predictions: Iterator[Annotation], gold: Gold) -> list[Tree]:
+def _align(path: StrPath, predictions: Iterable[Annotation], gold: Gold) -> list[Tree]:
+    """Predictions may hold the sentences that are not scored, or leave them out."""
     scored = {id(sentence) for sentence in gold.sentences}
-    trees = []
-    prediction = next(predictions, None)
+    waiting = deque(predictions)
+    trees: list[Tree] = []
     for sentence in gold.unfiltered:
-        tree = None if prediction is None else _over_chart_words(prediction, sentence)
+        is_scored = id(sentence) in scored
+        if waiting and _has_failed(waiting[0]):
+            # It has no words to go by, so it is an unscored sentence's only if there is one to spare.
+            has_spare = len(waiting) > len(scored) - len(trees)
+            tree = _without_phrases(sentence) if is_scored or has_spare else None
+        else:
+            tree = _over_chart_words(waiting[0], sentence) if waiting else None
         if tree is not None:
-            prediction = next(predictions, None)
-        if id(sentence) not in scored:  # predictions may hold such a sentence, or leave it out
-            continue
-        if tree is None:
-            raise _difference(path, prediction, sentence)
-        trees.append(tree)
-    if prediction is not None:
-        words = " ".join(prediction.continuous.words)
-        raise InputError(path, prediction.line, f"gold has ended, but the predictions go on with: {words}")
+            waiting.popleft()
+            trees += [tree] if is_scored else []
+        elif is_scored:
+            raise _difference(path, waiting[0] if waiting else None, sentence)
+    if waiting:
+        words = " ".join(waiting[0].continuous.words) or "a failed parse"
+        raise InputError(path, waiting[0].line, f"gold has ended, but the predictions go on with: {words}")
     return trees
 
 
+def _has_failed(prediction: Annotation) -> bool:
+    return prediction.continuous.status == FAILED and not prediction.continuous.words
+
+
+def _without_phrases(sentence: GoldSentence) -> Tree:
+    return Tree(sentence.tree.words, ((0, len(sentence.tree.words)),), status=FAILED)
+
+
 def _over_chart_words(prediction: Annotation, sentence: GoldSentence) -> Tree | None:
-    words = _comparable(prediction.continuous.words)
-    if words == _comparable(sentence.tree.words):
+    words = prediction.continuous.words
+    if words == sentence.tree.words or _comparable(words) == _comparable(sentence.tree.words):
         return prediction.to_tree()[0]
-    if words == _comparable(sentence.tokens):
-        return prediction.to_tree(sentence.token_in_chart)[0]
-    return None
+    if len(words) != len(sentence.tokens):
+        return None
+    pairs = zip(_comparable(words), _comparable(sentence.tokens), strict=True)
+    for word, (predicted, wanted), in_chart in zip(words, pairs, sentence.token_in_chart, strict=True):
+        may_differ = not in_chart and is_punctuation(word)  # since it is not scored
+        if predicted != wanted and not may_differ:
+            return None
+    return prediction.to_tree(sentence.token_in_chart)[0]
 
 
 def _comparable(words: Sequence[str]) -> list[str]:
     """Brackets cannot tell "(" from -LRB-, or a space from an underscore."""
-    return [escape(unescape(unicodedata.normalize("NFC", word))) for word in words]
+    return [escape(unescape(unicodedata.normalize("NFC", _SAME_MARKS.get(word, word)))) for word in words]
 
 
 def _difference(path: StrPath, prediction: Annotation | None, sentence: GoldSentence) -> InputError:
@@ -78,7 +107,9 @@ def _difference(path: StrPath, prediction: Annotation | None, sentence: GoldSent
 
 def _annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation]:
     for result in parse_treebank(path, treebank_lines(path, options.encoding), options):
-        if isinstance(result, InputError):
+        if isinstance(result, FailedParse):
+            yield Annotation(result.line or 0, Tree((), (), status=FAILED))
+        elif isinstance(result, InputError):
             raise result
-        if result.continuous.words:
+        elif result.continuous.words:
             yield result

@@ -6,24 +6,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
-from zsp_jax.files.reading import StrPath, open_bytes, read_lines
+from zsp_jax.files.reading import Line, StrPath, open_bytes, read_lines
 from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.brackets import LEAF_FORMS, Dialect, parse_brackets
-from zsp_jax.treebanks.conllu import parse_conllu
+from zsp_jax.treebanks.conllu import DECLARED_COLUMNS, parse_conllu
 from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.negra import parse_negra
 from zsp_jax.treebanks.records import parse_records
 from zsp_jax.treebanks.tiger import parse_tiger
 from zsp_jax.trees.tree import Tree
 
-_FORMAT_SIGNS = (
+TreebankFormat = Literal["records", "conllu", "negra", "tiger", "brackets"]
+
+# A line that shows the format. The first sign that matches the earliest line wins.
+_FORMAT_SIGNS: tuple[tuple[TreebankFormat, re.Pattern[str]], ...] = (
     ("records", re.compile(r'\s*\{\s*"')),
+    ("conllu", DECLARED_COLUMNS),
     ("conllu", re.compile(r"\d+([-.]\d+)?(\t[^\t]*){7}")),
+    ("negra", re.compile(r"#(BOS|BOT|FORMAT)\s")),
     ("tiger", re.compile(r"(?!\s*[(#]).*<(graph|terminals|subcorpus)[\s>]")),
-    ("brackets", re.compile(r"([^#()]*\t)?\s*\(|(\s*<[^<>]*>)+\s*\([^()\s]*\s*\(")),
+    ("brackets", re.compile(r"([^#()]*\t)? *+\(|\s*+\(|(\s*+<[^<>]*+>)++\s*+\([^()\s]*+\s*+\(")),
 )
+_PARSERS = {"records": parse_records, "conllu": parse_conllu, "negra": parse_negra, "tiger": parse_tiger}
 _XML_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)")
 
 
@@ -63,32 +70,27 @@ def read_annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation
             raise result
 
 
-def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[tuple[int, str]]:
+def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[Line]:
     return read_lines(path, encoding or _declared_encoding(path))
 
 
 def parse_treebank(
-    path: StrPath, lines: Iterator[tuple[int, str]], dialect: Dialect
+    path: StrPath, lines: Iterator[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
     """Detect the format. A malformed sentence comes out as an error value, so that reading can go on."""
     # The lines that reveal the format are kept and chained back, because a pipe can be read only once.
     seen = []
     for line in lines:
         seen.append(line)
-        kind = next((kind for kind, sign in _FORMAT_SIGNS if sign.match(line[1])), None)
-        if kind == "records":
-            return parse_records(path, chain(seen, lines))
-        if kind == "conllu":
-            return parse_conllu(path, chain(seen, lines))
-        if kind == "tiger":
-            return parse_tiger(path, chain(seen, lines))
-        if kind == "brackets":
+        found = next((name for name, sign in _FORMAT_SIGNS if sign.match(line[1])), None)
+        if found == "brackets":
             return parse_brackets(path, chain(seen, lines), dialect)
+        if found is not None:
+            return _PARSERS[found](path, chain(seen, lines))
     for number, text in seen:
         if text.strip() and not text.startswith("#"):
-            raise InputError(
-                path, number, "this is not a treebank in brackets, TIGER-XML, CoNLL-U or JSON lines"
-            )
+            formats = "brackets, TIGER-XML, NEGRA export, CoNLL-U or JSON lines"
+            raise InputError(path, number, f"this is not a treebank in {formats}")
     return iter(())
 
 

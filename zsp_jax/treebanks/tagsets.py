@@ -8,7 +8,7 @@ from typing import NamedTuple
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.trees.scoring import category
 
-WRAPPERS = frozenset({"", "TOP", "ROOT", "VROOT"})
+WRAPPERS = frozenset({"", "TOP", "ROOT", "VROOT", "S1"})
 
 PENN_WORD_TAGS = frozenset(
     "CC CD DT EX FW IN JJ JJR JJS LS MD NN NNS NNP NNPS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH "  # noqa: SIM905

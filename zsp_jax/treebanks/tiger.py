@@ -1,12 +1,13 @@
 """TIGER-XML, whose phrases may have gaps and whose punctuation often hangs from no node."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from zsp_jax.errors import InputError
-from zsp_jax.files.reading import StrPath
-from zsp_jax.treebanks.annotation import Annotation, yields_below
+from zsp_jax.files.reading import Line, StrPath
+from zsp_jax.treebanks.annotation import Annotation, check_tangle, yields_below
 from zsp_jax.treebanks.tagsets import WRAPPERS, is_any_punctuation
 from zsp_jax.trees.tree import UNLABELLED
 
@@ -14,28 +15,30 @@ Attributes = dict[str, str]
 
 
 @dataclass
-class _Graph:
+class Graph:
+    """A sentence's words, and its phrases with the ids of their children."""
+
     line: int
     terminals: list[Attributes] = field(default_factory=list)
     phrases: list[tuple[Attributes, list[str]]] = field(default_factory=list)
 
 
-def parse_tiger(path: StrPath, lines: Iterable[tuple[int, str]]) -> Iterator[Annotation | InputError]:
+def parse_tiger(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
     for graph in _graphs(path, lines):
         try:
-            yield _annotation(path, graph)
+            yield graph_annotation(path, graph)
         except InputError as error:
             yield error
 
 
-def _graphs(path: StrPath, lines: Iterable[tuple[int, str]]) -> Iterator[_Graph]:
+def _graphs(path: StrPath, lines: Iterable[Line]) -> Iterator[Graph]:
     parser = expat.ParserCreate()
-    opened: list[_Graph] = []
-    finished: list[_Graph] = []
+    opened: list[Graph] = []
+    finished: list[Graph] = []
 
     def start(name: str, attributes: Attributes) -> None:
         if name == "s":
-            opened.append(_Graph(parser.CurrentLineNumber))
+            opened.append(Graph(parser.CurrentLineNumber))
         elif name == "t" and opened:
             opened[-1].terminals.append(attributes)
         elif name == "nt" and opened:
@@ -66,9 +69,9 @@ def _graphs(path: StrPath, lines: Iterable[tuple[int, str]]) -> Iterator[_Graph]
         raise InputError(path, error.lineno, f"broken XML: {expat.ErrorString(error.code)}") from None
 
 
-def _annotation(path: StrPath, graph: _Graph) -> Annotation:
+def graph_annotation(path: StrPath, graph: Graph) -> Annotation:
     words = [terminal.get("word", "") for terminal in graph.terminals]
-    tags = [terminal.get("pos", UNLABELLED) for terminal in graph.terminals]
+    tags = [terminal.get("pos") or UNLABELLED for terminal in graph.terminals]
     if not words or not all(words):
         raise InputError(path, graph.line, "this sentence has no <t> element, or one without a word")
     nodes = graph.terminals + [attributes for attributes, _ in graph.phrases]
@@ -86,18 +89,21 @@ def _annotation(path: StrPath, graph: _Graph) -> Annotation:
                 )
             tops.remove(number[edge])
         children[parent] = [number[edge] for edge in edges]
-    yields = yields_below(sorted(tops), children, len(words))
+    yields = yields_below(path, graph.line, sorted(tops), children, len(words))
     if len(yields) < len(nodes):
         raise InputError(path, graph.line, "the edges of this sentence form a cycle")
 
     wrappers = {top for top in tops if nodes[top].get("cat") in WRAPPERS}
     unattached = tops.union(*(children.get(wrapper, ()) for wrapper in wrappers))
     # Unattached punctuation joins the phrases around it; otherwise every comma would be a gap.
-    loose = [at for at in unattached if at < len(words) and is_any_punctuation(words[at], tags[at])]
+    loose = [at for at in sorted(unattached) if at < len(words) and is_any_punctuation(words[at], tags[at])]
     phrases = []
+    listed = 0
     for node, positions in yields.items():
         if node >= len(words) and node not in wrappers and positions:
-            first, last = min(positions), max(positions)
-            inside = [at for at in loose if first < at < last]
-            phrases.append((nodes[node].get("cat", UNLABELLED), positions + inside))
+            inside = loose[bisect(loose, positions[0]) : bisect(loose, positions[-1])]
+            listed += len(inside)
+            check_tangle(path, graph.line, listed)
+            with_punctuation = sorted([*positions, *inside]) if inside else positions
+            phrases.append((nodes[node].get("cat", UNLABELLED), with_punctuation))
     return Annotation.from_yields(graph.line, words, tags, phrases)

@@ -2,16 +2,24 @@
 
 import argparse
 
-from zsp_jax.treebanks.tagged import FORMATS, Layout
+from zsp_jax.treebanks.tagged import FORMATS, QUOTINGS, Layout
 
 
 def add_tagged_options(parser: argparse.ArgumentParser, default_tag: str) -> None:
     group = parser.add_argument_group("reading tagged files")
-    group.add_argument("--word-column", type=int, metavar="N", help="counted from 1 (default: the first)")
+    group.add_argument(
+        "--word-column",
+        type=int,
+        metavar="N",
+        help="counted from 1 (default: the first that is no row number)",
+    )
     group.add_argument("--tag-column", type=int, metavar="N", help=f"(default: {default_tag})")
     group.add_argument("--format", choices=FORMATS, help="ccgbank is its AUTO format (default: detected)")
+    group.add_argument(
+        "--quoting", choices=QUOTINGS, help='whether a cell such as "1,000" is quoted (default: detected)'
+    )
     group.add_argument("--encoding", help="(default: UTF-8)")
 
 
 def layout_from(args: argparse.Namespace) -> Layout:
-    return Layout(args.word_column, args.tag_column, args.format, args.encoding)
+    return Layout(args.word_column, args.tag_column, args.format, args.encoding, args.quoting)

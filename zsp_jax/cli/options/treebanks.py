@@ -30,7 +30,8 @@ def add_dialect_options(group: argparse._ActionsContainer) -> None:
         "--leaves",
         choices=LEAF_FORMS,
         help="several fields in a bracket are one word (join), a word and its annotation (first), "
-        "words without tags (words), or words without tags or labels (unlabelled)",
+        "words without tags (words), or words without tags or labels (unlabelled); "
+        "word-lemma reads cats-cat as cats",
     )
     group.add_argument(
         "--drop-label",

@@ -1,110 +1,52 @@
-"""Bracketed trees in their many dialects. Nothing here recurses, so any depth can be read."""
+"""Turn the lines of a tree into its words and phrases."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
-from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.files.reading import StrPath
+from zsp_jax.errors import InputError
+from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.treebanks.annotation import ROOT, Annotation
+from zsp_jax.treebanks.brackets.blocks import COMMENT, FAILED_PARSE, tree_blocks, warn_of_tree
+from zsp_jax.treebanks.brackets.dialect import Dialect, unescape
+from zsp_jax.treebanks.brackets.leaves import in_sentence_order, without_lemmas
 from zsp_jax.treebanks.tagsets import PENN_TAGS, WRAPPERS, is_any_punctuation, is_empty_element, is_syntactic
 from zsp_jax.trees.tree import UNLABELLED, Tree
-
-LEAF_FORMS = ("join", "first", "words", "unlabelled")
-
-Lines = list[tuple[int, str]]
 
 # Only ASCII white space separates: a no-break or an ideographic space belongs to its word.
 _TOKEN = re.compile(r"[()]|[^() \t\r\f\v]+")
 _STARRED_LEAF = re.compile(r"\(([^()\s#]+)\s+(\*[^()\s]*)")
-_COMMENT = re.compile(r"[#%;<]|//|/\*|\*x\*")
-_NESTED = re.compile(r"\([^()]*\(")
-_TREE_INSIDE = re.compile(r"\([^()\s]*\s*\([^()\s]+ [^()]+\)")
-_NAME_THEN_TREE = re.compile(r"(<[^<>]*>\s*)+(?=\([^()\s]*\s*\()|[^()#%;]*\t *(?=\()")
-# SPMRL appends features to a label, as in NN##lem=cat|num=s##. A lemma may hold a space or a bracket.
-_FEATURES = re.compile(r"(\([^()\s#]+##)(?:(?!##).)*##+(?=\s)")
 _FIRST_TAG_IN_META = re.compile(r"\(META\s+(?:\(([^()\s]+)\s+)+")
-_WRAPPER_LINE = re.compile(r"\((TOP|ROOT|VROOT)?[ \t]*(\(|$)")
-_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "\\/": "/", "\\*": "*"}
-_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+# GreynirCorpus annotates a word inside its leaf, as in (no_ft cats (lemma cat)).
+_LEAF_ANNOTATION = re.compile(r"\((lemma|exp_seg|exp_abbrev) [^()]*\)")
 _MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
 _STATUS_LABELS = ("PIECES", "REFUSED")  # `zsp parse` writes them on the root
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """What a file cannot say about itself.
-
-    `leaves` settles brackets with several bare fields: "join" makes (NNP Den Haag) one word, "first"
-    takes the word from (NNS cats cat), "words" reads (NP the cat) as two words, and "unlabelled" reads
-    ((the cat) sat). Nodes in `drop_labels` are markup; those in `keep_labels` never are.
-    """
-
-    leaves: str | None = None
-    drop_labels: tuple[str, ...] = ()
-    keep_labels: tuple[str, ...] = ()
-
-
-def unescape(word: str) -> str:
-    return _ESCAPE.sub(lambda match: _ESCAPES[match[0]], word)
+class FailedParse(InputError):
+    """Where a tree should be, a parser has said that it found none."""
 
 
 def parse_brackets(
-    path: StrPath, lines: Iterable[tuple[int, str]], dialect: Dialect
+    path: StrPath, lines: Iterable[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
-    for block in _blocks(path, lines, dialect):
+    return without_lemmas(_parse_blocks(path, lines, dialect), dialect)
+
+
+def _parse_blocks(
+    path: StrPath, lines: Iterable[Line], dialect: Dialect
+) -> Iterator[Annotation | InputError]:
+    for block in tree_blocks(path, lines, dialect):
+        number, text = block[0]
+        if len(block) == 1 and FAILED_PARSE.fullmatch(text):
+            yield FailedParse(path, number, f"{text.strip()[:40]} holds no word: it is a failed parse")
+            continue
+        after_tab = block[-1][1].partition(")\t")[2]
         try:
             # A stray bracket casts doubt on its whole block, so nothing is yielded before the end.
-            yield from list(_BlockParser(path, block, dialect).parse())
+            annotations = list(_BlockParser(path, block, dialect).parse())
+            yield from [in_sentence_order(path, annotation, after_tab) for annotation in annotations]
         except InputError as error:
             yield error
-
-
-def _blocks(path: StrPath, lines: Iterable[tuple[int, str]], dialect: Dialect) -> Iterator[Lines]:
-    """Group the lines of each tree, leaving out comments and headers, so that an error stays local."""
-    block: Lines = []
-    depth = margin = 0
-    for number, text in lines:
-        text = _FEATURES.sub(r"\1", text) if "##" in text else text
-        content = text.lstrip()
-        indent = len(text) - len(content)
-        if not content:
-            continue
-        if depth <= 0 and not content.startswith(("(", ")")):
-            if name := _NAME_THEN_TREE.match(content):
-                text = content = content[name.end() :]
-            elif _COMMENT.match(content):
-                _warn_of_tree(path, number, content)
-                continue
-            elif not _NESTED.search(content) and content.count("(") == content.count(")"):
-                continue
-        closed = depth <= 0 and (indent <= margin or len(block) == 1 and depth == 0) and content[0] != ")"
-        if block and (closed or _restarts(block[0][1], text, dialect)):
-            yield block
-            block, depth = [], 0
-        if not block:
-            margin = indent
-        block.append((number, text))
-        depth += text.count("(") - text.count(")")
-    # An unclosed tree has swallowed the rest of the file. The trees in it begin at the margin.
-    starts = [at for at, (_, text) in enumerate(block) if at == 0 or (depth > 0 and text.startswith("("))]
-    for start, end in zip(starts, [*starts[1:], len(block)], strict=False):
-        yield [line for line in block[start:end] if depth <= 0 or not _COMMENT.match(line[1])]
-
-
-def _warn_of_tree(path: StrPath, line: int, comment: str) -> None:
-    if _TREE_INSIDE.search(comment):
-        warnings.warn(f"{path}:{line}: the tree in this comment is not read", ZspWarning, stacklevel=2)
-
-
-def _restarts(first: str, text: str, dialect: Dialect) -> bool:
-    """Whether a line opens the same wrapper that the unfinished tree did."""
-    if dialect.leaves == "unlabelled" or not (again := _WRAPPER_LINE.match(text)):
-        return False
-    opening = _WRAPPER_LINE.match(first)
-    return opening is not None and opening[1] == again[1]
 
 
 class _Node:
@@ -119,7 +61,7 @@ class _Node:
 class _BlockParser:
     """A stack of open brackets, and the words and phrases of the tree so far."""
 
-    def __init__(self, path: StrPath, block: Lines, dialect: Dialect) -> None:
+    def __init__(self, path: StrPath, block: list[Line], dialect: Dialect) -> None:
         self.path, self.block, self.dialect = path, block, dialect
         text = " ".join(text for _, text in block)
         starred = _STARRED_LEAF.findall(text) if "*" in text else []
@@ -130,6 +72,14 @@ class _BlockParser:
         self.markup = (_MARKUP - worded).union(dialect.drop_labels).difference(dialect.keep_labels)
         self.stack: list[_Node] = []
         self._start_tree()
+        if "(lemma " in text and "lemma" not in dialect.keep_labels:
+            self._drop_leaf_annotations(text)
+
+    def _drop_leaf_annotations(self, text: str) -> None:
+        """Several words may share a lemma. Unless the dialect joins them, they are a phrase."""
+        self.dropped += [f"{label} nodes" for label in _LEAF_ANNOTATION.findall(text)]
+        self.block = [(number, _LEAF_ANNOTATION.sub("", line)) for number, line in self.block]
+        self.bare_words = self.bare_words or self.dialect.leaves is None
 
     def _start_tree(self) -> None:
         self.words: list[str] = []
@@ -152,8 +102,8 @@ class _BlockParser:
                     if self.stack and self.stack[-1].label:
                         self.stack[-1].blank = token
                 elif not self.stack:
-                    if token != ")" and (_COMMENT.match(token) or text[match.start() - 1] == "\t"):
-                        _warn_of_tree(self.path, line, text[match.start() :])
+                    if token != ")" and (COMMENT.match(token) or text[match.start() - 1] == "\t"):
+                        warn_of_tree(self.path, line, text[match.start() :])
                         break
                     cause = "a closing bracket too many" if token == ")" else f"{token!r} is outside any tree"
                     raise InputError(self.path, line, cause)
@@ -207,7 +157,9 @@ class _BlockParser:
             if len(self.words) > node.start:
                 self.phrases[node.slot] = ((node.start, len(self.words)), node.label or "")
         else:
-            self._add_word(self._leaf_word(node), node.label or UNLABELLED, node.has_features)
+            # `zsp parse` tags every word X, whatever it looks like.
+            is_real = node.has_features or (node.label == UNLABELLED and not self.bare_words)
+            self._add_word(self._leaf_word(node), node.label or UNLABELLED, is_real)
         if len(self.stack) == 1 and len(self.words) > node.start:
             self.beside.append((node, len(self.words)))
         if not self.stack:
@@ -245,9 +197,9 @@ class _BlockParser:
             self._add_word(word, UNLABELLED)
         node.fields.clear()
 
-    def _add_word(self, word: str, tag: str, has_features: bool = False) -> None:
-        real = has_features or tag in self.dialect.keep_labels
-        if not real and is_empty_element(word, tag, self.stars_mark_empty):
+    def _add_word(self, word: str, tag: str, is_real: bool = False) -> None:
+        is_real = is_real or tag in self.dialect.keep_labels
+        if not is_real and is_empty_element(word, tag, self.stars_mark_empty):
             self.dropped.append("empty elements")
         else:
             self.words.append(unescape(word))
@@ -257,6 +209,10 @@ class _BlockParser:
         phrases = [phrase for phrase in self.phrases if phrase is not None]
         if root.label == "" and len(phrases) > 1 and len(self.beside) > 1:
             self._refuse_unknown_metadata()
+        status = "ok"
+        if phrases and root.label in _STATUS_LABELS:
+            status = str(root.label).lower()
+            phrases[0] = (phrases[0][0], UNLABELLED if set(self.tags) == {UNLABELLED} else ROOT)
         first = 0
         while first + 1 < len(phrases) and phrases[first][1] in WRAPPERS:
             if phrases[first][0] != phrases[first + 1][0]:
@@ -264,10 +220,6 @@ class _BlockParser:
             first += 1
         spans = tuple(span for span, _ in phrases[first:])
         labels = tuple(label or ROOT for _, label in phrases[first:])
-        status = "ok"
-        if labels and labels[0] in _STATUS_LABELS:
-            status = labels[0].lower()
-            labels = (UNLABELLED if set(self.tags) == {UNLABELLED} else ROOT, *labels[1:])
         tree = Tree(tuple(self.words), spans, labels, tuple(self.tags), status=status)
         annotation = Annotation(root.line, tree, dropped=tuple(self.dropped))
         self._start_tree()

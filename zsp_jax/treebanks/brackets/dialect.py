@@ -1,0 +1,30 @@
+"""What a file of brackets cannot say about itself, and how its words are spelt."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+LeafForm = Literal["join", "first", "words", "unlabelled", "word-lemma"]
+LEAF_FORMS: tuple[LeafForm, ...] = get_args(LeafForm)
+
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "#LRB#": "(", "#RRB#": ")", "\\/": "/", "\\*": "*"}
+_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """`leaves` settles what a leaf holds.
+
+    "join" makes (NNP Den Haag) one word, "first" takes the word from (NNS cats cat) and "word-lemma" from
+    (NNS cats-cat), "words" reads (NP the cat) as two words, and "unlabelled" reads ((the cat) sat).
+    Nodes in `drop_labels` are markup; those in `keep_labels` never are.
+    """
+
+    leaves: LeafForm | None = None
+    drop_labels: tuple[str, ...] = ()
+    keep_labels: tuple[str, ...] = ()
+
+
+def unescape(word: str) -> str:
+    return word if word.isalnum() else _ESCAPE.sub(lambda match: _ESCAPES[match[0]], word)

@@ -1,0 +1,52 @@
+"""Where a tagged file keeps its words and tags, and what people call those columns."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from zsp_jax.errors import ZspError
+
+TaggedFormat = Literal["columns", "conllu", "ccgbank", "jsonl"]
+Quoting = Literal["spreadsheet", "none"]
+FORMATS: tuple[TaggedFormat, ...] = get_args(TaggedFormat)
+QUOTINGS: tuple[Quoting, ...] = get_args(Quoting)
+UPOS, XPOS, FEATS = 4, 5, 6  # CoNLL-U's columns
+
+# Names of a header's columns and of JSON fields, best first.
+WORD_NAMES = ("words", "tokens", "word", "token", "form", "wordform", "text")
+ANY_TAG_NAMES = ("tags", "types", "tag", "type", "labels", "label")
+TAG_NAMES_BY_TASK = {
+    "supertag": ("supertags", "supertag", "ccg", "category"),
+    "ner": ("ner_tags", "ner_tag", "ner", "ne", "entities", "entity", "bio", "iob", "iob2"),
+    "pos": ("upos", "upostag", "pos_tags", "pos_tag", "postag", "pos"),
+    "pos-fine": ("xpos", "xpostag", "pos_tags", "pos_tag", "postag", "pos"),
+}
+ALL_TAG_NAMES = frozenset(ANY_TAG_NAMES).union(*TAG_NAMES_BY_TASK.values())
+
+
+class TaggedSentence(NamedTuple):
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+    line: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a file keeps its words and tags. Columns count from 1.
+
+    By default a header's names decide, or else the word is the first column that is not a row number and
+    the tag is the last. In CoNLL-U they are FORM and XPOS, or UPOS if the first sentence has no XPOS.
+    """
+
+    word_column: int | None = None
+    tag_column: int | None = None
+    format: TaggedFormat | None = None  # by default the first lines decide
+    encoding: str | None = None
+    quoting: Quoting | None = None  # of cells such as "1,000"; by default the first lines decide
+
+    def __post_init__(self) -> None:
+        if any(column is not None and column < 1 for column in (self.word_column, self.tag_column)):
+            raise ZspError("columns count from 1")
+        if self.format not in (None, *FORMATS):
+            raise ZspError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
+        if self.quoting not in (None, *QUOTINGS):
+            raise ZspError(f"unknown quoting {self.quoting!r}; choose from {', '.join(QUOTINGS)}")
