@@ -9,7 +9,7 @@ from tree_strategies import quick
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import read_lines
 from zsp_jax.files.writing import write_whole
-from zsp_jax.text.sentences import KINDS, read_sentences
+from zsp_jax.text.sentences import read_sentences
 
 CONLLU = "# sent_id = s-7\n1-2\tau\t_\t_\t_\t_\t_\t_\t_\t_\n1\tà\t_\tADP\t_\t_\t0\troot\t_\t_\n2\tle\t_\tDET\t_\t_\t1\tdet\t_\t_\n"  # noqa: E501
 SAMPLES = {
@@ -17,7 +17,15 @@ SAMPLES = {
     "conllu": CONLLU,
     "jsonl": '{"id": "a", "text": "It isn\'t."}\n{"words": ["Den Haag", "."]}\n',
     "trees": "( (S (NP (-NONE- *)) (VP (VB Go) (-LRB- -LRB-))) )\n",
+    "paragraphs": "A title\nCafé doors open. They shut.\n",
+    "conll": "Café NN O\ndoors NNS O\n\nShut VB O\n",
+    "json": '[\n {"id": 7, "text": "Café doors open."},\n {"words": ["Shut"]}\n]\n',
+    "csv": 'id,text\na,"Café doors,\nall of them, open."\nb,Shut.\n',
+    "tsv": "id\ttext\na\tCafé doors open.\n",
+    "html": "<p>Caf&eacute; <b>doors</b>\nopen.</p><!-- no --><p>Shut",
+    "subtitles": "1\n00:00:01,000 --> 00:00:02,000\nCafé doors open.\n",
 }
+KINDS = list(SAMPLES)
 
 
 def summary(sentences):
@@ -71,7 +79,7 @@ def test_folders_and_patterns_are_read_in_order_and_named(tmp_path):
 
 @pytest.mark.parametrize(
     "line",
-    ["{", "[1]", "{}", '{"text": " "}', '{"words": "a b"}', '{"words": ["a", ""]}', '{"text": "\\ud800"}']
+    ["{", "[1]", "{}", '{"text": 3}', '{"words": "a b"}', '{"words": ["a", ""]}', '{"text": "\\ud800"}']
     + ['{"id": [], "text": "a"}', pytest.param("[" * 1_000_000, id="a million brackets")],
 )
 def test_a_bad_record_is_named_by_its_line(tmp_path, line):

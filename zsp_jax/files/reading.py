@@ -43,7 +43,9 @@ def open_bytes(path: StrPath) -> Iterator[Any]:
         raise InputError(path, None, str(error.strerror).lower()) from None
 
 
-def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[Line]:
+def read_lines(
+    path: StrPath, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
+) -> Iterator[Line]:
     """Stream (line number from 1, line without its ending). The default is UTF-8, or what a BOM says."""
     with open_bytes(path) as stream:
         start = stream.peek(4)
@@ -57,9 +59,9 @@ def read_lines(path: StrPath, encoding: str | None = None) -> Iterator[Line]:
             raise InputError(path, None, f"unknown encoding {encoding!r}") from None
         number = 1
         try:
-            while line := text.readline(MAX_LINE_CHARACTERS + 1):
-                if len(line) > MAX_LINE_CHARACTERS and not line.endswith("\n"):
-                    cause = f"this line is over {MAX_LINE_CHARACTERS:,} characters long; break it into lines"
+            while line := text.readline(longest + 1):
+                if len(line) > longest and not line.endswith("\n"):
+                    cause = f"this line is over {longest:,} characters long; break it into lines"
                     raise InputError(path, number, cause)
                 if "\0" in line:
                     raise InputError(path, number, f"found a NUL byte, so {advice}")

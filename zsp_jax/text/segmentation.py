@@ -1,21 +1,21 @@
-"""Find the sentences and words of raw text. Words are always exact substrings of it.
+"""Find the words of a sentence. They are always exact substrings of it.
 
-sentencex finds sentences. Scripts written without spaces go to ICU's dictionaries, or Japanese to MeCab if
-that is installed. Other words follow treebank conventions, which Unicode's own word boundaries do not:
-"can't" is two words and "well-known" is one.
+Scripts written without spaces go to ICU's dictionaries, or Japanese to MeCab if that is installed. Other
+words follow treebank conventions, which Unicode's own word boundaries do not: "can't" is two words and
+"well-known" is one.
 """
 
 import warnings
 from collections.abc import Iterator
-from functools import cache
-from itertools import pairwise
+from functools import cache, lru_cache
 from typing import Any
 
 import regex
-import sentencex
 from icu4py.breakers import WordBreaker
 
 from zsp_jax.errors import ZspWarning
+from zsp_jax.text.abbreviations import is_abbreviation
+from zsp_jax.text.languages import language_code
 from zsp_jax.trees.tree import Span
 
 # Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
@@ -30,9 +30,11 @@ _TOKEN = regex.compile(
     | [a-zA-Z0-9][a-zA-Z0-9.+_-]{{0,63}}+@[a-zA-Z0-9-]{{1,63}}+(?:\.[a-zA-Z0-9-]{{1,63}}+)+
     | (?P<word>
         (?:(?<!\S)(?:[@\#](?=\p{{L}})|[-−+.](?=\d)))?       # @name, -3, .5
+        (?:(?<!\w)['’](?=[st]-\p{{Lu}}|\d0s\b))?            # 's-Hertogenbosch, '90s
         {_LETTER}++
         (?: (?: [-‐‑'’.·&״׳]                                # well-known, beekeeper's, e.g, AT&T
               | (?<=\d)[,:/](?=\d)                          # 1,000, 10:30, 1/2
+              | (?<=\p{{Lu}}|\d):(?=[a-zåäö]{{1,6}}\b)        # Finnish EU:n, Swedish S:t
               | (?<=\d)[\xa0\u202f](?=\d{{3}})              # 12 500
               | (?<=\p{{Hebrew}})"(?=\p{{Hebrew}}\b)        # Hebrew acronyms
             ) {_LETTER}++
@@ -42,7 +44,7 @@ _TOKEN = regex.compile(
       )
     | (?P<unspaced>{UNSPACED}[{UNSPACED}\p{{M}}]*+)
     | (?<!\S)[:;]-?[()DP](?![^\s.,!?])                      # :-)
-    | \.{{2,}} | -{{2,}} | [!?]+ | `` | ''
+    | \.{{2,}} | -{{2,}} | \#{{2,}} | [!?]+ | `` | ''
     | \p{{RI}}{{2}}                                         # a flag
     | {_VISIBLE}(?:\u200d{_VISIBLE}|[\p{{M}}\p{{Emoji_Modifier}}\p{{Cf}}])*+
     """,
@@ -51,7 +53,8 @@ _TOKEN = regex.compile(
 _LAST_LETTER = regex.compile(r"[\p{L}\p{N}]", regex.REVERSE)
 _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
 _ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|(?:\p{L}{1,3}\.){2,}")
-_QUOTATIVE = regex.compile("(?<=[」』])(?:と|って)")  # a Japanese sentence goes on after what it quotes
+_FOOTNOTED = regex.compile(r"(\p{L}{2,})\.[\d,⁰¹²³⁴-⁹-]{1,9}")
+_SUFFIX_COLON = regex.compile(r":(?=\p{L})")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 
 # Each pattern ends where a word is cut in two.
@@ -70,52 +73,77 @@ _CUTS = {
 }
 _LONGEST_WORD = 100  # characters; anything longer is not searched for clitics
 _DICTIONARY_RUN = 1_000  # characters given to a dictionary segmenter at once
-_WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
+_LONGEST_CACHED = 40  # characters
+_COLON_SUFFIXES = (None, "fi", "sv", "se", "et")  # the languages in which EU:n is one word
 
 
 def split_words(sentence: str, language: str | None = None) -> list[str]:
     """The words of a sentence. `language` is a code such as "en"; without one, the rules of all apply."""
-    return [sentence[start:end] for start, end in find_words(sentence, language)]
+    return [sentence[start:end] for start, end in find_words(sentence, language_code(language))]
 
 
-def find_sentences(text: str, language: str | None = None) -> list[Span]:
-    """Where sentences lie. They cover all of the text but the white space between them."""
-    cuts, start = {0, len(text)}, 0
-    # In windows, because sentencex takes quadratic time on some patterns of quotation marks.
-    while window := text[start : start + _WINDOW]:
-        reach = len(window) if start + _WINDOW >= len(text) else _WINDOW - _LOOKAHEAD
-        found = sentencex.get_sentence_boundaries(language or "en", window)
-        ends = [start + sentence["end_index"] for sentence in found if 0 < sentence["end_index"] <= reach]
-        cuts.update(end for end in ends if not _QUOTATIVE.match(text, end))
-        start = ends[-1] if ends and reach < len(window) else start + reach
-    return [(start, end) for start, end in pairwise(sorted(cuts)) if text[start:end].strip()]
-
-
-def find_words(sentence: str, language: str | None = None) -> list[Span]:
-    """Where words lie. Every character but white space is in exactly one."""
+def find_words(sentence: str, language: str | None = None, shift: int = 0) -> list[Span]:
+    """Where words lie, `shift` characters on. Every character but white space is in exactly one."""
     last_letter = _LAST_LETTER.search(sentence)
-    japanese = language == "ja" or (language is None and _KANA.search(sentence) is not None)
-    spans: list[Span] = []
-    for token in _TOKEN.finditer(sentence):
-        start, end = token.span()
-        if token.lastgroup == "unspaced":
-            spans += _segment(sentence, start, end, japanese)
-        elif token.lastgroup != "word" or token[0].isalnum():
+    letters_end = shift + (last_letter.end() if last_letter else 0)
+    japanese = language == "ja" or (
+        language is None and not sentence.isascii() and bool(_KANA.search(sentence))
+    )
+    spans = []
+    start = shift
+    # No word has a plain space in it, and most of what lies between two spaces has been seen before.
+    for chunk in sentence.split(" "):
+        end = start + len(chunk)
+        if chunk.isalnum() and chunk.isascii():
             spans.append((start, end))
-        else:
-            is_last = last_letter is None or last_letter.end() <= end
-            if token["stop"] and not _is_abbreviation(token[0], is_last, language):
-                spans += [*_cut_clitics(sentence, start, end - 1, language), (end - 1, end)]
-            else:
-                spans += _cut_clitics(sentence, start, end, language)
+        elif chunk:
+            find = _find_in_short_chunk if len(chunk) <= _LONGEST_CACHED and not japanese else _find_in_chunk
+            space = " " if end < shift + len(sentence) else ""
+            for first, last in find(chunk + space, language, japanese, end >= letters_end):
+                spans.append((start + first, start + last))
+        start = end + 1
     return spans
 
 
-def _is_abbreviation(word: str, is_last: bool, language: str | None) -> bool:
+def _find_in_chunk(chunk: str, language: str | None, japanese: bool, ends_sentence: bool) -> list[Span]:
+    last_letter = _LAST_LETTER.search(chunk)
+    spans: list[Span] = []
+    for token in _TOKEN.finditer(chunk):
+        start, end = token.span()
+        if token.lastgroup == "unspaced":
+            spans += _segment(chunk, start, end, japanese)
+        elif token.lastgroup != "word" or token[0].isalnum():
+            spans.append((start, end))
+        else:
+            is_last = ends_sentence and (last_letter is None or last_letter.end() <= end)
+            spans += _divide_word(chunk, token, is_last, language)
+    return spans
+
+
+_find_in_short_chunk = lru_cache(maxsize=1 << 16)(_find_in_chunk)
+
+
+def _divide_word(chunk: str, token: regex.Match[str], is_last: bool, language: str | None) -> list[Span]:
+    """Take off what the pattern let a word keep: a full stop, a footnote's number, clitics."""
+    start, end = token.span()
+    rest: list[Span] = []
+    footnoted = _FOOTNOTED.fullmatch(token[0]) if is_last else None
+    if token["stop"] and not _keeps_its_stop(token[0], is_last, language):
+        end, rest = end - 1, [(end - 1, end)]
+    elif footnoted and not is_abbreviation(footnoted[1], language):
+        stop = start + footnoted.end(1)
+        end, rest = stop, [(stop, stop + 1), (stop + 1, end)]
+    if language not in _COLON_SUFFIXES and (colon := _SUFFIX_COLON.search(chunk, start, end)):
+        end, rest = colon.start(), [colon.span(), (colon.end(), end), *rest]
+    return [*_cut_clitics(chunk, start, end, language), *rest]
+
+
+def _keeps_its_stop(word: str, is_last: bool, language: str | None) -> bool:
     if is_last:  # the sentence needs its full stop, unless that would leave "U.S"
         return bool(_INITIALS.fullmatch(word))
-    # An abbreviation is a word after which sentencex would not start a sentence.
-    return bool(_ORDINAL_OR_DOTTED.fullmatch(word)) or len(find_sentences(f"so {word} Kim", language)) == 1
+    if _ORDINAL_OR_DOTTED.fullmatch(word) or (language == "hu" and word[:-1].isdigit()):
+        return True
+    return len(word) <= _LONGEST_WORD and is_abbreviation(word[:-1], language)
 
 
 def _cut_clitics(text: str, start: int, end: int, language: str | None) -> Iterator[Span]:

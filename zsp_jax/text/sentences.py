@@ -1,210 +1,156 @@
 """Read the sentences to be parsed or tagged, from any kind of input, one at a time."""
 
-import glob
-import json
+import os
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import regex
-
-from zsp_jax.errors import InputError, ZspError, ZspWarning
-from zsp_jax.files.reading import StrPath, read_lines
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.finding import files_below, files_matching, readable_name
+from zsp_jax.files.limits import MAX_DOCUMENT_CHARACTERS, MAX_LINE_CHARACTERS
+from zsp_jax.files.reading import Line, StrPath, peek_lines, read_lines
 from zsp_jax.files.resumable import SUFFIXES
-from zsp_jax.text.segmentation import UNSPACED, find_sentences, find_words
-from zsp_jax.treebanks.conllu import read_conllu
+from zsp_jax.files.settings import check_choice
+from zsp_jax.text.kinds import KINDS, Kind, kind_by_name, warn_if_structured
+from zsp_jax.text.languages import language_code
+from zsp_jax.text.markup import page_passages, subtitle_passages
+from zsp_jax.text.splitter import CELL_KINDS, CellKind, Sentence, Splitter
+from zsp_jax.text.tables import Columns, read_delimited, read_json, read_parquet
+from zsp_jax.treebanks.conllu import conllu_sentences
 from zsp_jax.treebanks.reading import read_trees
-from zsp_jax.treebanks.records import checked_spans
-from zsp_jax.trees.tree import Span
+from zsp_jax.treebanks.tagged import Layout, tagged_sentences
 
-KINDS = ("text", "lines", "tokens", "conllu", "jsonl", "trees")
-_KIND_BY_SUFFIX = {
-    ".conllu": "conllu",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    **dict.fromkeys((".trees", ".tree", ".mrg", ".ptb", ".psd"), "trees"),
-}
-_GIVEN_TOKEN = re.compile(r"\S+(?:[\xa0\u2007\u202f]+\S+)*")  # a no-break space does not split
-_UNSPACED_CLAUSE = regex.compile(rf"(?:{UNSPACED}[\p{{P}}\p{{M}}]?){{8}}|\xa0\p{{L}}{{1,40}}\xa0")
-_BUFFER = 50_000  # characters of a paragraph that are read before its first sentences are given out
-# Text this long is no sentence, and the parser refuses it. To get there quickly, it is split only at spaces.
-_NO_SENTENCE = 1_000_000
+__all__ = ["KINDS", "Sentence", "find_files", "read_sentences", "split_sentences"]
 
-NumberedLines = Iterable[tuple[int, str]]
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """`offsets` gives each word's characters: in the whole file for running text, otherwise in its line
-    or its record's "text". It is empty where the input has only words. `source` names the file, when
-    several are read. `required_spans` are phrases that the tree must have."""
-
-    id: int | str
-    words: tuple[str, ...]
-    offsets: tuple[Span, ...] = ()
-    source: str = ""
-    required_spans: tuple[Span, ...] = ()
+_OPENING_LINES = 20
 
 
 def read_sentences(
     paths: StrPath | Sequence[StrPath],
-    kind: str | None = None,
+    kind: Kind | None = None,
     *,
     encoding: str | None = None,
     language: str | None = None,
+    column: str | None = None,
+    id_column: str | None = None,
+    cells: CellKind | None = None,
+    dehyphenate: bool = False,
     **dialect: Any,
 ) -> Iterator[Sentence]:
     """Stream files, folders, glob patterns or "-" for standard input.
 
     `kind` is one of KINDS; by default it is what the file's extension says, or else running text.
+    In a table or JSON, `column` names the text and `id_column` the ids, and `cells` says whether a cell is
+    running "text", one "sentence" or its "tokens". `dehyphenate` joins words that a line break divides.
     `dialect` goes to the treebank reader.
     """
+    if cells is not None:
+        check_choice("cells", cells, CELL_KINDS)
+    columns = Columns(column and str(column), id_column and str(id_column))
+    language = language_code(language)
     files = find_files(paths)
     for path in files:
-        file_kind = kind or _KIND_BY_SUFFIX.get(Path(path.lower().removesuffix(".gz")).suffix, "text")
-        if file_kind == "conllu":
-            sentences = _read_conllu(path, encoding)
-        elif file_kind == "trees":
-            sentences = _read_leaves(path, encoding=encoding, **dialect)
-        else:
-            sentences = _split_lines(read_lines(path, encoding), file_kind, language, path)
-        yield from (replace(sentence, source=path) for sentence in sentences) if files[1:] else sentences
+        splitter = Splitter(path, language, cells, dehyphenate)
+        sentences = _read_file(splitter, kind or kind_by_name(path), encoding, columns, dialect)
+        if len(files) == 1:
+            yield from sentences
+            continue
+        source = readable_name(path)
+        for sentence in sentences:
+            yield replace(sentence, source=source)
 
 
-def split_sentences(text: str, kind: str = "text", language: str | None = None) -> Iterator[Sentence]:
+def split_sentences(
+    text: str, kind: Kind = "text", language: str | None = None, *, dehyphenate: bool = False
+) -> Iterator[Sentence]:
     """The sentences of a string. For running text, `text[start:end]` is the word at each offset."""
     if re.search("[\ud800-\udfff]", text):
         raise ZspError("the text is not valid Unicode; give it as a file, with --encoding")
-    return _split_lines(enumerate(text.split("\n"), 1), kind, language, "<text>")
+    if kind in ("trees", "parquet"):
+        raise ZspError(f"{kind} input comes from a file or standard input, not from a string")
+    splitter = Splitter("<text>", language_code(language), dehyphenate=dehyphenate)
+    return _read_lines(splitter, kind, enumerate(text.split("\n"), 1), Columns())
 
 
 def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:
     """Expand folders and the patterns that no shell has, so that a missing file is noticed at the start."""
     files = []
-    for path in map(str, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]):
-        if path != "-" and Path(path).is_dir():
-            found = sorted(filter(_is_input, glob.glob(f"{glob.escape(path)}/**", recursive=True)))
-        elif path == "-" or Path(path).exists():
-            found = [path]
-        else:
-            found = sorted(filter(_is_input, glob.glob(path, recursive=True)))
+    for path in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        is_folder = path != "-" and os.path.isdir(path)
+        if not is_folder and (path == "-" or os.path.exists(path)):
+            files.append(path)
+            continue
+        found = files_below(path) if is_folder else files_matching(path)
+        found = [file for file in found if not file.endswith(SUFFIXES)]
         if not found:
-            cause = "this folder holds no files" if Path(path).is_dir() else "no such file or directory"
-            raise InputError(path, None, cause)
+            raise InputError(
+                path, None, "this folder holds no files" if is_folder else "no such file or directory"
+            )
         files += found
     return files
 
 
-def _is_input(path: str) -> bool:
-    return Path(path).is_file() and not path.endswith(SUFFIXES)
+def _read_file(
+    splitter: Splitter, kind: Kind | None, encoding: str | None, columns: Columns, dialect: dict[str, Any]
+) -> Iterator[Sentence]:
+    path = splitter.source
+    if kind == "trees":
+        trees = read_trees(path, encoding=encoding, **dialect)
+        return (Sentence(number, tree.words) for number, tree in enumerate(trees, 1))
+    if kind == "parquet":
+        return splitter.from_rows(read_parquet(path, columns), "text")
+    # Programs write whole documents of these kinds on one line.
+    longest = MAX_DOCUMENT_CHARACTERS if kind in ("json", "html") else MAX_LINE_CHARACTERS
+    lines = read_lines(path, encoding, longest)
+    if kind is None:
+        opening, lines = peek_lines(lines, _OPENING_LINES)
+        if columns.text is not None:
+            kind = "json" if "".join(text for _, text in opening).lstrip().startswith(("{", "[")) else "csv"
+        else:
+            warn_if_structured("standard input" if path == "-" else path, opening)
+    return _read_lines(splitter, kind or "text", lines, columns)
 
 
-def _split_lines(lines: NumberedLines, kind: str, language: str | None, source: str) -> Iterator[Sentence]:
-    if kind == "text":
-        return _read_running_text(lines, language)
-    filled = ((number, line) for number, line in lines if line.strip())
-    if kind == "lines":
-        return (_cut(number, line, partial(find_words, language=language)) for number, line in filled)
-    if kind == "tokens":
-        return _read_tokens(filled, source)
-    if kind == "jsonl":
-        return (_read_record(line, number, language, source) for number, line in filled)
-    if kind in KINDS:
-        raise ZspError(f"{kind} input comes from a file or standard input, not from a string")
+def _read_lines(
+    splitter: Splitter, kind: Kind, lines: Iterable[Line], columns: Columns
+) -> Iterator[Sentence]:
+    path = splitter.source
+    match kind:
+        case "text" | "paragraphs":
+            return splitter.from_running_text(lines, lines_end_sentences=kind == "paragraphs")
+        case "lines":
+            return splitter.from_lines(lines)
+        case "tokens":
+            return splitter.from_tokens(lines)
+        case "jsonl":
+            return splitter.from_rows(read_json(path, lines, columns), "sentence", numbered_by_line=True)
+        case "json":
+            return splitter.from_rows(read_json(path, lines, columns), "text")
+        case "csv" | "tsv":
+            return splitter.from_rows(read_delimited(path, lines, columns), "text")
+        case "html":
+            return splitter.from_passages(page_passages(path, lines))
+        case "subtitles":
+            return splitter.from_passages(subtitle_passages(path, lines))
+        case "conllu":
+            return _read_conllu(path, lines)
+        case "conll":
+            return _read_word_column(path, lines, columns)
     raise ZspError(f"unknown kind of input {kind!r}; choose from {', '.join(KINDS)}")
 
 
-def _cut(name: int | str, text: str, find: Callable[[str], list[Span]], shift: int = 0) -> Sentence:
-    if len(text) > _NO_SENTENCE and sum(map(len, pieces := text.split())) > _NO_SENTENCE:
-        return Sentence(name, tuple(pieces))
-    spans = find(text)
-    words = tuple(text[start:end] for start, end in spans)
-    return Sentence(name, words, tuple((start + shift, end + shift) for start, end in spans))
-
-
-def _find_given_tokens(line: str) -> list[Span]:
-    return [token.span() for token in _GIVEN_TOKEN.finditer(line)]
-
-
-def _read_running_text(lines: NumberedLines, language: str | None) -> Iterator[Sentence]:
-    for number, (shift, text) in enumerate(_find_sentences(lines, language), 1):
-        yield _cut(number, text, partial(find_words, language=language), shift)
-
-
-def _find_sentences(lines: NumberedLines, language: str | None) -> Iterator[tuple[int, str]]:
-    """Yield (offset, sentence). A blank line ends a sentence; a single line break is only a space."""
-    held: list[str] = []
-    shift, size, limit = 0, 0, _BUFFER
-    for _, line in chain(lines, [(0, "")]):
-        held.append(line + " ")
-        size += len(line) + 1
-        ended = not line.strip()
-        if ended or size > limit:
-            text = "".join(held)
-            spans = find_sentences(text, language)
-            done = size if ended else spans.pop()[0]  # the last sentence may go on in the next line
-            yield from ((shift + start, text[start:end]) for start, end in spans)
-            held, shift, size = [text[done:]], shift + done, size - done
-            limit = max(_BUFFER, 2 * size)
-
-
-def _read_tokens(lines: NumberedLines, source: str) -> Iterator[Sentence]:
-    warned = False
-    for number, line in lines:
-        sentence = _cut(number, line, _find_given_tokens)
-        if not warned and len(sentence.words) <= 2 and _UNSPACED_CLAUSE.search(line):
-            warned = True
-            warnings.warn(
-                f"{source}:{number}: this line is written without spaces (or with no-break ones), "
-                "so a whole clause is one token; --input lines splits it into words",
-                ZspWarning,
-                stacklevel=2,
-            )
-        yield sentence
-
-
-def _read_record(line: str, number: int, language: str | None, source: str) -> Sentence:
-    try:
-        record = json.loads(line)
-        json.dumps(record, ensure_ascii=False).encode()  # JSON can spell half a surrogate pair
-    except (ValueError, RecursionError) as error:
-        cause = getattr(error, "msg", error)
-        raise InputError(source, number, f"expected one whole JSON record on each line ({cause})") from None
-    if not isinstance(record, dict) or not record.keys() & {"words", "tokens", "text"}:
-        raise InputError(source, number, 'expected an object with "words", "tokens" or "text"')
-    name = record.get("id", number)
-    if not isinstance(name, int | str):
-        raise InputError(source, number, '"id" must be a string or a whole number')
-    words, text = record.get("words", record.get("tokens")), record.get("text")
-    if words is None:
-        if not isinstance(text, str) or not text.strip():
-            raise InputError(source, number, '"text" must be a string with at least one word')
-        sentence = _cut(name, text, partial(find_words, language=language))
-    elif (
-        not isinstance(words, list) or not words or not all(isinstance(word, str) and word for word in words)
-    ):
-        raise InputError(
-            source, number, "the words must be a list of one or more strings, none of them empty"
-        )
-    else:
-        sentence = Sentence(name, tuple(words))
-    if record.get("required_spans") is None:
-        return sentence
-    expected = 'expected "required_spans" as [start, end] within the words'
-    spans = checked_spans(source, number, record["required_spans"], len(sentence.words), expected)
-    return replace(sentence, required_spans=tuple(spans))
-
-
-def _read_conllu(path: str, encoding: str | None) -> Iterator[Sentence]:
-    for sentence in read_conllu(path, encoding):
+def _read_conllu(path: str, lines: Iterable[Line]) -> Iterator[Sentence]:
+    for sentence in conllu_sentences(path, lines):
         yield Sentence(sentence.id, tuple(row.form for row in sentence.rows))
 
 
-def _read_leaves(path: str, **options: Any) -> Iterator[Sentence]:
-    for number, tree in enumerate(read_trees(path, **options), 1):
-        yield Sentence(number, tree.words)
+def _read_word_column(path: str, lines: Iterable[Line], columns: Columns) -> Iterator[Sentence]:
+    if columns.text is not None and not columns.text.isdecimal():
+        raise InputError(path, None, f"in CoNLL, --column is a number from 1, not {columns.text!r}")
+    layout = Layout(word_column=None if columns.text is None else int(columns.text))
+    try:
+        for number, sentence in enumerate(tagged_sentences(path, lines, layout, tags=False), 1):
+            yield Sentence(number, sentence.words)
+    except InputError as error:
+        raise InputError(path, error.line, error.cause.replace("--word-column", "--column")) from None

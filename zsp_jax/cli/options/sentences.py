@@ -1,7 +1,6 @@
 """The options that say where sentences come from, shared by the commands that read text."""
 
 import argparse
-import re
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -9,7 +8,9 @@ from itertools import chain, islice
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import ZspError
 from zsp_jax.files.outputs import has_content
+from zsp_jax.text.languages import known_code
 from zsp_jax.text.sentences import KINDS, Sentence, find_files, read_sentences, split_sentences
+from zsp_jax.text.splitter import CELL_KINDS
 
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +24,10 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input",
         choices=KINDS,
-        help="text: running text; lines: a sentence a line; tokens: lines already split by spaces "
-        "(default: text, or what the file's extension says)",
+        metavar="KIND",
+        help="text: running text; paragraphs: the same, but a line break ends a sentence; lines: a sentence "
+        "a line; tokens: lines already split by spaces; or csv, tsv, parquet, json, jsonl, html, subtitles, "
+        "conllu, conll, trees (default: text, or what the file's extension says)",
     )
     parser.add_argument(
         "--language",
@@ -32,7 +35,21 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         metavar="CODE",
         help="such as en, fr or ja; sharpens sentence and word splitting",
     )
+    parser.add_argument("--dehyphenate", action="store_true", help="join words that a line break divides")
     parser.add_argument("--encoding", help="of the files (default: UTF-8, or what a byte order mark says)")
+    tables = parser.add_argument_group("for tables and JSON")
+    tables.add_argument(
+        "--column",
+        "--text-column",
+        metavar="NAME",
+        help="that holds the text; a number from 1 if there is no header (default: text or sentence)",
+    )
+    tables.add_argument("--id-column", metavar="NAME", help="(default: id, or else the row's number)")
+    tables.add_argument(
+        "--cells",
+        choices=CELL_KINDS,
+        help="a cell is running text, one sentence, or its tokens (default: text; in jsonl, sentence)",
+    )
     add_dialect_options(parser.add_argument_group("for --input trees"))
 
 
@@ -50,12 +67,16 @@ def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
     """Call this before loading a model: it checks at once that the files exist, and reads them lazily."""
     files = input_files(args)
     if not files:
-        return split_sentences(args.text, args.input or "text", args.language)
+        return split_sentences(args.text, args.input or "text", args.language, dehyphenate=args.dehyphenate)
     return read_sentences(
         files,
         args.input,
         encoding=args.encoding,
         language=args.language,
+        column=args.column,
+        id_column=args.id_column,
+        cells=args.cells,
+        dehyphenate=args.dehyphenate,
         leaves=args.leaves,
         drop_labels=tuple(args.drop_label),
         keep_labels=tuple(args.keep_label),
@@ -77,6 +98,8 @@ def start_reading(args: argparse.Namespace) -> Iterator[Sentence]:
 
 
 def _language_code(text: str) -> str:
-    if not (code := re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", text.lower())):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a language code such as en, fr or ja")
-    return code[1]
+    """A code that is well formed but unknown is kept, for the reader to warn of."""
+    try:
+        return known_code(text) or text
+    except ZspError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

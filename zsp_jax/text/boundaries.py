@@ -1,0 +1,191 @@
+"""Find where the sentences of a passage end.
+
+sentencex proposes the ends. It pairs quotation marks and brackets over any distance, so that one stray mark
+joins many sentences; it therefore sees the text without them. Rules then correct what it gets wrong on the
+dev files of Universal Dependencies, which eval/sentence_splitting.py measures.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import pairwise
+
+import regex
+import sentencex
+
+from zsp_jax.text.abbreviations import is_abbreviation, is_leading, is_trailing
+from zsp_jax.trees.tree import Span
+
+_WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
+_CONTEXT = 60  # characters before a stop that the rules look at
+
+_PAIRED_MARK = regex.compile(
+    r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>](?<!\p{L}['’](?=\p{L}))""",
+)
+# What still belongs to a sentence after its stop: closing marks, a footnote, emoji.
+_TAIL = regex.compile(
+    r"""
+    (?: [\p{Pe}\p{Sentence_Terminal}…]
+      | (?<=[。！？])[”’]
+      | [\p{Pi}\p{Pf}"']++ (?![\p{L}\p{N}])
+      | [ \xa0\u202f](?:[»”)]|'') (?![\p{L}\p{N}])
+      | \[ \d{1,3} (?:[,–-]\d{1,3})* \]
+      | \p{Extended_Pictographic} | [\p{Emoji_Modifier}\p{RI}\u200d\ufe0f]
+    )*+
+    """,
+    regex.VERBOSE,
+)
+_WORD_AND_STOP = regex.compile(
+    r"(?:(?P<before>[^\s]++)\s++)?(?P<lead>[\p{P}]*+)(?P<word>[\p{L}\p{M}\p{N}]*+)(?P<stop>[^\p{L}\p{M}\p{N}]*+)$",
+    regex.REVERSE,
+)
+_NEXT = regex.compile(r"""\s*+(?P<dash>[-–—]++\s*+)?(?P<open>,,|[\p{Ps}\p{Pi}\p{Pf}"'`]*+)\s?(?P<first>.?)""")
+_QUOTATIVE = regex.compile(
+    r"(?<=[」』])(?:と|って)|(?<=[\"”’'])\s?(?:이?라고|하고|고|이?라는|이?라며|하며|며)\b"
+)
+_ENUMERATOR = regex.compile(r"\s*+(?:\d{1,3}(?:\.\d{1,3})*|[A-Za-z]|[IVX]{1,5})\.")
+_SPACES = regex.compile(r"\s*+")
+_ROMAN_NUMERAL = regex.compile(r"[IVXLC]{1,7}")
+
+# Languages that write ordinals with a full stop, and the words that show a number to be one.
+_BEFORE_ORDINAL = {
+    "de": "der die das dem den des am im vom zum zur beim ins ans ein eine einem einen einer eines sein "
+    "seine seinem seinen seiner seines ihr ihre ihrem ihren ihrer ihres mein meinem meinen unser unserem "
+    "unseren jeder jede jedes jeden jedem als",
+    "hu": "a az",
+}
+_WRITES_ORDINALS = frozenset("bs cs da de et eu fi fo hr hu is lv nb nn no pl sk sl sr tr".split())  # noqa: SIM905
+
+# Ends that sentencex misses: before a number, and after what only looks like an abbreviation.
+_FULL_WIDTH_STOP = regex.compile(r"[。！？](?=\d)")
+_FOOTNOTE = regex.compile(
+    r"""(?<=\b(\p{L}++)\)?)[.!?]["”’]?(?:\d{1,3}(?:[,–-]\d{1,3})*|[⁰¹²³⁴-⁹]+)(?=\s++["“]?\p{Lu})"""
+)
+_MISSED_IN_ENGLISH = regex.compile(
+    r"""
+    \.(?=["”’)]?\s++["“(]?\p{Lu})
+    (?: (?<=\b(?:no|art|fig|sat|sun|mar|min|max|ill|pa|ma|me|or|miss|wash|mass|man|is|id|may|op|ave|rep)\.)
+        (?!\s++[IVXLC]+\b|\s++\p{Lu}\d)
+      | (?<=\b(?i:plan|option|vitamin|type|grade|class|group|model|section|appendix|figure|table|exhibit|
+                  hepatitis|point|gate|block|part|phase|size|row|column|letter|than|am|was|do|did|war)
+            \ \p{Lu}\.)
+      | (?<!\b(?:e\.g|i\.e|vs?|cf|viz)\.)
+        (?=["”’)]?\s++["“(]?(?:The|This|That|These|Those|There|They|Then|It|Its|We|He|She|You|But|However|
+                               If|When|What|Our|My|His|Her|Their|Please)\b[\ ,'’])
+    )
+    """,
+    regex.VERBOSE,
+)
+
+_BRACKETED = regex.compile(
+    r"(?<![:;]-?)\([^()]{1,300}+\)(?<![:;]-?\)|\s\w\))|\[[^\[\]]{1,300}+\]|（[^（）]{1,300}+）"
+)
+_QUOTED = regex.compile(
+    r"""
+      (?<![\w.,!?]) ["“„«»‘'”] (?![\s\d]|s-|t\ ) [^"“”„«»]{1,300}? (?<!\s) ["”“»«’'] (?!\w)
+    | «\s [^«»]{1,300}+ » | 「[^「」]{1,300}+」 | 『[^『』]{1,300}+』 | (?<=\p{Han}|[：，])“[^“”]{1,300}+”
+    """,
+    regex.VERBOSE,
+)
+
+
+def find_sentences(text: str, language: str | None = None) -> list[Span]:
+    """Where sentences lie. They cover all of the text but the white space between them."""
+    stops = sorted({*_proposed_stops(text, language), *_missed_stops(text, language)})
+    enclosed = _enclosed_stops(text, stops)
+    cuts = [0]
+    for stop in stops:
+        if stop <= cuts[-1] or stop in enclosed:
+            continue
+        end = _TAIL.match(text, stop).end()
+        if text.startswith(' " ', end) and text.count('"', max(cuts[-1], end - _WINDOW), end) % 2:
+            end += 2  # in tokenized text, a space comes before the closing mark
+        if not _goes_on(text, cuts[-1], stop, end, language):
+            cuts.append(end)
+    return [(start, end) for start, end in pairwise([*cuts, len(text)]) if text[start:end].strip()]
+
+
+def _proposed_stops(text: str, language: str | None) -> Iterator[int]:
+    """The position after each mark at which sentencex ends a sentence."""
+    unpaired = _PAIRED_MARK.sub(" ", text)
+    start = 0
+    # In windows, because sentencex takes quadratic time on some texts.
+    while window := unpaired[start : start + _WINDOW]:
+        is_last = start + _WINDOW >= len(text)
+        reach = len(window) if is_last else _WINDOW - _LOOKAHEAD
+        done = 0
+        for sentence in sentencex.get_sentence_boundaries(language or "en", window):
+            found = window[sentence["start_index"] : sentence["end_index"]].rstrip()
+            if found and sentence["end_index"] <= reach and sentence["boundary_symbol"]:
+                done = sentence["end_index"]
+                yield start + sentence["start_index"] + len(found)
+        start += reach if is_last else done or reach
+
+
+def _missed_stops(text: str, language: str | None) -> Iterator[int]:
+    for stop in _FULL_WIDTH_STOP.finditer(text):
+        yield stop.end()
+    for footnote in _FOOTNOTE.finditer(text):
+        if len(footnote[1]) > 1 and not is_abbreviation(footnote[1], language):
+            yield footnote.end()
+    if language in (None, "en"):
+        for stop in _MISSED_IN_ENGLISH.finditer(text):
+            yield stop.end()
+
+
+def _enclosed_stops(text: str, stops: list[int]) -> set[int]:
+    """The stops within a short aside or quotation that is itself part of a sentence.
+
+    A pair of marks around several stops is a speech, or else no pair at all, and is split like other text.
+    """
+    enclosed: set[int] = set()
+    for pattern in (_BRACKETED, _QUOTED):
+        for pair in pattern.finditer(text):
+            first = bisect_right(stops, pair.start())
+            inside = stops[first : bisect_right(stops, pair.end() - 1)]
+            if inside and not text[inside[-1] : pair.end() - 1].strip():  # the last one ends the pair
+                previous_end = _TAIL.match(text, stops[first - 1]).end() if first else 0
+                if pattern is _QUOTED or _SPACES.fullmatch(text, previous_end, pair.start()):
+                    continue  # it holds whole sentences
+                inside.pop()
+            if len(inside) == 1:
+                enclosed.update(inside)
+    return enclosed
+
+
+def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -> bool:
+    """Whether the sentence from `start` continues past a stop, whose closing marks reach to `end`."""
+    following = _NEXT.match(text, end)
+    first = following["first"]
+    if not first:
+        return True
+    if first in ",;:." or _QUOTATIVE.match(text, end) or _ENUMERATOR.fullmatch(text, start, stop):
+        return True
+    last = _WORD_AND_STOP.search(text, max(start, stop - _CONTEXT), stop)
+    word = last["word"]
+    if text[stop].isalpha() and (len(word) == 1 and last["stop"] == "." or last["stop"].endswith("..")):
+        return True  # within a.C. or well...maybe
+    if last["stop"] == ".":
+        if is_leading(word, language) and end == stop:
+            return True
+        if is_trailing(word, language) and not first.isupper():
+            return True
+        if (
+            language in _WRITES_ORDINALS
+            and end == stop
+            and _is_ordinal(word, last["before"], first, language)
+        ):
+            return True
+    if first.islower():
+        is_careless = language in (None, "en") or text[start:stop].lstrip()[:1].islower()
+        return not is_careless or end > stop or bool(following["dash"] or following["open"])
+    return False
+
+
+def _is_ordinal(number: str, before: str | None, first_of_next: str, language: str | None) -> bool:
+    if not number.isdigit() and not _ROMAN_NUMERAL.fullmatch(number):
+        return False
+    if first_of_next.islower() or (language == "hu" and first_of_next.isdigit()):
+        return True
+    if not number.isdigit():
+        return language in ("hu", "eu")  # these write the numeral before the name: II. Rákóczi
+    return len(number) <= 3 and (before or "").lower() in _BEFORE_ORDINAL.get(language or "", "").split()

@@ -1,0 +1,86 @@
+"""Find the sentences of running text, which comes a line at a time and may be endless.
+
+A single line break is only a space, unless the layout shows otherwise: at a heading or an item of a list.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from zsp_jax.errors import InputError
+from zsp_jax.files.limits import MAX_SENTENCE_CHARACTERS
+from zsp_jax.files.reading import Line, StrPath
+from zsp_jax.text.boundaries import find_sentences
+
+_BUFFER = 50_000  # characters of a passage that are read before its first sentences are given out
+_WRAPPED_LINE = 50  # characters, at the least
+_HEADING = re.compile(r" {0,3}#{1,6} ")
+_UNDERLINE = re.compile(r"\s*+(={3,}+|-{3,}+|\*{3,}+|_{3,}+)\s*+$")
+_ITEM = re.compile(r"\s*+(?:[-*+–—•◦▪‣·●○■]|\(?(?:(?P<number>[0-9]{1,3})[.)]|[a-z]\)))[ \t]+\S")
+
+
+def running_sentences(
+    source: StrPath, lines: Iterable[Line], language: str | None, lines_end_sentences: bool = False
+) -> Iterator[tuple[int, str]]:
+    """Yield (offset in the whole text, sentence). In a sentence, each line break is still one character."""
+    held: list[str] = []
+    shift, size, limit = 0, 0, _BUFFER
+    for (number, line), ends_passage in _with_passage_ends(lines):
+        held.append(line + "\n")
+        size += len(line) + 1
+        has_ended = ends_passage or lines_end_sentences
+        if not has_ended and size <= limit:
+            continue
+        text = "".join(held)
+        spans = find_sentences(text.replace("\n", " "), language)
+        for start, end in spans:
+            if end - start > MAX_SENTENCE_CHARACTERS:
+                check_length(source, number + 1 - text.count("\n", start), end - start)
+        done = size if has_ended or not spans else spans.pop()[0]  # the last one may go on in the next line
+        for start, end in spans:
+            yield shift + start, text[start:end]
+        held, shift, size = [text[done:]], shift + done, size - done
+        limit = min(max(_BUFFER, 2 * size), MAX_SENTENCE_CHARACTERS)
+
+
+def check_length(source: StrPath, line: int, characters: int) -> None:
+    if characters > MAX_SENTENCE_CHARACTERS:
+        cause = (
+            f"no sentence ends within {MAX_SENTENCE_CHARACTERS:,} characters; put each on a line of its own"
+        )
+        raise InputError(source, line, f"{cause}, and use --input lines")
+
+
+def _with_passage_ends(lines: Iterable[Line]) -> Iterator[tuple[Line, bool]]:
+    """Each line, and whether no sentence can go on past it."""
+    previous: Line | None = None
+    in_list = False
+    for line in chain(lines, [(0, "")]):
+        text = line[1]
+        above = previous[1] if previous else ""
+        marker = _ITEM.match(text)
+        if marker and (in_list or _begins_list(marker, above)):
+            in_list, starts_passage = True, True
+        elif not text.strip() or _HEADING.match(text) or _HEADING.match(above) or _UNDERLINE.match(above):
+            in_list, starts_passage = False, True
+        else:
+            # An item's later lines are indented, go on in lower case, or follow a full line.
+            starts_passage = in_list and text[0].isupper() and _is_short(above)
+            in_list = in_list and not starts_passage
+        if previous:
+            yield previous, starts_passage
+        previous = line
+
+
+def _begins_list(marker: re.Match[str], above: str) -> bool:
+    """A wrapped line may begin with a dash or a number by chance, so the line above has a say."""
+    if not above.strip() or above.rstrip()[-1] in ".:!?" or _HEADING.match(above):
+        return True
+    if marker["number"]:
+        return marker["number"] == "1" and _is_short(above)
+    return marker[0].lstrip()[0] not in "-–—" or _is_short(above)
+
+
+def _is_short(line: str) -> bool:
+    """Too short to have been wrapped."""
+    return len(line) < _WRAPPED_LINE
