@@ -11,7 +11,7 @@ from tiny_models import write_tiny_bert
 from zsp_jax.cli.main import main
 from zsp_jax.errors import InputError
 from zsp_jax.typelogic import read_samples
-from zsp_jax.typelogic.neural.config import TrainingConfig, load_config
+from zsp_jax.typelogic.neural.config import load_config
 from zsp_jax.typelogic.neural.parser import ProofNetParser
 from zsp_jax.typelogic.samples import split_samples, without_repeats
 
@@ -158,4 +158,10 @@ def test_bad_configs(tmp_path, text, cause):
     (tmp_path / "bad.toml").write_text(text)
     with pytest.raises(InputError, match=f"bad.toml: .*{cause}"):
         load_config(tmp_path / "bad.toml")
-    assert load_config("paper") == TrainingConfig()
+
+
+def test_the_named_configs():
+    paper, quick = load_config("paper"), load_config("quick")
+    assert (paper.network.width, paper.network.heads, paper.network.decoder_layers) == (256, 8, 3)
+    assert (paper.batch_size, paper.frozen_encoder, paper.network.anchored) == (32, False, False)
+    assert quick.frozen_encoder and quick.network.anchored and quick.epochs < paper.epochs

@@ -12,9 +12,14 @@ from zsp_jax.typelogic.nets import ProofNet
 from zsp_jax.typelogic.types import Atom, parse_prefix
 
 # Field, its JSON type, and the type of its items. They are those of the Æthel extractor's output.
-_FIELDS: tuple[tuple[str, Any, Any], ...] = (
-    *(("id", str, None), ("sample", int, None), ("words", list, str), ("begin", list, int)),
-    *(("types", list, str), ("goal", str, None), ("links", list, list)),
+_FIELDS: tuple[tuple[str, type, type | None], ...] = (
+    ("id", str, None),
+    ("sample", int, None),
+    ("words", list, str),
+    ("begin", list, int),
+    ("types", list, str),
+    ("goal", str, None),
+    ("links", list, list),
 )
 
 
@@ -28,10 +33,15 @@ class Sample:
     net: ProofNet
 
     def to_jsonl(self) -> str:
-        net = self.net
-        types = [type_.prefix() for type_ in net.types]
-        values = (self.id, self.number, net.words, self.begin, types, net.goal.name, net.links)
-        record = {name: value for (name, _, _), value in zip(_FIELDS, values, strict=True)}
+        record = {
+            "id": self.id,
+            "sample": self.number,
+            "words": self.net.words,
+            "begin": self.begin,
+            "types": [type_.prefix() for type_ in self.net.types],
+            "goal": self.net.goal.name,
+            "links": self.net.links,
+        }
         return json.dumps(record, ensure_ascii=False) + "\n"
 
     def to_tsv(self) -> str:
@@ -84,7 +94,7 @@ def _sample(record: Any) -> Sample:
         raise ZspError("words, types and begin must be equally long")
     if not words or not all(word.strip() for word in words):
         raise ZspError("a sample needs words, none of them empty")
-    if any([type(atom) for atom in link] != [int, int] for link in record["links"]):
+    if any(list(map(type, link)) != [int, int] for link in record["links"]):
         raise ZspError("each link must be a pair of atom numbers")
     if not isinstance(goal, Atom):
         raise ZspError(f"the goal must be an atom, not {goal}")

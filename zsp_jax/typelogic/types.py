@@ -133,7 +133,10 @@ def polarized_atoms(type_: Type, positive: bool = True) -> Iterator[tuple[Atom, 
 
 def frame_atoms(types: Iterable[Type], goal: Atom) -> list[tuple[Atom, bool]]:
     """The atoms of a sentence as links number them: word by word, with the negative goal last."""
-    return [*(pair for type_ in types for pair in polarized_atoms(type_)), (goal, False)]
+    atoms: list[tuple[Atom, bool]] = []
+    for type_ in types:
+        atoms += polarized_atoms(type_)
+    return [*atoms, (goal, False)]
 
 
 def passes_count_check(types: Iterable[Type], goal: Atom) -> bool:

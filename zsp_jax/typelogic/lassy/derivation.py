@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from zsp_jax.typelogic.lassy.alpino import Node
 from zsp_jax.typelogic.lassy.transforms import NOUN, Untypable, descendants, words_under
@@ -25,6 +26,20 @@ class _Hypothesis:
 
     role: str = ""
     variable: Variable | None = None
+
+
+class _Slot(NamedTuple):
+    """Material that all conjuncts share, and what it is to each of them."""
+
+    node: Node
+    role: str
+    type: Type
+
+
+class _Argument(NamedTuple):
+    role: str
+    type: Type
+    term: Term
 
 
 _Scope = dict[Node, _Hypothesis]
@@ -85,7 +100,7 @@ class _Derivation:
     def _saturate(
         self, head: tuple[str, Node], complements: list[tuple[str, Node]], type_: Type, scope: _Scope
     ) -> Term:
-        arguments: list[tuple[str, Type, Term]] = []
+        arguments: list[_Argument] = []
         for role, child in complements:
             argument: Type = _atom(child)
             gap = _Hypothesis()
@@ -95,8 +110,8 @@ class _Derivation:
                 label = _label_of_hypothesis(gap.role)
                 term = Abstraction(label, gap.variable, term)
                 argument = Function(label, gap.variable.type, argument)
-            arguments.append((role, argument, term))
-        arguments.sort(key=lambda argument: _obliqueness(*argument[:2]))
+            arguments.append(_Argument(role, argument, term))
+        arguments.sort(key=lambda argument: _obliqueness(argument.role, argument.type))
         return self._apply(head, arguments, type_, scope)
 
     def _coordinate(
@@ -107,35 +122,33 @@ class _Derivation:
             raise Untypable("a conjunction has a complement of its own")
         shared = _shared_nodes([conjunct for _, conjunct in conjuncts])
         terms: list[Term] = []
-        slots: list[tuple[Node, str, Type]] = []
+        slots: list[_Slot] = []
         for _, conjunct in conjuncts:
             hypotheses = {node: _Hypothesis() for node in shared}
             term = self.term(conjunct, "cnj", type_, scope | hypotheses)
-            used = [(node, h.role, h.variable) for node, h in hypotheses.items() if h.variable]
-            if not terms:
-                used.sort(key=lambda use: _obliqueness(_label_of_hypothesis(use[1]), use[2].type))
-                slots = [(node, role, variable.type) for node, role, variable in used]
-            variables = {node: variable for node, _, variable in used}
-            if {node: v.type for node, v in variables.items()} != {node: slot for node, _, slot in slots}:
+            variables = {node: used.variable for node, used in hypotheses.items() if used.variable}
+            types = {node: variable.type for node, variable in variables.items()}
+            if not terms:  # the first conjunct settles the slots
+                slots = [_Slot(node, hypotheses[node].role, types[node]) for node in variables]
+                slots.sort(key=lambda slot: _obliqueness(_label_of_hypothesis(slot.role), slot.type))
+            if types != {slot.node: slot.type for slot in slots}:
                 raise Untypable("shared material has different types in different conjuncts")
-            for node, role, _ in reversed(slots):
-                term = Abstraction(_label_of_hypothesis(role), variables[node], term)
+            for slot in reversed(slots):
+                term = Abstraction(_label_of_hypothesis(slot.role), variables[slot.node], term)
             terms.append(term)
-        for _, role, slot in reversed(slots):
-            type_ = Function(_label_of_hypothesis(role), slot, type_)
-        term = self._apply(head, [("cnj", type_, term) for term in terms], type_, scope)
-        for node, role, slot in slots:
-            term = Application(term, self.term(node, role, slot, scope))
+        for slot in reversed(slots):
+            type_ = Function(_label_of_hypothesis(slot.role), slot.type, type_)
+        term = self._apply(head, [_Argument("cnj", type_, term) for term in terms], type_, scope)
+        for slot in slots:
+            term = Application(term, self.term(slot.node, slot.role, slot.type, scope))
         return term
 
-    def _apply(
-        self, head: tuple[str, Node], arguments: list[tuple[str, Type, Term]], type_: Type, scope: _Scope
-    ) -> Term:
+    def _apply(self, head: tuple[str, Node], arguments: list[_Argument], type_: Type, scope: _Scope) -> Term:
         for role, argument, _ in reversed(arguments):
             type_ = Function("det" if role == NOUN else role, argument, type_)
         term = self.term(head[1], head[0], type_, scope)
-        for _, _, value in arguments:
-            term = Application(term, value)
+        for applied in arguments:
+            term = Application(term, applied.term)
         return term
 
 
@@ -155,5 +168,7 @@ def _shared_nodes(conjuncts: list[Node]) -> list[Node]:
     """The topmost nodes that lie under every conjunct, in word order."""
     below = [descendants(conjunct) for conjunct in conjuncts]
     common = set(below[0]).intersection(*below[1:])
-    covered = {child for node in common for _, child in node.edges}
-    return sorted((node for node in below[0] if node in common - covered), key=lambda node: node.begin)
+    topmost = set(common)
+    for node in common:
+        topmost.difference_update(child for _, child in node.edges)
+    return sorted((node for node in below[0] if node in topmost), key=lambda node: node.begin)

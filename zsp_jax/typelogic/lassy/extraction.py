@@ -61,11 +61,11 @@ def extract(
     `render`, such as `Sample.to_tsv`, runs in the workers: text is far cheaper to send back than nets.
     With several workers, a script needs the usual `if __name__ == "__main__"` guard.
     """
-    documents = read_documents(paths)
-    batches = iter(lambda: list(itertools.islice(documents, _BATCH)), [])
+    batches = _batches(read_documents(paths))
+    extract_batch = partial(_extract_batch, render=render)
     opening = list(itertools.islice(batches, 2))
     with worker_pool(workers if len(opening) > 1 else 1) as run:  # one batch is not worth starting workers
-        for results in run(partial(_extract_batch, render=render), itertools.chain(opening, batches)):
+        for results in run(extract_batch, itertools.chain(opening, batches)):
             yield from results
 
 
@@ -97,10 +97,17 @@ def extract_document(document: Document) -> Extracted:
 def _extract_batch(
     batch: list[Document | InputError], render: Callable[[Sample], Any] | None
 ) -> list[Extracted]:
-    results = [
-        Extracted(item.path, [], [], item) if isinstance(item, InputError) else extract_document(item)
-        for item in batch
-    ]
-    if render is None:
-        return results
-    return [result._replace(samples=[render(sample) for sample in result.samples]) for result in results]
+    results = []
+    for item in batch:
+        result = (
+            Extracted(item.path, [], [], item) if isinstance(item, InputError) else extract_document(item)
+        )
+        if render is not None:
+            result = result._replace(samples=[render(sample) for sample in result.samples])
+        results.append(result)
+    return results
+
+
+def _batches(documents: Iterator[Document | InputError]) -> Iterator[list[Document | InputError]]:
+    while batch := list(itertools.islice(documents, _BATCH)):
+        yield batch

@@ -38,8 +38,10 @@ def split_parts(top: Node) -> list[Node]:
             else:
                 kept.append((role, child))
         node.edges = kept
-    roots = [root for root in dict.fromkeys(roots) if root.edges or root.word and root.category != "vg"]
-    below = {node for root in roots for node in descendants(root)[:-1]}
+    roots = [root for root in dict.fromkeys(roots) if root.edges or (root.word and root.category != "vg")]
+    below: set[Node] = set()
+    for root in roots:
+        below.update(descendants(root)[:-1])
     parts = [root for root in roots if root not in below]
     return sorted(parts, key=lambda root: [word.begin for word in words_under(root)])
 
@@ -157,13 +159,16 @@ def _promote_determiner(node: Node) -> None:
     if not determiners:
         return
     demoted = []
-    if len(determiners) > 1:
-        demoted = [child for child in determiners if not child.word] or [
+    if len(determiners) > 1:  # a phrase among them is a modifier, or else a numeral is
+        phrases = [child for child in determiners if not child.word]
+        demoted = phrases or [
             child for child in determiners if child.category == "tw" or child.word == "beide"
         ]
-    node.edges = [
-        ("mod" if child in demoted else NOUN if role == "hd" else role, child) for role, child in node.edges
-    ]
+    for edge, (role, child) in enumerate(node.edges):
+        if child in demoted:
+            node.edges[edge] = "mod", child
+        elif role == "hd":
+            node.edges[edge] = NOUN, child
 
 
 def _raise_shared_modifiers(nodes: list[Node]) -> None:

@@ -35,15 +35,21 @@ class Example(NamedTuple):
         cls, sentence: Encoded, frame: Frame, names: Sequence[str], links: Sequence[Link] = ()
     ) -> "Example":
         """`frame` must pass the count check. A symbol that is not in `names` is read as padding."""
-        groups = [group for group in frame.link_groups() if len(group[0]) > 1]
-        positives, negatives = ([atom for group in groups for atom in group[side]] for side in (0, 1))
+        positives: list[int] = []
+        negatives: list[int] = []
+        sizes = []
+        for positive_atoms, negative_atoms in frame.link_groups():
+            if len(positive_atoms) > 1:
+                positives += positive_atoms
+                negatives += negative_atoms
+                sizes.append(len(positive_atoms))
         places, partner = np.array(frame.atom_places()), dict(links)
         return cls(
             sentence,
             np.array([names.index(name) if name in names else PAD_ID for name in frame.symbols()]),
             places[positives],
             places[negatives],
-            np.array([len(group[0]) for group in groups], int),
+            np.array(sizes, int),
             np.array([negatives.index(partner[atom]) if links else -1 for atom in positives], int),
         )
 
@@ -90,7 +96,9 @@ def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
     symbols, segments, positions, words, offsets, following = np.zeros((6, height, size), np.int32)
     positives, negatives, names, gold = np.zeros((4, height, size // _SYMBOLS_PER_LINK), np.int32)
     following[:] = gold[:] = -1
+    sentences = []
     for row, examples in enumerate(rows):
+        sentences.append([example.sentence for example in examples])
         start = link = 0
         for segment, example in enumerate(examples, 1):
             index, separators = np.arange(len(example.symbols)), example.symbols == SEP_ID
@@ -106,12 +114,17 @@ def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
             gold[place] = np.where(example.gold < 0, -1, example.gold + link)
             start, link = start + len(index), link + len(example.positives)
     allowed = (names[:, :, None] == names[:, None, :]) & (names[:, :, None] > 0)
-    tokens = lay_out_tokens([[example.sentence for example in row] for row in rows], height, size)
+    tokens = lay_out_tokens(sentences, height, size)
     places = Places(segments, positions, words, offsets)  # type: ignore[arg-type]
     return Batch(*tokens, symbols, places, following, positives, negatives, allowed, gold)
 
 
-def loss_weights(batch: Batch) -> tuple[Float[np.ndarray, "rows symbols"], Float[np.ndarray, "rows links"]]:
+class LossWeights(NamedTuple):
+    symbols: Float[np.ndarray, "rows symbols"]
+    links: Float[np.ndarray, "rows links"]
+
+
+def loss_weights(batch: Batch) -> LossWeights:
     """Weights that turn a mean over symbols, and one over links, into the paper's two losses.
 
     Its symbol loss is divided by the size of a batch padded to the longest frame. Its link loss is a mean
@@ -122,4 +135,4 @@ def loss_weights(batch: Batch) -> tuple[Float[np.ndarray, "rows symbols"], Float
     sizes = batch.allowed.sum(axis=-1)
     weighed = (sizes > 0) & (sizes <= _MAX_WEIGHED_SIZE)
     links = weighed * (sizes > 0).sum() / np.bincount(sizes.ravel())[sizes]
-    return (targets * targets.sum() / padded).astype(np.float32), links.astype(np.float32)
+    return LossWeights((targets * targets.sum() / padded).astype(np.float32), links.astype(np.float32))

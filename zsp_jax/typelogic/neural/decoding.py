@@ -1,7 +1,6 @@
 """Greedy decoding of frames with a key-value cache, free or constrained to well-formed types."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -35,9 +34,10 @@ def decode(
 
     A row holds one sentence. A constrained frame is always whole if `length` is at least 2 × words + 3.
     """
-    call: Any = partial(network.apply, {"params": params})
-    source = call(source, method="prepare")
-    memories = call(source, method="remember")
+    variables = {"params": params}
+    apply: Any = network.apply
+    source = apply(variables, source, method="prepare")
+    memories = apply(variables, source, method="remember")
     rows, words = source.words.shape[0], source.words.max(axis=1)
     operators = np.array([is_operator(name) for name in names])
 
@@ -47,9 +47,8 @@ def decode(
     def write(state: _Progress) -> _Progress:
         index, places = state.last, state.places
         word, offset = places.words[:, index], places.offsets[:, index]
-        logits, cache = call(
-            source, memories, state.cache, state.symbols[:, index, None], places, index, method="step"
-        )
+        latest = state.symbols[:, index, None]
+        logits, cache = apply(variables, source, memories, state.cache, latest, places, index, method="step")
         # Room beyond the shortest ending: an atom for each missing subtype, then an atom a word.
         spare = length - (index + 1) - (state.missing + 1) - 2 * (words - word)
         allowed = _allowed(operators, word, offset, state.missing, spare) | ~constrained

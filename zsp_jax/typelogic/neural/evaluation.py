@@ -19,12 +19,18 @@ from zsp_jax.typelogic.terms import format_term
 
 REPORT_VERSION = 1
 PAPER_DECODING = "free+rowwise"
-# Name: (constrained decoding, exact assignment).
+
+
+class Setting(NamedTuple):
+    constrained: bool  # decoding
+    exact: bool  # assignment of links
+
+
 SETTINGS = {
-    PAPER_DECODING: (False, False),
-    "constrained+rowwise": (True, False),
-    "free+exact": (False, True),
-    "constrained+exact": (True, True),
+    PAPER_DECODING: Setting(constrained=False, exact=False),
+    "constrained+rowwise": Setting(constrained=True, exact=False),
+    "free+exact": Setting(constrained=False, exact=True),
+    "constrained+exact": Setting(constrained=True, exact=True),
 }
 
 
@@ -40,8 +46,10 @@ def usable(
     """The samples that the paper trains and scores on, and why the others were left out."""
     left_out: Counter[str] = Counter()
     nets = [sample.net for sample in samples]
-    frames, golds = [Frame.of(net) for net in nets], []
-    for net, frame, sentence in zip(nets, frames, tokenize(encoder, [f.words for f in frames]), strict=True):
+    frames = [Frame.of(net) for net in nets]
+    sentences = tokenize(encoder, [frame.words for frame in frames])
+    golds = []
+    for net, frame, sentence in zip(nets, frames, sentences, strict=True):
         if len(net.words) < 2:
             left_out["one word"] += 1
         elif len(frame.symbols()) > max_symbols:
@@ -73,13 +81,14 @@ def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int
 
 def score(parser: ProofNetParser, golds: Sequence[GoldNet], settings: Sequence[str]) -> dict[str, Any]:
     """The same for sentences that are already encoded."""
-    sentences, report = [gold.sentence for gold in golds], {}
-    for constrained in sorted({SETTINGS[name][0] for name in settings}):
+    sentences = [gold.sentence for gold in golds]
+    report = {}
+    for constrained in sorted({SETTINGS[name].constrained for name in settings}):
         frames = parser.frames(sentences, constrained)
         scores = parser.link_scores(sentences, frames)
         for name in settings:
-            if SETTINGS[name][0] == constrained:
-                analyses = [analyze(*pair, SETTINGS[name][1]) for pair in zip(frames, scores, strict=True)]
+            if SETTINGS[name].constrained == constrained:
+                analyses = [analyze(*pair, SETTINGS[name].exact) for pair in zip(frames, scores, strict=True)]
                 report[name] = accuracies(analyses, golds)
     scores = parser.link_scores(sentences, [gold.frame for gold in golds])
     linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("rowwise", "exact")}
@@ -130,11 +139,9 @@ def _link_accuracies(
     for matrix, gold in zip(scores, golds, strict=True):
         assert matrix is not None
         found = len(set(choose_links(gold.frame, matrix, exact)).intersection(gold.links))
-        right, total, sentences = (
-            right + found,
-            total + len(gold.links),
-            sentences + (found == len(gold.links)),
-        )
+        right += found
+        total += len(gold.links)
+        sentences += found == len(gold.links)
         forced += sum(len(positives) == 1 for positives, _ in gold.frame.link_groups())
     return {
         "links": _percent(right, total),

@@ -53,7 +53,10 @@ class Frame:
         return cls(tuple(words), tuple(types), goal) if isinstance(goal, Atom) else None
 
     def symbols(self) -> list[str]:
-        return [SOS, *(symbol for type_ in (self.goal, *self.types) for symbol in (*type_.symbols(), SEP))]
+        symbols = [SOS]
+        for type_ in (self.goal, *self.types):
+            symbols += [*type_.symbols(), SEP]
+        return symbols
 
     def net(self, links: Sequence[Link] = ()) -> ProofNet:
         """The net with these links, its multi-word units joined again."""
@@ -69,7 +72,8 @@ class Frame:
 
     def atom_places(self) -> list[int]:
         """For each atom of the net, its index in `symbols()`."""
-        places, start = [], 3
+        places = []
+        start = 3  # after SOS, the goal and its separator
         for position, type_ in enumerate(self.types):
             symbols = type_.symbols()
             if type_ != MWU or position == 0:
@@ -88,7 +92,9 @@ class Frame:
 
 
 def collect_symbols(frames: Sequence[Frame]) -> tuple[str, ...]:
-    found = {symbol for frame in frames for symbol in frame.symbols()}
+    found: set[str] = set()
+    for frame in frames:
+        found.update(frame.symbols())
     return (*RESERVED, *sorted(found.difference(RESERVED)))
 
 

@@ -75,9 +75,8 @@ class ProofNetParser:
         model = load_model(name, layers)
         if fingerprint(model.params) != expected:
             raise InputError(name, None, f"this is not the model that the parser in {folder} started from")
-        params = jax.device_put(
-            unflatten_dict(flatten_dict({"encoder": model.params}, sep="/") | weights, "/")
-        )
+        pretrained = flatten_dict({"encoder": model.params}, sep="/")
+        params = jax.device_put(unflatten_dict(pretrained | weights, sep="/"))
         model = replace(model, params=params["encoder"])
         return cls(config, symbols, params["network"], model, recipe, frozenset(keys))
 
@@ -97,11 +96,15 @@ class ProofNetParser:
             if any(isinstance(words, str) for words in chunk):
                 raise TypeError("a sentence must be a list of words, not a string")
             tokenized = tokenize(self.encoder, chunk)
-            refusals = [self.refusal(sentence) for sentence in tokenized]
-            encoded = self.encode([s for s, refusal in zip(tokenized, refusals, strict=True) if not refusal])
+            encoded = self.encode([sentence for sentence in tokenized if not self.refusal(sentence)])
             frames = self.frames(encoded, constrained)
-            analyses = map(partial(analyze, exact=exact), frames, self.link_scores(encoded, frames))
-            yield from (Analysis(refusal) if refusal else next(analyses) for refusal in refusals)
+            parsed = zip(frames, self.link_scores(encoded, frames), strict=True)
+            for sentence in tokenized:
+                if refusal := self.refusal(sentence):
+                    yield Analysis(refusal)
+                else:
+                    frame, scores = next(parsed)
+                    yield analyze(frame, scores, exact)
 
     def refusal(self, sentence: Encoded) -> str | None:
         if len(sentence.subwords.ids) > self.encoder.config.max_tokens:
@@ -113,10 +116,10 @@ class ProofNetParser:
 
     def frames(self, sentences: Sequence[Encoded], constrained: bool) -> list[Frame | None]:
         frames: list[Frame | None] = [None] * len(sentences)
-        rooms = [
-            max(_SYMBOLS_PER_WORD * len(s.words), SYMBOLS_PER_TOKEN * len(s.subwords.ids)) for s in sentences
-        ]
-        for chosen, height, size in _batches(dict(enumerate(rooms))):
+        rooms = {}
+        for index, (words, subwords, _) in enumerate(sentences):
+            rooms[index] = max(_SYMBOLS_PER_WORD * len(words), SYMBOLS_PER_TOKEN * len(subwords.ids))
+        for chosen, height, size in _batches(rooms):
             *_, source = lay_out_tokens([[sentences[index]] for index in chosen], height, size)
             written = _decode(self.config, self.symbols, size, self.params, source, constrained)
             for index, ids in zip(chosen, np.asarray(written).tolist(), strict=False):
@@ -127,11 +130,10 @@ class ProofNetParser:
         self, sentences: Sequence[Encoded], frames: Sequence[Frame | None]
     ) -> list[np.ndarray | None]:
         """Sinkhorn's log-probabilities for each frame that passes the count check, in `Example`'s order."""
-        examples = {
-            index: Example.of(sentence, frame, self.symbols)
-            for index, (sentence, frame) in enumerate(zip(sentences, frames, strict=True))
-            if frame and passes_count_check(frame.net().types, frame.goal)
-        }
+        examples = {}
+        for index, (sentence, frame) in enumerate(zip(sentences, frames, strict=True)):
+            if frame and passes_count_check(frame.net().types, frame.goal):
+                examples[index] = Example.of(sentence, frame, self.symbols)
         scores: dict[int, np.ndarray] = {}
         for chosen, height, size in _batches({index: example.room for index, example in examples.items()}):
             batch = lay_out([[examples[index]] for index in chosen], height, size)

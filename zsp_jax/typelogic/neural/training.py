@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ from zsp_jax.training import loop
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.optimizer import adamw, linear_schedule
 from zsp_jax.training.step import LossSums, split
-from zsp_jax.typelogic.neural.batches import Batch, Example, lay_out, loss_weights
+from zsp_jax.typelogic.neural.batches import Batch, Example, LossWeights, lay_out, loss_weights
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import fingerprint, with_cached_states, with_states
 from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, GoldNet, score, usable
@@ -36,7 +37,10 @@ from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser, save_parser
 from zsp_jax.typelogic.samples import Sample, split_samples, text_key, without_repeats
 
-WeighedBatch = tuple[Batch, tuple[np.ndarray, np.ndarray]]
+
+class WeightedBatch(NamedTuple):
+    batch: Batch
+    weights: LossWeights
 
 
 def train(
@@ -70,7 +74,9 @@ def train(
         golds, dev_golds = both[: len(golds)], both[len(golds) :]
 
     def write_held_out() -> None:
-        for name, part in held_out.items() if dev is None else ():
+        if dev is not None:  # the user has the files already
+            return
+        for name, part in held_out.items():
             with write_whole(run / f"{name}.jsonl") as stream:
                 stream.writelines(sample.to_jsonl() for sample in part)
 
@@ -96,10 +102,10 @@ def objective(
     encoder: EncoderConfig,
     config: TrainingConfig,
     params: Params,
-    weighed: WeighedBatch,
+    weighted: WeightedBatch,
     key: jax.Array,
 ) -> dict[str, LossSums]:
-    batch, (symbol_weights, link_weights) = weighed
+    batch, (symbol_weights, link_weights) = weighted
     source, keys = batch.source, jax.random.split(key)
     if not config.frozen_encoder:
         rows = batch.ids, batch.positions, source.segments
@@ -116,15 +122,15 @@ def objective(
     links = sinkhorn(scores, jnp.asarray(batch.allowed), config.sinkhorn_rounds)
     nll = -(links * jax.nn.one_hot(batch.gold, links.shape[-1])).sum(axis=-1)
 
-    def tally(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> LossSums:
+    def loss_sums(losses: jax.Array, predictions: jax.Array, labels: np.ndarray) -> LossSums:
         real = labels >= 0
         return LossSums(
             jnp.where(real, losses, 0).sum(), (predictions.argmax(-1) == labels).sum(), real.sum()
         )
 
     return {
-        "symbol": tally(divergence * symbol_weights, logits, batch.following),
-        "link": tally(nll * link_weights, links, batch.gold),
+        "symbol": loss_sums(divergence * symbol_weights, logits, batch.following),
+        "link": loss_sums(nll * link_weights, links, batch.gold),
     }
 
 
@@ -141,7 +147,7 @@ def _choose(
     samples: list[Sample], held_out: dict[str, list[Sample]], encoder: LoadedModel, max_symbols: int
 ) -> tuple[list[GoldNet], list[GoldNet]]:
     """The training and dev samples in use. What is left out is reported."""
-    fresh = without_repeats(samples, [sample for part in held_out.values() for sample in part])
+    fresh = without_repeats(samples, chain.from_iterable(held_out.values()))
     chosen = []
     for name, part in (("train", fresh), ("dev", held_out["dev"])):
         golds, left_out = usable(part, encoder, max_symbols)
@@ -168,10 +174,10 @@ def _task(
     params = {"network": initial_params(network, examples[0], encoder.config.width, config.seed)}
     params |= {} if config.frozen_encoder else {"encoder": encoder.params}
     rate = learning_rate(config, epoch)
-    optimizer = partial(adamw, b2=0.98, epsilon=1e-9, clip_norm=config.clip_norm)
+    adam: dict[str, Any] = {"b2": 0.98, "epsilon": 1e-9, "clip_norm": config.clip_norm}
     optimizers = {
-        "network": optimizer(rate, config.weight_decay),
-        "encoder": optimizer(lambda done: config.encoder_rate_factor * rate(done)),
+        "network": adamw(rate, config.weight_decay, **adam),
+        "encoder": adamw(lambda done: config.encoder_rate_factor * rate(done), **adam),
     }
 
     def evaluate(params: Params) -> dict[str, float]:
@@ -179,15 +185,13 @@ def _task(
         if not config.frozen_encoder:
             sentences = with_states(encoder.config, params["encoder"], sentences)
         encoded = [gold._replace(sentence=sentence) for gold, sentence in zip(dev, sentences, strict=True)]
-        report = score(
-            ProofNetParser(config.network, symbols, params["network"], encoder), encoded, [PAPER_DECODING]
-        )
+        parser = ProofNetParser(config.network, symbols, params["network"], encoder)
+        report = score(parser, encoded, [PAPER_DECODING])
         paper, links = report["settings"][PAPER_DECODING], report["gold_frames"]["rowwise"]["links"]
         scores = {"supertag": paper["supertags"], "link": links, "parse": paper["parses"]}
+        accuracies = {f"{name}_accuracy": value for name, value in scores.items()}
         # Parse accuracy alone is too coarse to select on, as it stays at zero for long.
-        return {f"{name}_accuracy": value for name, value in scores.items()} | {
-            "mean": sum(scores.values()) / 3
-        }
+        return accuracies | {"mean": sum(scores.values()) / len(scores)}
 
     settings = asdict(config)
     shapes = {name: settings.pop(name) for name in ("network", "frozen_encoder", "batch_size")}
@@ -213,24 +217,34 @@ def initial_params(network: ProofNetwork, example: Example, encoder_width: int, 
     return jax.jit(partial(network.init, train=False))(jax.random.key(seed), *inputs)["params"]
 
 
-def _batch_stream(examples: Sequence[Example], config: TrainingConfig, epoch: int) -> Callable[[int], Any]:
+def _batch_stream(
+    examples: Sequence[Example], config: TrainingConfig, epoch: int
+) -> Callable[[int], WeightedBatch]:
     """Batches of `batch_size` sentences, packed into one shape so that the step compiles once."""
     rooms, shards = np.array([example.room for example in examples]), Shards.here()
     size = bucket(int(rooms.max()), [ROW_SYMBOLS])
 
     @lru_cache(maxsize=2)
-    def packed(number: int) -> list[list[np.ndarray]]:
-        batches = balanced_batches(rooms, config.batch_size, np.random.default_rng([config.seed, number]))
-        return [[batch[row] for row in fill_rows(rooms[batch].tolist(), [size])[size]] for batch in batches]
+    def packed(epoch_number: int) -> list[list[np.ndarray]]:
+        """The epoch's batches, each a list of rows, each the indices of its examples."""
+        shuffle = np.random.default_rng([config.seed, epoch_number])
+        batches = []
+        for batch in balanced_batches(rooms, config.batch_size, shuffle):
+            rows = fill_rows(rooms[batch].tolist(), [size])[size]
+            batches.append([batch[row] for row in rows])
+        return batches
 
     planned = max(map(len, packed(0)))
 
-    def batch_at(step: int) -> Any:
-        rows = [[examples[index] for index in row] for row in packed(step // epoch)[step % epoch]]
+    def batch_at(step: int) -> WeightedBatch:
+        rows = []
+        for indices in packed(step // epoch)[step % epoch]:
+            rows.append([examples[index] for index in indices])
         batch = lay_out(rows, round_up(grow_to_hold(len(rows), planned), shards.total), size)
         weights = loss_weights(batch)
         if config.uniform_loss:
-            weights = np.ones_like(weights[0]), np.ones_like(weights[1])
-        return shards.local(jax.tree.map(lambda x: np.stack(np.split(x, shards.total)), (batch, weights)))
+            weights = LossWeights(np.ones_like(weights.symbols), np.ones_like(weights.links))
+        sharded = jax.tree.map(lambda x: np.stack(np.split(x, shards.total)), WeightedBatch(batch, weights))
+        return shards.local(sharded)
 
     return batch_at
