@@ -2,7 +2,8 @@
 
 MAX_LINE_CHARACTERS = 20_000_000
 MAX_DOCUMENT_CHARACTERS = 200_000_000  # of a format that cannot be streamed: a JSON array, a web page
-MAX_SENTENCE_CHARACTERS = 5_000_000
+MAX_SENTENCE_CHARACTERS = 20_000_000
+MAX_SENTENCE_WORDS = 2_000_000  # between spaces
 MAX_SENTENCE_ROWS = 20_000  # in a tagged file or a dependency treebank
 MAX_TREE_CHARACTERS = 20_000_000
 MAX_GAPPED_WORDS = 2_000_000  # summed over the discontinuous phrases of one tree

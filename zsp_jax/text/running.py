@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from zsp_jax.errors import InputError
-from zsp_jax.files.limits import MAX_SENTENCE_CHARACTERS
+from zsp_jax.files.limits import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
 from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.text.boundaries import find_sentences
 
@@ -34,8 +34,8 @@ def running_sentences(
         text = "".join(held)
         spans = find_sentences(text.replace("\n", " "), language)
         for start, end in spans:
-            if end - start > MAX_SENTENCE_CHARACTERS:
-                check_length(source, number + 1 - text.count("\n", start), end - start)
+            if end - start > MAX_SENTENCE_WORDS:
+                check_length(source, number + 1 - text.count("\n", start), text[start:end])
         done = size if has_ended or not spans else spans.pop()[0]  # the last one may go on in the next line
         for start, end in spans:
             yield shift + start, text[start:end]
@@ -43,12 +43,15 @@ def running_sentences(
         limit = min(max(_BUFFER, 2 * size), MAX_SENTENCE_CHARACTERS)
 
 
-def check_length(source: StrPath, line: int, characters: int) -> None:
-    if characters > MAX_SENTENCE_CHARACTERS:
-        cause = (
-            f"no sentence ends within {MAX_SENTENCE_CHARACTERS:,} characters; put each on a line of its own"
-        )
-        raise InputError(source, line, f"{cause}, and use --input lines")
+def check_length(source: StrPath, line: int, sentence: str) -> None:
+    if len(sentence) > MAX_SENTENCE_CHARACTERS:
+        size = f"{MAX_SENTENCE_CHARACTERS:,} characters"
+    elif len(sentence) > MAX_SENTENCE_WORDS and len(sentence.split()) > MAX_SENTENCE_WORDS:
+        size = f"{MAX_SENTENCE_WORDS:,} words"
+    else:
+        return
+    advice = "put each on a line of its own, and use --input lines"
+    raise InputError(source, line, f"no sentence ends within {size}; {advice}")
 
 
 def _with_passage_ends(lines: Iterable[Line]) -> Iterator[tuple[Line, bool]]:

@@ -63,14 +63,14 @@ class Splitter:
     def from_lines(self, lines: Iterable[Line]) -> Iterator[Sentence]:
         for number, line in lines:
             if line.strip():
-                check_length(self.source, number, len(line))
+                check_length(self.source, number, line)
                 yield self._from_text(number, line)
 
     def from_tokens(self, lines: Iterable[Line]) -> Iterator[Sentence]:
         for number, line in lines:
             if not line.strip():
                 continue
-            check_length(self.source, number, len(line))
+            check_length(self.source, number, line)
             sentence = _from_given_tokens(number, line)
             if len(sentence.words) <= 2 and _UNSPACED_CLAUSE.search(line):
                 self._warn_once(
@@ -122,7 +122,7 @@ class Splitter:
     def _whole_cell(self, row: Row, name: int | str) -> Sentence:
         content = row.content
         if isinstance(content, str):
-            check_length(self.source, row.line, len(content))
+            check_length(self.source, row.line, content)
             return (
                 _from_given_tokens(name, content)
                 if self.cells == "tokens"
