@@ -1,27 +1,29 @@
 """zsp proofnet: train, evaluate or run the proof-net parser."""
 
 import argparse
-import itertools
 import json
 import sys
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.runtime import use_compilation_cache
-from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from
-from zsp_jax.files.outputs import check_outputs
+from zsp_jax.cli.options.sentences import add_input_options, input_files, start_reading
+from zsp_jax.files.outputs import check_replaceable
+from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
-from zsp_jax.text.sentences import Sentence
+from zsp_jax.text.sentences import Sentence, with_results
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.typelogic.neural.config import load_config
 from zsp_jax.typelogic.samples import read_samples
 
 if TYPE_CHECKING:
-    from zsp_jax.typelogic.neural.parser import Analysis
+    from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser
 
 _OVERRIDES = {"epochs": int, "batch_size": int, "learning_rate": float, "encoder_layers": int, "seed": int}
 
@@ -63,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parse.add_argument("--assignment", choices=["exact", "rowwise"], default="exact", help="paper: rowwise")
     parse.add_argument("--format", choices=["terms", "jsonl"], help="default: terms, or jsonl by OUT's name")
     parse.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    add_overwrite_option(parse)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -91,27 +94,41 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _parse(args: argparse.Namespace) -> None:
-    check_outputs([args.output], input_files(args))
-    sentences, copies = itertools.tee(read_sentences_from(args))
-    use_compilation_cache()
-    from zsp_jax.typelogic.neural.parser import ProofNetParser
+    with guarded_outputs(args, [args.output or "-"], [*input_files(args), args.model, args.encoder]):
+        sentences = start_reading(args)
+        use_compilation_cache()
+        from zsp_jax.typelogic.neural.parser import ProofNetParser
 
-    # Extraction drops free-standing punctuation, so the parser has seen next to none.
-    analyses = ProofNetParser.load(args.model, args.encoder).parse_all(
-        ([word for word in sentence.words if not is_punctuation(word)] for sentence in copies),
-        constrained=args.decoding == "constrained",
-        exact=args.assignment == "exact",
-    )
+        parser = ProofNetParser.load(args.model, args.encoder)
+        if args.output:  # only the run knows where its encoder is
+            check_replaceable(args.output, args.command, [parser.recipe["encoder"]["name"]], args.overwrite)
+        _write_analyses(args, parser, sentences)
+
+
+def _write_analyses(
+    args: argparse.Namespace, parser: "ProofNetParser", sentences: Iterator[Sentence]
+) -> None:
+    def analyse(token_lists: Iterator[Sequence[str]]) -> Iterator["Analysis"]:
+        words = map(_without_punctuation, token_lists)
+        return parser.parse_all(
+            words, constrained=args.decoding == "constrained", exact=args.assignment == "exact"
+        )
+
     as_json = args.format == "jsonl" or (not args.format and ".jsonl" in Path(args.output or "").suffixes)
     outcomes: Counter[str] = Counter()
     with write_whole(args.output) as output:
-        for sentence, analysis in track(zip(sentences, analyses, strict=True), "Parsing"):
+        for sentence, analysis in track(with_results(sentences, analyse), "Parsing"):
             outcomes[analysis.status] += 1
             record = _record(sentence, analysis)
             line = json.dumps(record, ensure_ascii=False) if as_json else record["term"]
-            print(line or f"# {analysis.status}: {' '.join(sentence.words)}", file=output)
+            write_safely(output, (line or f"# {analysis.status}: {' '.join(sentence.words)}") + "\n")
     if outcomes["ok"] < outcomes.total():
         print(", ".join(f"{count} {status}" for status, count in outcomes.most_common()), file=sys.stderr)
+
+
+def _without_punctuation(tokens: Sequence[str]) -> list[str]:
+    """Extraction drops free-standing punctuation, so the parser has seen next to none."""
+    return [token for token in tokens if not is_punctuation(token)]
 
 
 def _record(sentence: Sentence, analysis: "Analysis") -> dict[str, Any]:

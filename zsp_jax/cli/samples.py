@@ -2,14 +2,16 @@
 
 import argparse
 
+from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.treebanks.synthetic import write_samples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="DIR")
     parser.add_argument("--seed", type=int, default=0)
+    add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    for path in write_samples(args.output, args.seed):
+    for path in write_samples(args.output, args.seed, args.overwrite):
         print(path)

@@ -1,15 +1,24 @@
 """`zsp tag`: label text with a tagger."""
 
 import argparse
+import csv
+import io
 import json
-from itertools import chain, islice, tee
+import re
 
+from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.runtime import add_dtype_option, use_compilation_cache
-from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from
+from zsp_jax.cli.options.sentences import add_input_options, input_files, reads_a_table, start_reading
 from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs import check_outputs
-from zsp_jax.files.writing import write_whole
+from zsp_jax.files.finding import plain_suffix
+from zsp_jax.files.terminal import write_safely
+from zsp_jax.files.writing import is_standard_output, write_whole
 from zsp_jax.progress import track
+from zsp_jax.text.sentences import Sentence, with_results
+
+_CELL_BREAK = re.compile(r"[\t\r\n]")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+_SPREADSHEET_HEADER = "\ufeffid,word,tag\n"  # without the mark, Excel does not read UTF-8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,30 +27,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", required=True, metavar="DIR|NAME", help="from `zsp finetune` or `zsp export`"
     )
     add_dtype_option(parser)
-    parser.add_argument("--format", choices=("tsv", "jsonl"), help="(default: tsv, or jsonl for OUT.jsonl)")
+    parser.add_argument(
+        "--format",
+        choices=("tsv", "jsonl", "spreadsheet"),
+        help="spreadsheet is CSV in which no cell is a formula (default: tsv, or jsonl for OUT.jsonl)",
+    )
     parser.add_argument("-o", "--output", metavar="OUT", help="(default: standard output)")
+    add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    to_file = args.output not in (None, "-")
-    check_outputs([args.output], input_files(args))
-    if to_file and args.output.endswith(".gz"):
-        raise ZspError(f"-o takes the name of an uncompressed file, not {args.output}")
-    sentences = read_sentences_from(args)
-    first = list(islice(sentences, 1))  # a wrong file should not wait for the model to load
+    with guarded_outputs(args, [args.output or "-"], [*input_files(args), args.model]):
+        if (args.output or "").endswith(".gz"):
+            raise ZspError(f"-o takes the name of an uncompressed file, not {args.output}")
+        _tag(args)
+
+
+def _tag(args: argparse.Namespace) -> None:
+    sentences = start_reading(args)
     use_compilation_cache()
     from zsp_jax.tagging.tagger import Tagger
 
-    tagger = Tagger.load(args.model, dtype=args.dtype)
-    as_json = args.format == "jsonl" if args.format else to_file and args.output.endswith(".jsonl")
-    read, ahead = tee(chain(first, sentences))
-    tagged = zip(read, tagger.tag_all(sentence.words for sentence in ahead), strict=True)
+    tagged = with_results(sentences, Tagger.load(args.model, dtype=args.dtype).tag_all)
+    if not is_standard_output(args.output):
+        tagged = track(tagged, "tagging")
+    format = args.format or ("jsonl" if plain_suffix(args.output or "") == ".jsonl" else "tsv")
+    with_ids = reads_a_table(args)
     with write_whole(args.output) as stream:
-        for sentence, tags in track(tagged, "tagging") if to_file else tagged:
-            if as_json:
-                record: dict[str, object] = {"id": sentence.id, "words": sentence.words, "tags": tags}
-                record |= {"offsets": sentence.offsets} if sentence.offsets else {}
-                print(json.dumps(record, ensure_ascii=False), file=stream)
+        if format == "spreadsheet":
+            stream.write(_SPREADSHEET_HEADER)
+        for sentence, tags in tagged:
+            if format == "jsonl":
+                text = _as_json(sentence, tags)
+            elif format == "spreadsheet":
+                text = _as_spreadsheet(sentence, tags)
             else:
-                words = (word.replace("\t", " ").replace("\n", " ") for word in sentence.words)
-                print(*map("\t".join, zip(words, tags, strict=True)), "", sep="\n", file=stream)
+                text = _as_tsv(sentence, tags, with_ids)
+            write_safely(stream, text)
+
+
+def _as_json(sentence: Sentence, tags: list[str]) -> str:
+    record: dict[str, object] = {"id": sentence.id, "words": sentence.words, "tags": tags}
+    if sentence.offsets:
+        record["offsets"] = sentence.offsets
+    if sentence.source:
+        record["source"] = sentence.source
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _as_tsv(sentence: Sentence, tags: list[str], with_id: bool) -> str:
+    lines = [f"# id = {_CELL_BREAK.sub(' ', str(sentence.id))}\n"] if with_id else []
+    for word, tag in zip(sentence.words, tags, strict=True):
+        lines.append(f"{_CELL_BREAK.sub(' ', word)}\t{tag}\n")
+    return "".join(lines) + "\n"
+
+
+def _as_spreadsheet(sentence: Sentence, tags: list[str]) -> str:
+    """An apostrophe before a cell tells a spreadsheet that it is text."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    for word, tag in zip(sentence.words, tags, strict=True):
+        cells = (str(sentence.id), word, tag)
+        writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
+    return text.getvalue() + "\n"

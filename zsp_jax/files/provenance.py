@@ -39,7 +39,8 @@ _OPENINGS = {
     ),
     "proofnet": (
         r"[^\n]*[◇□]\w+\(",
-        r"# (malformed types|count check failed|links collide|not a proof net): ",
+        r"# (no words|too long for the encoder|malformed types): ",
+        r"# (count check failed|links collide|not a proof net): ",
         _RECORD + r'"tokens": \[[^\n]*?"status": ',
     ),
 }

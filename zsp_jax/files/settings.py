@@ -1,6 +1,7 @@
 """Frozen dataclasses of settings, changed by TOML files and flags."""
 
 import difflib
+import sys
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -15,8 +16,10 @@ Settings = TypeVar("Settings", bound=Any)
 def read_toml(path: StrPath) -> dict[str, Any]:
     try:
         return tomllib.loads("\n".join(line for _, line in read_lines(path)))
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise InputError(path, None, str(error)) from None
+    except RecursionError:
+        raise InputError(path, None, "this TOML is nested too deeply") from None
 
 
 def override(settings: Settings, changes: Mapping[str, Any]) -> Settings:
@@ -56,6 +59,8 @@ def checked_value(name: str, value: Any, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         return check_choice(name, value, get_args(kind))
     if type(value) is int and isinstance(0.0, kind):
+        if abs(value) > sys.float_info.max:
+            raise ZspError(f"{name} is too large")
         return float(value)
     if not isinstance(value, kind) or isinstance(value, bool) != (kind is bool):
         raise ZspError(f"{name} cannot be {value!r}: it must be of type {getattr(kind, '__name__', kind)}")

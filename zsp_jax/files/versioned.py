@@ -17,7 +17,7 @@ def write_json(path: epath.Path, version: int, content: Mapping[str, Any]) -> No
 def read_json(path: epath.Path, version: int) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(path, None, f"damaged JSON ({error})") from None
     found = content.pop("version", None) if isinstance(content, dict) else None
     if found != version:

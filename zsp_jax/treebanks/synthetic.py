@@ -5,9 +5,12 @@ Nothing measured on these sentences says anything about real language.
 
 import random
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs import check_outputs, has_content
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import write_whole
 
@@ -48,25 +51,45 @@ class Phrase(NamedTuple):
         parts = (f"({c.pos} {c.text})" if isinstance(c, Word) else c.brackets() for c in self.children)
         return f"({self.label} {' '.join(parts)})"
 
+    def columns(self) -> str:
+        rows = (f"{word.text}\t{word.pos}\t{word.entity}\t{word.supertag}\n" for word in self.words())
+        return "".join(rows) + "\n"
 
-def write_samples(folder: StrPath, seed: int = 0) -> list[Path]:
-    """Write `SPLIT.tsv` (word, part of speech, entity, supertag), `SPLIT.trees` and `text.txt`."""
-    sentences = generate(seed)
-    files = {}
-    for split, count in _SENTENCES.items():
-        drawn = [next(sentences) for _ in range(count)]
-        files[f"{split}.tsv"] = "# synthetic sentences: word, part of speech, entity, supertag\n" + "".join(
-            "".join(f"{w.text}\t{w.pos}\t{w.entity}\t{w.supertag}\n" for w in sentence.words()) + "\n"
-            for sentence in drawn
-        )
-        if split in _TREES:
-            files[f"{split}.trees"] = "".join(f"{tree.brackets()}\n" for tree in drawn[: _TREES[split]])
-    lines = (" ".join(word.text for word in next(sentences).words()) for _ in range(5))
-    files["text.txt"] = "".join(f"{line.replace(' .', '.')}\n" for line in lines)
-    for name, text in files.items():
-        with write_whole(Path(folder, name)) as stream:
+    def prose(self) -> str:
+        return " ".join(word.text for word in self.words()).replace(" .", ".") + "\n"
+
+
+def write_samples(folder: StrPath, seed: int = 0, overwrite: bool = False) -> list[Path]:
+    """Write `SPLIT.tsv` (word, part of speech, entity, supertag), `SPLIT.trees` and `text.txt`.
+
+    If a file of one of these names holds anything else, nothing is written, unless to `overwrite` it.
+    """
+    files = {Path(folder, name): text for name, text in _sample_texts(seed).items()}
+    check_outputs(files, [])
+    for path, text in files.items():
+        if not overwrite and has_content(path) and not _holds(path, text):
+            raise ZspError(f"{path} exists with other content; choose another folder, or use --overwrite")
+    for path, text in files.items():
+        with write_whole(path) as stream:
             stream.write(text)
-    return [Path(folder, name) for name in files]
+    return list(files)
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.stat().st_size == len(text.encode()) and path.read_bytes() == text.encode()
+
+
+def _sample_texts(seed: int) -> dict[str, str]:
+    sentences = generate(seed)
+    texts = {}
+    for split, count in _SENTENCES.items():
+        drawn = list(islice(sentences, count))
+        heading = "# synthetic sentences: word, part of speech, entity, supertag\n"
+        texts[f"{split}.tsv"] = heading + "".join(map(Phrase.columns, drawn))
+        if split in _TREES:
+            texts[f"{split}.trees"] = "".join(f"{tree.brackets()}\n" for tree in drawn[: _TREES[split]])
+    texts["text.txt"] = "".join(map(Phrase.prose, islice(sentences, 5)))
+    return texts
 
 
 def generate(seed: int = 0) -> Iterator[Phrase]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.json_records import parse_json_line
 from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.typelogic.nets import ProofNet
 from zsp_jax.typelogic.types import Atom, parse_prefix
@@ -54,14 +55,15 @@ def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
     """Read what `zsp extract --format jsonl` wrote. The nets' validity is not checked here."""
     for path in paths:
         for number, line in read_lines(path):
-            if line.strip():
-                try:
-                    yield _sample(json.loads(line))
-                except (json.JSONDecodeError, RecursionError):
-                    cause = "not JSON; samples come from `zsp extract --format jsonl`"
-                    raise InputError(path, number, cause) from None
-                except ZspError as error:
-                    raise InputError(path, number, str(error)) from None
+            if not line.strip():
+                continue
+            if not line.lstrip().startswith("{"):
+                raise InputError(path, number, "not JSON; samples come from `zsp extract --format jsonl`")
+            record = parse_json_line(path, number, line)
+            try:
+                yield _sample(record)
+            except ZspError as error:
+                raise InputError(path, number, str(error)) from None
 
 
 def split_samples(samples: Iterable[Sample]) -> dict[str, list[Sample]]:

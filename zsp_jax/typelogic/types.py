@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from zsp_jax.errors import ZspError
+from zsp_jax.files.limits import MAX_TYPE_DEPTH
 
 ARROW = "→"
 MODIFIER_LABELS = frozenset({"mod", "app", "predm"})
@@ -77,15 +78,18 @@ def is_operator(symbol: str) -> bool:
 
 def parse_prefix(text: str) -> Type:
     stack: list[Type] = []
+    depths: list[int] = []
     for symbol in reversed(text.split()):
         if symbol != ARROW and not re.fullmatch(r"\w+", symbol):
             raise NotationError(f"{text!r} is not a prefix type: {symbol!r} is neither a label nor an atom")
         if not is_operator(symbol):
             stack.append(Atom(symbol))
+            depths.append(0)
         elif len(stack) < 2:
             raise NotationError(f"{text!r} is not a prefix type: {symbol!r} needs an argument and a result")
         else:
             stack.append(Function(symbol, stack.pop(), stack.pop()))
+            depths.append(_check_depth(text, 1 + max(depths.pop(), depths.pop())))
     if len(stack) != 1:
         raise NotationError(f"{text!r} is not a prefix type: it holds {len(stack)} types")
     return stack[0]
@@ -100,27 +104,35 @@ def parse_infix(text: str) -> Type:
             raise NotationError(f"{text!r} is not an infix type: expected {description}, found {found}")
         return tokens.pop()
 
-    def enclosed(closer: str) -> Type:
-        inside = chain()
+    def enclosed(closer: str, depth: int) -> Type:
+        inside = chain(depth + 1)
         take(re.escape(closer), repr(closer))
         return inside
 
-    def chain() -> Type:
+    def chain(depth: int) -> Type:
+        _check_depth(text, depth)
         first = take(r"[<\[(]|(?![a-z])\w+", "an atom or a bracket")
         if first == "<":
-            argument, label = enclosed(">"), take(r"[a-z]\w*", "a label")
+            argument, label = enclosed(">", depth), take(r"[a-z]\w*", "a label")
             take(ARROW, repr(ARROW))
-            return Function(label, argument, chain())
-        left = enclosed({"[": "]", "(": ")"}[first]) if first in "[(" else Atom(first)
+            return Function(label, argument, chain(depth + 1))
+        left = enclosed({"[": "]", "(": ")"}[first], depth) if first in "[(" else Atom(first)
         if first == "[":
             if not isinstance(left, Function) or left.label != ARROW:
                 raise NotationError(f"{text!r} is not an infix type: a box must hold a plain arrow")
             left = Function(take(r"[a-z]\w*", "a label"), left.argument, left.result)
-        return Function(tokens.pop(), left, chain()) if tokens[-1] == ARROW else left
+        return Function(tokens.pop(), left, chain(depth + 1)) if tokens[-1] == ARROW else left
 
-    whole = chain()
+    whole = chain(0)
     take("", "the end")
     return whole
+
+
+def _check_depth(text: str, depth: int) -> int:
+    """Types are compared and written by recursion."""
+    if depth > MAX_TYPE_DEPTH:
+        raise NotationError(f"the type that begins {text[:40]!r} is nested over {MAX_TYPE_DEPTH} deep")
+    return depth
 
 
 def polarized_atoms(type_: Type, positive: bool = True) -> Iterator[tuple[Atom, bool]]:

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import ZspError
 from zsp_jax.files.outputs import has_content
+from zsp_jax.text.kinds import TABLE_KINDS, kind_by_name
 from zsp_jax.text.languages import known_code
 from zsp_jax.text.sentences import KINDS, Sentence, find_files, read_sentences, split_sentences
 from zsp_jax.text.splitter import CELL_KINDS
@@ -67,6 +68,8 @@ def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
     """Call this before loading a model: it checks at once that the files exist, and reads them lazily."""
     files = input_files(args)
     if not files:
+        if args.column or args.id_column or args.cells:
+            raise ZspError("--column, --id-column and --cells are for files, not for --text")
         return split_sentences(args.text, args.input or "text", args.language, dehyphenate=args.dehyphenate)
     return read_sentences(
         files,
@@ -81,6 +84,13 @@ def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
         drop_labels=tuple(args.drop_label),
         keep_labels=tuple(args.keep_label),
     )
+
+
+def reads_a_table(args: argparse.Namespace) -> bool:
+    """Whether sentences come from rows, whose ids the user will want back."""
+    if args.column or args.id_column:
+        return True
+    return any((args.input or kind_by_name(file)) in TABLE_KINDS for file in input_files(args))
 
 
 def start_reading(args: argparse.Namespace) -> Iterator[Sentence]:

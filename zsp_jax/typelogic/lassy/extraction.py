@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ class Tally:
 
 def extract(
     paths: Iterable[StrPath], workers: int = 1, render: Callable[[Sample], Any] | None = None
-) -> Iterator[Extracted]:
+) -> Generator[Extracted, None, None]:
     """Type every sentence under `paths`. Bad files and untypable sentences are results, not exceptions.
 
     `render`, such as `Sample.to_tsv`, runs in the workers: text is far cheaper to send back than nets.

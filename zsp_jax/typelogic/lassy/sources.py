@@ -6,17 +6,20 @@ import lzma
 import os
 import re
 import tarfile
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspWarning
+from zsp_jax.files.finding import readable_name
 from zsp_jax.files.reading import StrPath, open_bytes
 
 # `.data.dz` is Alpino's compact format, in which Lassy Large comes: documents end to end, gzipped.
-_XML = (".xml", ".xml.gz", ".data.dz", ".data")
+_COMPACT = (".data.dz", ".data")
+_XML = (".xml", ".xml.gz", *_COMPACT)
 _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _READABLE = (*_XML, *_TAR, ".zip", ".dact")
 _DACT_ADVICE = "Dact databases cannot be read; export their XML files first"
@@ -44,29 +47,60 @@ class Document(NamedTuple):
 def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
     """Every document in order. What cannot be read is yielded as an error, so that the rest still is."""
     files = [Path(path) for path in paths]
-    for path in files:
-        if str(path) != "-" and not path.exists():
+    check_paths(files)
+    return _without_dact_twins(itertools.chain.from_iterable(_read_path(file, set()) for file in files))
+
+
+def check_paths(paths: Iterable[StrPath]) -> None:
+    for path in paths:
+        if str(path) != "-" and not os.path.exists(path):
             raise InputError(path, None, "no such file or directory")
-    return itertools.chain.from_iterable(map(_read_path, files))
 
 
 def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
     """Whether `file` is one of `paths`, or would be read as part of a folder among them."""
-    target, resolved = Path(file).resolve(), {Path(path).resolve() for path in paths}
+    if str(file) == "-":
+        return False
+    target, resolved = Path(os.path.realpath(file)), {Path(os.path.realpath(path)) for path in paths}
     return target in resolved or (
         _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
     )
 
 
-def _read_path(path: Path) -> Iterator[Document | InputError]:
+def _without_dact_twins(items: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
+    """Lassy Large is installed twice, in COMPACT/ and in DACT/. A database with a twin loses nothing."""
+    databases, compact_names = [], set()
+    for item in items:
+        if isinstance(item, InputError) and item.cause == _DACT_ADVICE:
+            databases.append(item)
+            continue
+        if isinstance(item, Document) and item.line == 1 and _is_wanted(item.source, _COMPACT):
+            compact_names.add(_corpus_name(item.source))
+        yield item
+    lost = [database for database in databases if _corpus_name(database.path) not in compact_names]
+    if twins := len(databases) - len(lost):
+        message = f"passed over {twins:,} .dact files, whose sentences were read from compact corpora"
+        warnings.warn(message, ZspWarning, stacklevel=2)
+    yield from lost
+
+
+def _corpus_name(path: str) -> str:
+    return re.sub(r"\.(dact|data|data\.dz)$", "", PurePosixPath(path).name.lower())
+
+
+def _read_path(path: Path, visited: set[str]) -> Iterator[Document | InputError]:
+    """`visited` are the folders read so far, to which links may lead again."""
     name = path.name.lower()
     try:
         if path.is_dir():
+            if os.path.realpath(path) in visited:
+                return
+            visited.add(os.path.realpath(path))
             for entry in sorted(os.listdir(path)):
                 child = path / entry
                 is_folder = child.is_dir() and not entry.startswith(".") and not _loops(child)
                 if is_folder or _is_wanted(entry, _READABLE):
-                    yield from _read_path(child)
+                    yield from _read_path(child, visited)
         elif name.endswith(".dact"):
             yield _unreadable(path, _DACT_ADVICE)
         elif name.endswith(".zip"):
@@ -140,7 +174,7 @@ def _read_member(stream: Any, archive: str, name: str) -> Iterator[Document | In
 
 def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputError]:
     """A file's documents. A lone one's id is the file's name; others have their sentid, or `name#n`."""
-    name, pieces = PurePosixPath(name).name, _pieces(stream)
+    name, pieces = readable_name(PurePosixPath(name).name), _pieces(stream)
     first = list(itertools.islice(pieces, 2))
     declaration, line = _DECLARATION.search(first[0], 0, 200), 1
     for number, xml in enumerate(itertools.chain(first, pieces), 1):

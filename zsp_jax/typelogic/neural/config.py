@@ -7,6 +7,15 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import load_settings
 
+_MOST = {
+    **dict.fromkeys(("width", "cross_width", "link_width"), 4_096),
+    **dict.fromkeys(("decoder_layers", "linker_layers"), 48),
+    "feed_forward": 16_384,
+    "sinkhorn_rounds": 1_000,
+    "seed": 2**63 - 1,
+}
+_MOST_OF_OTHERS = 1_000_000
+
 
 @dataclass(frozen=True)
 class NetworkConfig:
@@ -91,5 +100,8 @@ def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:
         least = 1 if type(value) is int and name != "seed" else 0
         if type(value) in (int, float) and not value >= least:
             raise ZspError(f"{name} must be at least {least}, not {value}")
+        most = _MOST.get(name, _MOST_OF_OTHERS)
+        if type(value) in (int, float) and value > most:
+            raise ZspError(f"{name} must be from {least} to {most:,}, not {value}")
         if name in ("dropout", "label_smoothing") and value >= 1:
             raise ZspError(f"{name} must be below 1, not {value}")

@@ -23,6 +23,7 @@ from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.text.sentences import Sentence
 from zsp_jax.tokens.packing import bucket
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.batches import SYMBOLS_PER_TOKEN, Batch, Example, lay_out, lay_out_tokens
@@ -72,6 +73,9 @@ class ProofNetParser:
             weights = load_file(path.with_suffix(".safetensors"))
         except (KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise InputError(folder, None, f"the parser's files are damaged ({error!r})") from None
+        for array_name, array in weights.items():
+            if not np.isfinite(array).all():
+                raise InputError(folder, None, f"the parser's files are damaged ({array_name} is not finite)")
         model = load_model(name, layers)
         if fingerprint(model.params) != expected:
             raise InputError(name, None, f"this is not the model that the parser in {folder} started from")
@@ -80,18 +84,20 @@ class ProofNetParser:
         model = replace(model, params=params["encoder"])
         return cls(config, symbols, params["network"], model, recipe, frozenset(keys))
 
-    def parse(self, words: Sequence[str], *, constrained: bool = True, exact: bool = True) -> Analysis:
+    def parse(
+        self, words: Sequence[str] | Sentence, *, constrained: bool = True, exact: bool = True
+    ) -> Analysis:
         return next(self.parse_all([words], constrained=constrained, exact=exact))
 
     def parse_all(
-        self, sentences: Iterable[Sequence[str]], *, constrained: bool = True, exact: bool = True
+        self, sentences: Iterable[Sequence[str] | Sentence], *, constrained: bool = True, exact: bool = True
     ) -> Iterator[Analysis]:
         """Parse lists of words without punctuation, in order. The paper has both options off.
 
         `constrained` allows only well-formed types. `exact` takes the best one-to-one links where
         the atoms' own favourites collide.
         """
-        stream = iter(sentences)
+        stream = (words.words if isinstance(words, Sentence) else words for words in sentences)
         while chunk := list(itertools.islice(stream, _CHUNK)):
             if any(isinstance(words, str) for words in chunk):
                 raise TypeError("a sentence must be a list of words, not a string")

@@ -59,10 +59,10 @@ def train(
     if is_remote(folder):
         raise ZspError("the proof-net parser needs a local folder")
     run = Path(folder)
-    if dev is None and not (run / loop.RUN_FILE).exists():
-        for path in (run / "dev.jsonl", run / "test.jsonl"):
-            if path.exists():
-                raise InputError(path, None, "the run's own split would replace this; choose another folder")
+    if not (run / loop.RUN_FILE).exists():
+        _refuse_replacing(run, ["parser.json", "parser.safetensors"], "the trained parser")
+        if dev is None:
+            _refuse_replacing(run, ["dev.jsonl", "test.jsonl"], "the run's own split")
     splits = split_samples(samples) if dev is None else {"train": list(samples), "dev": list(dev)}
     held_out = {name: part for name, part in splits.items() if name != "train"}
     encoder = load_model(str(model), config.encoder_layers)
@@ -141,6 +141,12 @@ def learning_rate(config: TrainingConfig, epoch: int) -> optax.Schedule:
     return lambda done: (
         config.network.width**-0.5 * jnp.minimum((done + 1) ** -0.5, (done + 1) * warmup**-1.5)
     )
+
+
+def _refuse_replacing(run: Path, names: Sequence[str], writer: str) -> None:
+    for name in names:
+        if (run / name).exists():
+            raise InputError(run / name, None, f"{writer} would replace this; choose another folder")
 
 
 def _choose(
