@@ -37,12 +37,13 @@ def tagged(path: Path, choice: int) -> None:
 
 
 def types(path: Path, choice: int) -> None:
+    from zsp_jax.errors import InputError
     from zsp_jax.typelogic.types import NotationError, parse_infix, parse_prefix
 
     try:
         found = (parse_prefix, parse_infix)[choice % 2](path.read_text("utf-8", errors="replace"))
-    except NotationError:
-        return
+    except NotationError as error:
+        raise InputError(path, 1, str(error)) from None
     assert parse_prefix(found.prefix()) == found
     found.infix()
 

@@ -79,6 +79,32 @@ def test_nothing_inside_an_archive_is_skipped_in_silence(treebank):
     assert "more.dact: Dact databases" in str(last.error)
 
 
+def test_a_dact_database_with_a_compact_twin_loses_nothing(tmp_path, capsys):
+    for name in ("COMPACT/news.data.dz", "DACT/news.dact"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_bytes(gzip.compress(alpino_xml(CONTROL).encode()))
+    assert main(["extract", str(tmp_path)]) == 0
+    assert capsys.readouterr().err.count("passed over 1 .dact") == 1
+    (tmp_path / "DACT/other.dact").write_bytes(b"\0")
+    assert main(["extract", str(tmp_path)]) == 1
+    assert "other.dact: Dact databases" in capsys.readouterr().err
+
+
+def test_a_folder_that_links_lead_to_again_is_read_once(treebank):
+    (treebank.parent / "same").symlink_to(treebank)
+    (treebank / "up").symlink_to("..")
+    assert [result.id for result in extract([treebank.parent])] == ["0.xml", "1.xml", "2.xml"]
+
+
+def test_a_rerun_replaces_its_own_output_but_nobody_elses(treebank, tmp_path, capsys):
+    command = ["extract", str(treebank), "-o", str(tmp_path / "out"), "--failures", str(tmp_path / "failed")]
+    assert main(command) == main(command) == 0
+    (tmp_path / "out").write_text("notes")
+    assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
+    assert (tmp_path / "out").read_text() == "notes"
+    assert main([*command, "--overwrite"]) == 0 and "Luns" in (tmp_path / "out").read_text()
+
+
 def test_files_with_many_sentences(tmp_path):
     documents = [alpino_xml(CONTROL.replace("Luns", "Zoë")), alpino_xml(QUESTION.replace("Wat", "Wát"))]
     documents[1] = documents[1].replace(
@@ -147,6 +173,8 @@ def test_no_input_is_an_error_that_keeps_the_old_output(tmp_path, capsys):
     output = tmp_path / "out.tsv"
     output.write_text("old")
     assert main(["extract", str(tmp_path), "-o", str(output)]) == 1
+    (tmp_path / "empty").mkdir()
+    assert main(["extract", str(tmp_path / "empty"), "-o", str(output), "--overwrite"]) == 1
     assert main(["extract", str(tmp_path / "missing"), "-o", str(output)]) == 1
     assert main(["extract", str(output), "-o", str(output)]) == 1
     assert output.read_text() == "old"

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 import pytest
 from alpino_examples import TYPABLE, alpino_xml
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from tiny_models import write_tiny_bert
 
 from zsp_jax.cli.main import main
@@ -115,6 +115,10 @@ def test_loading_checks_the_encoder_and_the_files(folder, run, tmp_path):
     (tmp_path / "parser.safetensors").write_text("cut")
     with pytest.raises(InputError, match="damaged"):
         ProofNetParser.load(tmp_path)
+    weights = load_file(folder / "run/parser.safetensors")
+    save_file(weights | {min(weights): weights[min(weights)] * np.nan}, tmp_path / "parser.safetensors")
+    with pytest.raises(InputError, match="is not finite"):
+        ProofNetParser.load(tmp_path)
 
 
 @pytest.mark.slow
@@ -136,6 +140,14 @@ def test_a_folder_with_the_users_own_split_is_refused(folder, capsys):
     assert (folder / "dev.jsonl").read_bytes() == before
 
 
+def test_parse_never_replaces_a_file_of_its_input_folder(tmp_path, capsys):
+    (tmp_path / "a.txt").write_text("Luns slaapt.")
+    command = ["proofnet", "parse", str(tmp_path), "--model", "unread", "--overwrite"]
+    assert main([*command, "-o", str(tmp_path / "a.txt")]) == 1
+    assert "already an input" in capsys.readouterr().err
+    assert (tmp_path / "a.txt").read_text() == "Luns slaapt."
+
+
 def test_splits_keep_a_sentences_parts_together(folder):
     samples = list(read_samples([folder / "all.jsonl"]))
     ids = [{sample.id for sample in part} for part in split_samples(samples * 2).values()]
@@ -148,6 +160,9 @@ def test_splits_keep_a_sentences_parts_together(folder):
     [
         ("epoch = 3", "unknown setting 'epoch'"),
         ("epochs = 0", "at least 1"),
+        ("epochs = 99999999999", "from 1 to 1,000,000"),
+        ("learning_rate = inf", "from 0 to"),
+        ("[network]\nwidth = 4000000000", "from 1 to 4,096"),
         ("epochs = true", "cannot be True"),
         ("[network]\nheads = 7", "must divide"),
         ('extends = "big"', "paper or quick"),

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tree_strategies import quick, texts
 
-from zsp_jax.errors import ZspWarning
+from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.reading import read_lines
 from zsp_jax.text import segmentation as text_module
 from zsp_jax.text.segmentation import split_words
 from zsp_jax.text.sentences import split_sentences
 from zsp_jax.treebanks.conllu import read_conllu
 
-pytestmark = pytest.mark.filterwarnings("ignore:Japanese is segmented roughly")
+pytestmark = pytest.mark.filterwarnings("ignore:Japanese is segmented roughly", "ignore:'xx' is no language")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,29 @@ def test_words_follow_treebank_conventions(expected):
 def test_a_language_turns_off_the_rules_of_others():
     assert split_words("twee auto's", "nl") == ["twee", "auto's"]
     assert split_words("D'Angelo's", "en") == ["D'Angelo", "'s"]
+
+
+@pytest.mark.parametrize("code", ["en", "EN", "en-GB", "en_US.UTF-8", "eng"])
+def test_a_language_is_known_by_any_of_its_codes(code):
+    assert split_words("D'Arcy won't", code) == ["D'Arcy", "wo", "n't"]
+
+
+@pytest.mark.parametrize("code", ["de-CH", "deu", "ger"])
+def test_the_code_reaches_the_sentence_splitter(code):
+    assert len(list(split_sentences("Tee bzw. Kaffee gibt es am 9. Mai.", language=code))) == 1
+
+
+def test_an_unknown_code_is_named():
+    with pytest.warns(ZspWarning, match="'jp' is no language's code"):
+        assert split_words("won't", "jp") == ["wo", "n't"]
+    with pytest.raises(ZspError, match="'English' is not a language code"):
+        split_words("won't", "English")
+
+
+def test_a_colon_joins_a_suffix_only_where_that_is_the_spelling():
+    assert split_words("YK:n ja NATO:ssa", "fi") == ["YK:n", "ja", "NATO:ssa"]
+    assert split_words("FN:s S:t Olof", "sv") == ["FN:s", "S:t", "Olof"]
+    assert split_words("NB:see", "en") == ["NB", ":", "see"]
 
 
 def test_japanese_is_segmented_by_mecab():

@@ -51,6 +51,11 @@ def read(tmp_path):
         "(S (NP (DT the) (NN cat)) (VP (VBZ sleeps) (NP (-NONE- *T*-1)) (SBAR (-NONE- 0) (S (-NONE- *?*)))))",
         "(S (NP-TPC *T*) (NP (DT the) (NN cat)) (sn.e *0*) (VP (VBZ sleeps) (C 0)))",
         "(S (NP (DT the) (NN cat)) (VP (VB *nap*) (NP-OB1 *を*) (VBZ sleeps) (AX *)))",
+        f"(S1 {CAT})",
+        "(S (NP (DT the-the) (NN cat-cat)) (VP (VBZ sleeps-sleep)))",
+        "(S (NP (DT the (lemma the))\n  (NN cat (lemma cat)\n  (exp_seg c-at))) (VP (VBZ sleeps)))",
+        "(S (VP (VBZ 2=sleeps)) (NP (DT 0=the) (NN 1=cat)))",
+        "(S (VP (VBZ 2)) (NP (DT 0) (NN 1)))\tthe cat sleeps",
     ],
 )
 def test_dialects_give_the_same_tree(read, text):
@@ -87,6 +92,39 @@ def test_escapes_are_undone_and_real_asterisks_stay(read):
         r"(S (-LRB- -LRB-) (NN pen-LRB-s-RRB-) (CD 1\/2) (SYM \*) (SYM *) (NN *P) (UH *sigh*) (CD 0))"
     )
     assert tree.words == ("(", "pen(s)", "1/2", "*", "*", "*P", "*sigh*", "0")
+
+
+def test_backslashes_escape_brackets_only_where_the_balance_shows_it(read):
+    assert read(r"(S (P \() (NN a) (P \)))")[0].words == ("(", "a", ")")
+    assert read(r"(S (LS 1\)) (NN a))")[0].words == ("1)", "a")
+    assert read(r"(S (NN a) (SYM \))")[0].words == ("a", "\\")
+
+
+def test_hyphens_divide_word_from_lemma_only_in_a_file_where_all_leaves_have_one(read):
+    assert read("(S (N Rúnar$-rúnar) (D $nir-hinn) (A vel-gerðir-vel-gerður) (. .-.))")[0].words == (
+        "Rúnar",
+        "nir",
+        "vel-gerðir",
+        ".",
+    )
+    assert read("(NP (JJ well-known) (JJ so-called) (NN art))")[0].words[:2] == ("well-known", "so-called")
+    assert read("(NP (N hús-hús) (A stór))", leaves="word-lemma")[0].words == ("hús", "stór")
+
+
+def test_a_discbracket_phrase_with_a_gap_is_counted(read, tmp_path):
+    (tree,) = read("(S (VP (PRT 3=op) (V 1=belt)) (N 0=zij) (N 2=hem))")
+    assert (tree.words, tree.tags) == (("zij", "belt", "hem", "op"), ("N", "V", "N", "PRT"))
+    assert tree.labels == ("S",)
+    assert read_gold(tmp_path / "gold.mrg").left_out["discontinuous phrases"] == 1
+    for text in ("(S (A 1) (B 0) (C 2))", "(S (A 0=a) (B 2=b))"):
+        with pytest.raises(InputError, match="discbracket"):
+            read(text)
+    assert read("(NP (CD 1) (CD 2) (CD 3))")[0].words == ("1", "2", "3")
+
+
+def test_our_own_brackets_keep_every_word_and_their_status(read):
+    (tree,) = read("(PIECES (X (X *T*) (X 0))\n  (X *a*))")
+    assert (tree.words, tree.labels, tree.status) == (("*T*", "0", "*a*"), ("X", "X"), "pieces")
 
 
 def test_only_ascii_spaces_separate(read):

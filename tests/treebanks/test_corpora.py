@@ -37,6 +37,11 @@ def test_every_file_reads_with_the_right_words(corpora, name):
         assert [word for tree in read_trees(path) for word in tree.words] == plain_words(path), path
 
 
+def test_greynir_reads_whole_without_its_lemmas(corpora):
+    result = evaluate(corpora / "treebanks/is_greynir/test.gld", baseline="right")
+    assert len(result.trees) == 500 and result.sentence_f1 == pytest.approx(42.7, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("file", "expected"),
     [

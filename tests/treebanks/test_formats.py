@@ -7,6 +7,7 @@ import pytest
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.treebanks.conllu import read_conllu
 from zsp_jax.treebanks.gold import read_gold
+from zsp_jax.treebanks.predictions import read_predictions
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.trees.scoring import scored_spans
 
@@ -112,6 +113,57 @@ def test_conllu_sentences_have_ids_and_lines(write):
 def test_broken_conllu(write, text, message):
     with pytest.raises(InputError, match=message):
         read_gold(write(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# global.columns = ID FORM HEAD UPOS\n1\tOld\t2\tADJ\n2\tdogs\t3\tNOUN\n3\tnap\t0\tVERB\n",
+        "# global.columns = FORM UPOS HEAD MY:OWN\nOld\tADJ\t2\t*\ndogs\tNOUN\t3\t*\nnap\tVERB\t0\t*\n",
+        "1\tOld\t_\tADJ\t_\t_\t2\tx\n2\tdogs\t_\tNOUN\t_\t_\t3\tx\n3\tnap\t_\tVERB\t_\t_\t0\tx\n",
+        "#BOS 1\nOld ADJ -- NK 500\ndogs NOUN -- NK 500\nnap VERB -- HD 501 %% note\n"
+        "#500 NOUN -- SB 501\n#501 VERB -- -- 0\n#EOS 1\n",
+        "%% v4\n#FORMAT 4\n#BOS 1\nOld\told\tADJ\t--\tNK\t500\ndogs\tdog\tNOUN\t--\tNK\t500\tSB\t501\n"
+        "nap\tnap\tVERB\t--\tHD\t501\n#500\t--\tNOUN\t--\tSB\t501\n#501\t--\tVERB\t--\t--\t0\n#EOS 1\n",
+        '{"words": ["Old", "dogs", "nap"], "spans": [[0, 2], [0, 3]], "labels": ["NOUN", "VERB"], '
+        '"tags": ["ADJ", "NOUN", "VERB"]}',
+    ],
+    ids=["plus", "plus without ids", "conll-x", "export 3", "export 4", "json lines"],
+)
+def test_other_formats_give_the_same_tree(write, text):
+    (sentence,) = read_gold(write(text)).sentences
+    assert str(sentence.tree) == "(VERB (NOUN (ADJ Old) (NOUN dogs)) (VERB nap))"
+
+
+def test_json_lines_may_have_unary_chains_or_no_labels(write):
+    chain = '{"words": ["a", "b", "."], "spans": [[0, 3], [0, 2], [0, 2]], "labels": ["S", "SBAR", "NP"]}'
+    first, second = read_trees(write(chain + '\n{"words": ["c", "d"], "spans": []}'))
+    assert str(first) == "(S (SBAR (NP (X a) (X b))) (X .))" and str(second) == "(X (X c) (X d))"
+    with pytest.raises(InputError, match=':1: "labels" must have a string for each of the 3 spans'):
+        read_gold(write(chain.replace('"S", ', "")))
+
+
+def test_a_long_sentence_with_a_gap_in_every_phrase_is_refused(write):
+    rows = [(str(n), "w", "X", str(max(n - 2, 0))) for n in range(1, 4001)]
+    with pytest.raises(InputError, match="discontinuous phrases of this tree hold over"):
+        read_gold(write(conllu(*rows)))
+
+
+GOLD = "(S (NP (DT a) (NN cat)) (`` ``) (VB naps))\n(S (UH Oh) (. !))\n(S (NP (DT a) (NN dog)) (VB barks))\n"
+
+
+@pytest.mark.parametrize("failure", ["(())", "()", "(ROOT ())", "(TOP)", "null"])
+@pytest.mark.parametrize("unscored", ["", "(S (UH Oh) (. !))\n", "(())\n"])
+def test_a_failed_parse_has_no_phrases_and_a_mark_may_be_spelt_otherwise(write, failure, unscored):
+    predicted = write(f'(S (NP (DT a) (NN cat)) (Q ") (VB naps))\n{unscored}{failure}\n', "predicted")
+    first, second = read_predictions(predicted, read_gold(write(GOLD)))
+    assert (first.labels, first.tags, first.status) == (("S", "NP"), ("DT", "NN", "VB"), "ok")
+    assert (second.words, scored_spans(second), second.status) == (("a", "dog", "barks"), set(), "failed")
+
+
+def test_a_word_in_place_of_a_mark_still_stops_scoring(write):
+    with pytest.raises(InputError, match="at word 3"):
+        read_predictions(write(GOLD.replace("``)", "so)"), "predicted"), read_gold(write(GOLD)))
 
 
 def test_a_dependency_chain_1500_deep(write):

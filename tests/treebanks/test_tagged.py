@@ -1,12 +1,14 @@
 import gzip
 import json
+import os
+import threading
 
 import pytest
 from nltk import Tree
 
 from zsp_jax.cli.main import main
-from zsp_jax.errors import InputError
-from zsp_jax.treebanks.tagged import Layout, read_tagged
+from zsp_jax.errors import InputError, ZspWarning
+from zsp_jax.treebanks.tagged import Layout, detect_format, read_for_task, read_tagged
 
 EXPECTED = [(("Anna", "sleeps"), ("NP", r"S\NP")), (("#", "(", "#1"), ("N", "LRB", "N"))]
 
@@ -49,6 +51,65 @@ def test_every_format_is_detected_and_reads_the_same(name, encoding, tmp_path):
     assert read(tmp_path, ENCODINGS[encoding](FILES[name])) == EXPECTED
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Word\tPOS\n"\tQ\n2,5\tNUM\n\nYes\tUH\n',
+        'My corpus\t\n\t\ntag\ttoken\nQ\t""""\nNUM\t"2,5"\n\t\nUH\tYes\n',
+        '"word"\t"pos"\n""""\t"Q"\n"2,5"\t"NUM"\n\n"Yes"\t"UH"\n',
+        'word,pos,notes\n"""",Q,x\n"2,5",NUM,x\n,,\nword,pos,notes\nYes,UH,x\n',
+        'Sentence #;Word;POS\ns1;"""";Q\n;2,5;NUM\ns2;Yes;UH\n',
+        '1\t"\tQ\n2\t2,5\tNUM\n\n1\tYes\tUH\n',
+        '#\tsource\n1.0\t"\tQ\n\n2.0\t2,5\tNUM\n1.0\tYes\tUH\n',
+        '# global.columns = ID UPOS FORM HEAD\n1\tQ\t"\t0\n2\tNUM\t2,5\t1\n\n1\tUH\tYes\t0\n',
+        '[{"tokens": ["\\"", "2,5"], "pos_tags": ["Q", "NUM"], "ner_tags": ["O", "O"]},\n'
+        '{"tokens": ["Yes"], "pos_tags": ["UH"], "ner_tags": ["O"]}]',
+    ],
+    ids=range(9),
+)
+def test_files_as_people_save_them(text, tmp_path):
+    (tmp_path / "a").write_text(text)
+    found = [sentence[:2] for sentence in read_for_task(tmp_path / "a", Layout(), "pos")]
+    assert found == [(('"', "2,5"), ("Q", "NUM")), (("Yes",), ("UH",))]
+
+
+def test_quoting_can_be_settled(tmp_path):
+    text = '"a,b"\tX\n"c"\tX\nd\tX\n'
+    assert read(tmp_path, text)[0][0] == ("a,b", '"c"', "d")
+    assert read(tmp_path, text, quoting="none")[0][0] == ('"a,b"', '"c"', "d")
+    assert read(tmp_path, text, quoting="spreadsheet")[0][0] == ("a,b", "c", "d")
+    assert read(tmp_path, text + '"\tX\n')[0][0] == ('"a,b"', '"c"', "d", '"')
+
+
+def test_nested_entities_are_not_taken_for_the_labels_but_chunks_are_passed_over(tmp_path):
+    nested = "#\turl\tdate\n1\tFC\tB-ORG\tO\n2\tBasel\tI-ORG\tB-LOC\n3\tBern\tB-LOC\tO\n"
+    assert read(tmp_path, nested) == [(("FC", "Basel", "Bern"), ("B-ORG", "I-ORG", "B-LOC"))]
+    assert read(tmp_path, "1\tin\tB-PP\tO\n2\tBern\tB-NP\tB-LOC\n")[0][1] == ("O", "B-LOC")
+
+
+def test_auto_words_lose_their_escapes_but_categories_do_not(tmp_path):
+    text = r"(<T N 0 2> (<L -LRB- x x -LRB- x>) (<L S\/N x x 3\/4 x>) )"
+    assert read(tmp_path, text) == [(("(", "3/4"), ("-LRB-", r"S\/N"))]
+
+
+def test_a_pipe_is_read_whole(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(InputError, match="pipe"):
+        detect_format(pipe)
+    threading.Thread(target=pipe.write_text, args=("owls\tNOUN\nhoot\tVERB\n\n" * 3000,), daemon=True).start()
+    assert len(read_for_task(pipe, Layout(), "pos")) == 3000
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("Owls\tN\nhoot\tV\n.\tP\n" * 30, "blank lines"), ("Wort\tWortart\n" + "Eule\tNN\n" * 30, "a header")],
+    ids=["no blank lines", "unknown header"],
+)
+def test_a_likely_mistake_is_named(text, message, tmp_path):
+    with pytest.warns(ZspWarning, match=f":1: .*{message}"):
+        read(tmp_path, text)
+
+
 def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
     text = "1\tDen Haag\tmod NP NP\tx\n"
     assert read(tmp_path, text, word_column=2, tag_column=3) == [(("Den Haag",), ("mod NP NP",))]
@@ -61,6 +122,9 @@ def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
         ("a\tX\nb\n", {}, ":2: expected 2 columns separated by tabs, found 1"),
         ("a X\nDen Haag X\n", {}, ":2: expected 2 columns separated by spaces, found 3"),
         ("a\tX\n\tY\n", {}, ":2: the word column is empty"),
+        ("O\tfly\nO\tto\nB-LOC\tOslo\n", {}, ":1: column 1 holds tags, not words"),
+        ("doc7 0 a X\n" * 30, {}, ":1: column 1 is 'doc7' on every line"),
+        ('{"tokens": ["a"], "ner_tags": [3]}', {}, "these are numbers"),
         ("a,X\n", {}, ":1: column 1 would be both word and tag"),
         ("a\tX\n", {"tag_column": 5}, ":1: column 5 was asked for, but there are only 2"),
         ('{"words": ["a"], "tags": ["X", "Y"]}', {}, ":1: 1 words but 2 tags"),

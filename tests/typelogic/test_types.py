@@ -67,3 +67,10 @@ def test_malformed_prefix(text):
 def test_malformed_infix(text):
     with pytest.raises(NotationError, match="not an infix type"):
         parse_infix(text)
+
+
+@pytest.mark.parametrize(("parse", "step"), [(parse_prefix, "su NP "), (parse_infix, "<NP> su → ")])
+def test_depth_is_limited(parse, step):
+    assert len(parse(step * 150 + "S").symbols()) == 301
+    with pytest.raises(NotationError, match="nested over 200 deep"):
+        parse(step * 5000 + "S")

@@ -58,7 +58,11 @@ _WRITES_ORDINALS = frozenset("bs cs da de et eu fi fo hr hu is lv nb nn no pl sk
 # Ends that sentencex misses: before a number, and after what only looks like an abbreviation.
 _FULL_WIDTH_STOP = regex.compile(r"[。！？](?=\d)")
 _FOOTNOTE = regex.compile(
-    r"""(?<=\b(\p{L}++)\)?)[.!?]["”’]?(?:\d{1,3}(?:[,–-]\d{1,3})*|[⁰¹²³⁴-⁹]+)(?=\s++["“]?\p{Lu})"""
+    r"""
+    [.!?] (?=["”’]?[\d⁰¹²³⁴-⁹]) (?<=\b(\p{L}{2,40})\)?.) ["”’]?
+    (?: \d{1,3}(?:[,–-]\d{1,3})* | [⁰¹²³⁴-⁹]+ ) (?=\s++["“]?\p{Lu})
+    """,
+    regex.VERBOSE,
 )
 _MISSED_IN_ENGLISH = regex.compile(
     r"""
@@ -125,7 +129,7 @@ def _missed_stops(text: str, language: str | None) -> Iterator[int]:
     for stop in _FULL_WIDTH_STOP.finditer(text):
         yield stop.end()
     for footnote in _FOOTNOTE.finditer(text):
-        if len(footnote[1]) > 1 and not is_abbreviation(footnote[1], language):
+        if not is_abbreviation(footnote[1], language):
             yield footnote.end()
     if language in (None, "en"):
         for stop in _MISSED_IN_ENGLISH.finditer(text):
@@ -176,7 +180,7 @@ def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -
         ):
             return True
     if first.islower():
-        is_careless = language in (None, "en") or text[start:stop].lstrip()[:1].islower()
+        is_careless = language in (None, "en") or _NEXT.match(text, start)["first"].islower()
         return not is_careless or end > stop or bool(following["dash"] or following["open"])
     return False
 

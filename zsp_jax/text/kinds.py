@@ -50,7 +50,7 @@ _SIGNS = (
     (rf"\s*+(WEBVTT|\d+ *\n{CUE_TIMES.pattern})", "subtitles", "--input subtitles"),
     (r"\s*+\([^()\s]*+\s*+\([^()\s]++\s[^()]*+[()]", "a treebank", "--input trees"),
     (r"\s*+(#[^\n]*+\n)*+1(-\d+)?\t[^\t\n]++\t[^\t\n]++\t|\s*+-DOCSTART-", "CoNLL", "--input conll"),
-    (r"\s*+(#[^\n]*+\n)*+(\S++([ \t]\S++)*?[ \t]([A-Z$.,:]++|[BI]-\w++) *\n){3}", "CoNLL", "--input conll"),
+    (r"\s*+(#[^\n]*+\n)*+((\S++[ \t]){1,4}([BI]-\w++|[A-Z]++) *\n){3}", "CoNLL", "--input conll"),
     (r"\s*+[^\t\n]++(\t[^\t\n]*+)++\n[^\t\n]++\t", "TSV", "--input tsv"),
     (r'\s*+"?\w++"?(([,;])"?\w[\w ]*+"?)++\n[^\n]*\2', "CSV", "--input csv"),
 )

@@ -32,7 +32,7 @@ def running_sentences(
         if not has_ended and size <= limit:
             continue
         text = "".join(held)
-        spans = find_sentences(text.replace("\n", " "), language)
+        spans = find_sentences(text.replace("\n", " "), language) if text.strip() else []
         for start, end in spans:
             if end - start > MAX_SENTENCE_WORDS:
                 check_length(source, number + 1 - text.count("\n", start), text[start:end])
@@ -64,7 +64,7 @@ def _with_passage_ends(lines: Iterable[Line]) -> Iterator[tuple[Line, bool]]:
         marker = _ITEM.match(text)
         if marker and (in_list or _begins_list(marker, above)):
             in_list, starts_passage = True, True
-        elif not text.strip() or _HEADING.match(text) or _HEADING.match(above) or _UNDERLINE.match(above):
+        elif _stands_apart(text) or _stands_apart(above) or _UNDERLINE.match(above):
             in_list, starts_passage = False, True
         else:
             # An item's later lines are indented, go on in lower case, or follow a full line.
@@ -75,9 +75,13 @@ def _with_passage_ends(lines: Iterable[Line]) -> Iterator[tuple[Line, bool]]:
         previous = line
 
 
+def _stands_apart(line: str) -> bool:
+    return not line.strip() or bool(_HEADING.match(line))
+
+
 def _begins_list(marker: re.Match[str], above: str) -> bool:
     """A wrapped line may begin with a dash or a number by chance, so the line above has a say."""
-    if not above.strip() or above.rstrip()[-1] in ".:!?" or _HEADING.match(above):
+    if _stands_apart(above) or above.rstrip()[-1] in ".:!?":
         return True
     if marker["number"]:
         return marker["number"] == "1" and _is_short(above)

@@ -182,6 +182,15 @@ class Splitter:
 def _from_given_tokens(name: int | str, line: str) -> Sentence:
     if _is_no_sentence(line):
         return Sentence(name, tuple(line.split()))
+    words = line.split()
+    if " ".join(words) == line:  # the usual case, in which lengths alone give the offsets
+        offsets = []
+        start = 0
+        for word in words:
+            end = start + len(word)
+            offsets.append((start, end))
+            start = end + 1
+        return Sentence(name, tuple(words), tuple(offsets))
     tokens = list(_GIVEN_TOKEN.finditer(line))
     return Sentence(name, tuple(map(re.Match.group, tokens)), tuple(map(re.Match.span, tokens)))
 

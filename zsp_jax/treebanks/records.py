@@ -70,7 +70,7 @@ def _parallel(path: StrPath, line: int, record: dict[str, Any], name: str, other
         raise InputError(
             path, line, f'"{name}" must have a string for each of the {len(record[other])} {other}'
         )
-    return values
+    return [value.strip() or value for value in values]
 
 
 def _are_strings(values: Any) -> bool:

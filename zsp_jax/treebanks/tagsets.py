@@ -20,6 +20,9 @@ _PENN_PUNCTUATION_TAGS = frozenset(
 )
 _PENN_WEB_TAGS = frozenset({"AFX", "XX", "ADD", "GW"})
 PENN_TAGS = PENN_WORD_TAGS | _PENN_PUNCTUATION_TAGS | _PENN_WEB_TAGS
+UNIVERSAL_TAGS = frozenset(
+    "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()  # noqa: SIM905
+)
 # Real corpora have a few stray tags, and tag sets that merely borrow from Penn's stay far below this.
 _PENN_SHARE = 0.9
 

@@ -1,6 +1,7 @@
 """The options that say where sentences come from, shared by the commands that read text."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -8,8 +9,10 @@ from itertools import chain, islice
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import ZspError
 from zsp_jax.files.outputs import has_content
+from zsp_jax.files.reading import read_lines
 from zsp_jax.text.kinds import TABLE_KINDS, kind_by_name
 from zsp_jax.text.languages import known_code
+from zsp_jax.text.running import check_length
 from zsp_jax.text.sentences import KINDS, Sentence, find_files, read_sentences, split_sentences
 from zsp_jax.text.splitter import CELL_KINDS
 
@@ -84,6 +87,26 @@ def read_sentences_from(args: argparse.Namespace) -> Iterator[Sentence]:
         drop_labels=tuple(args.drop_label),
         keep_labels=tuple(args.keep_label),
     )
+
+
+def check_input(args: argparse.Namespace) -> int | None:
+    """Read the input once before a long run, to find a bad line now rather than at night.
+
+    Return the number of sentences, unless only splitting the text would tell it.
+    """
+    files = input_files(args)
+    if not all(map(os.path.isfile, files)):
+        return None  # a pipe can be read only once
+    kinds = {args.input or kind_by_name(file) for file in files}
+    if not files or args.column or not kinds <= {None, "text", "paragraphs", "lines", "tokens"}:
+        return sum(1 for _ in read_sentences_from(args))
+    filled_lines = 0
+    for file in files:
+        for number, line in read_lines(file, args.encoding):
+            if args.input in ("lines", "tokens"):
+                check_length(file, number, line)
+            filled_lines += bool(line.strip())
+    return filled_lines if args.input in ("lines", "tokens") else None
 
 
 def reads_a_table(args: argparse.Namespace) -> bool:

@@ -10,7 +10,7 @@ from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.files.limits import MAX_SENTENCE_ROWS
 from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.treebanks.tagged.layout import Layout, TaggedSentence
-from zsp_jax.treebanks.tagged.shape import SEPARATORS, Shape, column_names, find_shape
+from zsp_jax.treebanks.tagged.shape import SEPARATORS, Shape, column_names, find_shape, row_number
 
 _OPENING_ROWS = 1_000
 _METADATA = re.compile(r"#++\s*+[^\s=][^=]*+=(\s|$)")
@@ -71,7 +71,6 @@ def _rows(path: StrPath, lines: Iterator[Line], shape: Shape) -> Iterator[tuple[
             is_inside = has_begun = True
             yield number, cells
         number, line = following
-    yield number, []
 
 
 def _is_header_again(cells: list[str], shape: Shape) -> bool:
@@ -83,7 +82,7 @@ def _is_header_again(cells: list[str], shape: Shape) -> bool:
 
 def _is_comment(line: str, following: str, shape: Shape, is_inside: bool, has_begun: bool) -> bool:
     """Tell a comment from the line of a word such as `#` or `#tbt`, which has the file's columns."""
-    if shape.is_numbered:
+    if shape.is_numbered and line[1:2] in ("", " ", "\t"):
         return True
     if len(shape.cells(line)) != shape.width:
         return not is_inside or not re.match(r"#\S*\t", line)
@@ -99,19 +98,11 @@ def _sentences(
 ) -> Iterator[TaggedSentence]:
     words: list[str] = []
     tags: list[str] = []
-    first_line, name = 0, ""
-    for number, cells in rows:
-        is_new = not cells or (shape.is_numbered and cells[0] == "1" and name != "0")
-        if cells and shape.sentence_column is not None:
-            is_new = cells[shape.sentence_column] not in ("", name)
-            name = cells[shape.sentence_column] or name
-        elif cells and shape.is_numbered:
-            name = cells[0]
-        if is_new and words:
+    first_line = 0
+    for number, cells, is_first in _with_sentence_starts(rows, shape):
+        if is_first and words:
             yield TaggedSentence(tuple(words), tuple(tags), first_line)
             words, tags = [], []
-        if not cells:
-            continue
         word, tag = cells[shape.word_column].strip(), cells[shape.tag_column].strip()
         if not word or not tag:
             raise InputError(path, number, f"the {'tag' if word else 'word'} column is empty")
@@ -122,3 +113,28 @@ def _sentences(
             raise InputError(path, first_line, cause)
         words.append(word)
         tags.append(tag if tag.isascii() else unicodedata.normalize("NFC", tag))
+    if words:
+        yield TaggedSentence(tuple(words), tuple(tags), first_line)
+
+
+def _with_sentence_starts(
+    rows: Iterator[tuple[int, list[str]]], shape: Shape
+) -> Iterator[tuple[int, list[str], bool]]:
+    """Each word's row, and whether it begins a sentence: by a blank line, unless its cells say better."""
+    follows_blank = True
+    sentence_name = ""
+    previous = None
+    for number, cells in rows:
+        if not cells:
+            follows_blank = True
+            continue
+        is_first = follows_blank
+        if shape.sentence_column is not None and (name := cells[shape.sentence_column]):
+            is_first, sentence_name = is_first or name != sentence_name, name
+        elif shape.numbers_restart:
+            position = row_number(cells[0])
+            if position is not None and previous is not None:
+                is_first = position != previous + 1 and (follows_blank or position <= 1)
+            previous = position
+        yield number, cells, is_first
+        follows_blank = False

@@ -3,6 +3,7 @@
 import csv
 import re
 import warnings
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -16,12 +17,13 @@ from zsp_jax.treebanks.tagged.layout import (
     WORD_NAMES,
     Layout,
 )
+from zsp_jax.treebanks.tagsets import PENN_TAGS, UNIVERSAL_TAGS
 
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", " ": "spaces"}
 
 _SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_#", "sentence", "sent")
 _TITLE_ROWS = 10  # that may stand above a header
-_ROW_NUMBER = re.compile(r"([0-9]{1,9}[-.])?([0-9]{1,9})")
+_MOST = 0.75  # of the first cells are numbers, in a file whose rows are numbered
 _ENTITY_LABEL = re.compile(r"O|[BIESLU]-(.+)")
 _QUOTED = re.compile(r'"((?:[^"]|"")++)"')
 _NEEDS_QUOTES = re.compile(r'[",;]')
@@ -40,6 +42,7 @@ class Shape:
     header: tuple[str, ...] = ()
     header_line: int = 0
     is_numbered: bool = False
+    numbers_restart: bool = False  # with each sentence, so that they show where one ends
     unquotes: bool = False
     unquotes_all: bool = False
 
@@ -66,9 +69,12 @@ def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, t
     shape = _with_quoting(shape, [text for _, text in lines], layout)
     rows = [cells for _, text in lines if any(cells := shape.cells(text))]
     first_line = shape.header_line or opening[0][0]
-    width = len(shape.header) or len(rows[0] if rows else ())
+    widths = Counter(map(len, rows))
+    width = len(shape.header) or max(widths, key=widths.__getitem__, default=0)
     rows = [row for row in rows if len(row) == width]
-    shape = replace(shape, width=width, is_numbered=_is_numbered(rows, shape.header))
+    shape = replace(shape, width=width)
+    if not shape.header and width > 1:
+        shape = _with_numbering(shape, [row_number(row[0]) for row in rows])
 
     word = layout.word_column or _named(shape.header, WORD_NAMES) or (2 if shape.is_numbered else 1)
     tag = (layout.tag_column or _default_tag_column(shape, rows, task)) if tags else word
@@ -79,16 +85,23 @@ def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, t
     if tags and word == tag:
         cause = f"column {word} would be both word and tag; separate columns by tabs or spaces"
         raise InputError(path, first_line, f"{cause}, or choose them with --word-column and --tag-column")
-    if not shape.header and len(rows) >= _ROWS_FOR_A_PATTERN:
-        if not layout.word_column and width > 3 and len({row[word - 1] for row in rows}) == 1:
-            cause = (
-                f"column {word} is {rows[0][word - 1]!r} on every line; choose the words with --word-column"
-            )
-            raise InputError(path, first_line, cause)
-        if tags:
-            _warn_of_header(path, first_line, [row[tag - 1] for row in rows])
+    if not shape.header and not layout.word_column:
+        _check_words(
+            path, first_line, word, [row[word - 1] for row in rows], [row[-1] for row in rows], width
+        )
+    if not shape.header and tags and len(rows) >= _ROWS_FOR_A_PATTERN:
+        _warn_of_header(path, first_line, [row[tag - 1] for row in rows])
     sentence = _named(shape.header, _SENTENCE_NAMES)
     return replace(shape, word_column=word - 1, tag_column=tag - 1, sentence_column=sentence and sentence - 1)
+
+
+def row_number(cell: str) -> int | None:
+    """As editors and spreadsheets write one: 3, 3.0, or 7-3 for the third word of the seventh sentence."""
+    try:
+        number = float(cell.rpartition("-")[2])
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() else None
 
 
 def column_names(cells: list[str]) -> tuple[str, ...]:
@@ -139,15 +152,30 @@ def _with_quoting(shape: Shape, texts: list[str], layout: Layout) -> Shape:
     return replace(shape, unquotes=True, unquotes_all=all('"' in text for text in texts))
 
 
-def _is_numbered(rows: list[list[str]], header: tuple[str, ...]) -> bool:
-    """Whether the first column counts the rows, through the file or within each sentence."""
-    numbers = []
-    for row in rows:
-        if not (number := _ROW_NUMBER.fullmatch(row[0].strip())):
-            return False
-        numbers.append(int(number[2]))
-    steps = sum(after == before + 1 for before, after in pairwise(numbers))
-    return steps > 0 and steps >= len(rows) // 3 and len(rows[0]) > 1 and not header
+def _with_numbering(shape: Shape, numbers: list[int | None]) -> Shape:
+    """Note whether the first column counts the rows, and whether it starts again with each sentence."""
+    known = [number for number in numbers if number is not None]
+    steps = sum(after == before + 1 for before, after in pairwise(known))
+    if len(known) < _MOST * len(numbers) or not steps or steps < len(numbers) // 3:
+        return shape
+    return replace(shape, is_numbered=True, numbers_restart=known.count(1) > 1)
+
+
+def _check_words(
+    path: StrPath, line: int, column: int, words: list[str], last: list[str], width: int
+) -> None:
+    """Refuse a column that holds a document's name, or the tags, where the words were expected."""
+    if width > 3 and len(words) >= _ROWS_FOR_A_PATTERN and len(set(words)) == 1:
+        cause = f"column {column} is {words[0]!r} on every line; choose the words with --word-column"
+        raise InputError(path, line, cause)
+    are_tags = len(words) > 2 and all(map(_is_known_tag, words)) and any(map(str.isupper, words))
+    if are_tags and sum(map(_is_known_tag, last)) < len(last) / 2:
+        cause = f"column {column} holds tags, not words; choose the two with --word-column and --tag-column"
+        raise InputError(path, line, cause)
+
+
+def _is_known_tag(cell: str) -> bool:
+    return cell in PENN_TAGS or cell in UNIVERSAL_TAGS or bool(_ENTITY_LABEL.fullmatch(cell))
 
 
 def _default_tag_column(shape: Shape, rows: list[list[str]], task: str | None) -> int:

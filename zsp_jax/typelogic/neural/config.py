@@ -67,7 +67,7 @@ def load_config(name: StrPath) -> TrainingConfig:
     named: dict[str, Callable[[], TrainingConfig]] = {"paper": TrainingConfig, "quick": _quick}
     if name in named:
         return named[str(name)]()
-    if not str(name).endswith(".toml"):
+    if not str(name).lower().endswith(".toml"):
         raise ZspError(f"unknown config {str(name)!r}; choose paper, quick or a .toml file")
     return load_settings(name, TrainingConfig(), named)
 
