@@ -94,7 +94,7 @@ def with_results(
 def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:
     """Expand folders and the patterns that no shell has, so that a missing file is noticed at the start."""
     files = []
-    for path in map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         is_folder = path != "-" and os.path.isdir(path)
         if not is_folder and (path == "-" or os.path.exists(path)):
             files.append(path)

@@ -36,7 +36,7 @@ def parse_negra(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | I
 
 def _graph(path: StrPath, start: int, rows: list[Line]) -> Graph:
     graph = Graph(start)
-    children = defaultdict(list)
+    children: dict[str, list[str]] = defaultdict(list)
     for number, text in rows:
         fields = _SEPARATOR.split(text.partition("\t%%")[0].partition(" %%")[0].strip())
         # Secondary edges come in pairs, so an even count shows version 4's column of lemmas.

@@ -13,7 +13,7 @@ from zsp_jax.typelogic.nets import ProofNet
 from zsp_jax.typelogic.types import Atom, parse_prefix
 
 # Field, its JSON type, and the type of its items. They are those of the Æthel extractor's output.
-_FIELDS: tuple[tuple[str, type, type | None], ...] = (
+_FIELDS: tuple[tuple[str, Any, Any], ...] = (
     ("id", str, None),
     ("sample", int, None),
     ("words", list, str),

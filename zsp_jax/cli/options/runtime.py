@@ -30,10 +30,13 @@ def use_compilation_cache() -> None:
     """Keep compiled programs between runs, unless JAX_COMPILATION_CACHE_DIR already names a place."""
     import jax
 
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+    cache = os.environ.get("JAX_COMPILATION_CACHE_DIR")
+    if cache is None:
+        cache = str(cache_folder() / "compiled")
+        jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    _discard_damaged_entries(Path(jax.config.jax_compilation_cache_dir or ""))
+    if cache:
+        _discard_damaged_entries(Path(cache))
 
 
 def _discard_damaged_entries(cache: Path) -> None:
