@@ -148,7 +148,7 @@ def _enclosed_stops(text: str, stops: list[int]) -> set[int]:
             inside = stops[first : bisect_right(stops, pair.end() - 1)]
             if inside and not text[inside[-1] : pair.end() - 1].strip():  # the last one ends the pair
                 previous_end = _TAIL.match(text, stops[first - 1]).end() if first else 0
-                if pattern is _QUOTED or _SPACES.fullmatch(text, previous_end, pair.start()):
+                if _SPACES.fullmatch(text, previous_end, pair.start()):
                     continue  # it holds whole sentences
                 inside.pop()
             if len(inside) == 1:
@@ -168,6 +168,8 @@ def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -
     word = last["word"]
     if text[stop].isalpha() and (len(word) == 1 and last["stop"] == "." or last["stop"].endswith("..")):
         return True  # within a.C. or well...maybe
+    if last["stop"].endswith(("..", "…")) and end > stop and not first.isupper():
+        return True  # a quotation that trails off, in a script without capitals too
     if last["stop"] == ".":
         if is_leading(word, language) and end == stop:
             return True
