@@ -21,6 +21,7 @@ from zsp_jax.cli.main import main as zsp
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import ZspError
 from zsp_jax.files.writing import write_whole
+from zsp_jax.tagging.splits import TaggingTask
 
 # folder: (title, options for `zsp pretrain`). One step at a vanishing rate leaves the weights as drawn.
 ARMS = {
@@ -32,7 +33,7 @@ ARMS = {
     ),
 }
 # task: (title, corpus option, epochs). Every arm gets the same, untuned, settings.
-TASKS: dict[str, tuple[str, str, float]] = {
+TASKS: dict[TaggingTask, tuple[str, str, float]] = {
     "pos": ("UD POS accuracy", "lassy_ud", 3),
     "ner": ("CoNLL NER F1", "conll", 1.5),
 }
@@ -57,22 +58,12 @@ def pretrain_arms(args: argparse.Namespace) -> None:
     for arm in args.arms:
         folder, (_, options) = args.output / arm, ARMS[arm]
         if not (folder / "model").exists():
-            run(
-                "pretrain",
-                "--data",
-                corpus,
-                "--config",
-                args.config,
-                "--dtype",
-                args.dtype,
-                *options,
-                "-o",
-                folder / "run",
-            )
+            settings = ["--config", args.config, "--dtype", args.dtype, *options]
+            run("pretrain", "--data", corpus, *settings, "-o", folder / "run")
             run("export", folder / "run", "-o", folder / "model")
 
 
-def tagging_score(args: argparse.Namespace, arm: str, task: str) -> str:
+def tagging_score(args: argparse.Namespace, arm: str, task: TaggingTask) -> str:
     from zsp_jax.tagging.finetuning import FinetuneConfig
 
     folder, (_, corpus, epochs), seeds = args.output / arm, TASKS[task], tuple(range(args.seeds))

@@ -17,13 +17,15 @@ from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.tagging.splits import TaggingTask, read_splits
 from zsp_jax.treebanks.tagged import Layout
 
 if TYPE_CHECKING:
     from zsp_jax.tagging.finetuning import FinetuneConfig
 
-# title: (corpus option, task, tag column)
-COLUMNS = {
+Column = tuple[str, TaggingTask, int | None]  # corpus option, task, tag column
+
+COLUMNS: dict[str, Column] = {
     "SoNaR-1 POS coarse": ("sonar_pos", "pos", 2),
     "SoNaR-1 POS fine": ("sonar_pos", "pos-fine", 3),
     "SoNaR-1 NER": ("sonar_ner", "ner", None),
@@ -31,7 +33,10 @@ COLUMNS = {
     "CoNLL NER": ("conll", "ner", None),
 }
 # Æthel's tag columns stand in for SoNaR-1's, but are another test set and so get columns of their own.
-STAND_INS = {"Æthel POS coarse": ("aethel", "pos", 2), "Æthel POS fine": ("aethel", "pos-fine", 3)}
+STAND_INS: dict[str, Column] = {
+    "Æthel POS coarse": ("aethel", "pos", 2),
+    "Æthel POS fine": ("aethel", "pos-fine", 3),
+}
 PUBLISHED = {
     "BERTje": (98.8, 97.5, 87.4, 96.4, 90.6),
     "RobBERT": (98.5, 97.2, 84.8, 96.2, 85.9),
@@ -56,7 +61,6 @@ def score(
 ) -> dict[str, Any]:
     """The results of `zsp finetune`, read back if this cell was finished with the same settings."""
     from zsp_jax.tagging.finetuning import RESULTS_FILE, finetune
-    from zsp_jax.tagging.splits import read_splits
 
     if (output / RESULTS_FILE).exists():
         results = json.loads((output / RESULTS_FILE).read_bytes())

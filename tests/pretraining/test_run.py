@@ -69,7 +69,7 @@ def test_packing_and_accumulation_change_neither_losses_nor_gradients(corpus):
     for changes in ({"packing": False}, {"microbatches": 3}):
         task, _ = pretraining_task(PreparedCorpus(corpus), replace(NO_DROPOUT, **changes), "")
         state, outcome = one_step(task.objective, task.params, task.batch_at(0))
-        results.append((state.params, outcome.tallies))
+        results.append((state.params, outcome.sums))
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6), *results)
 
 
@@ -82,7 +82,7 @@ def test_the_loss_is_a_mean_over_all_targets_not_a_mean_of_means(counts, expecte
     batch = {"loss": np.reshape([4.0, 1.0], shape), "count": np.reshape(counts, shape)}
     state, outcome = one_step(objective, {"scale": 1.0}, batch, {"term": 2})
     assert 1 - state.params["scale"] == pytest.approx(2 * expected)
-    assert outcome.tallies["term"].loss == pytest.approx(expected * sum(counts))
+    assert outcome.sums["term"].loss == pytest.approx(expected * sum(counts))
 
 
 def test_weight_decay_spares_every_norm_and_bias():

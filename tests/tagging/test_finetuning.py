@@ -237,11 +237,11 @@ def test_the_table_recipe_fills_a_cell_and_freezes_what_it_is_told(exported, tag
         [sys.executable, root / "eval" / "tagging_table.py", *options], text=True
     )
     (results,) = tmp_path.glob("*/*/results.json")
-    assert (
-        printed.splitlines()[-1].split("|")[5].strip()
-        == f"{json.loads(results.read_text())['test_score']:.1f}"
-    )
-    assert "| tagBERT (published) | 98.8 | 97.4 | 87.0 | 96.7 | 89.9 |" in printed
+    header, _, *rows = (line.split("|")[1:-1] for line in printed.splitlines())
+    table = {row[0].strip(): dict(zip(header[1:], row[1:], strict=True)) for row in rows}
+    filled = {column.strip(): cell.strip() for column, cell in table[str(exported)].items() if cell.strip()}
+    assert filled == {"Lassy UD POS": f"{json.loads(results.read_text())['test_score']:.1f}"}
+    assert table["tagBERT (published)"][" Lassy UD POS "] == " 96.7 "  # the paper's figure for that corpus
     before, after = load_model(exported).params, load_model(results.parent).params
     unchanged = {
         name: jax.tree.all(jax.tree.map(np.array_equal, before[name], after[name])) for name in before

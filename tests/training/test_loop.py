@@ -143,9 +143,9 @@ def test_cross_entropy_equals_optax_and_skips_padding():
     def reference(logits):
         return optax.softmax_cross_entropy_with_integer_labels(logits[real], labels[real]).sum()
 
-    tally = cross_entropy(logits, labels)
-    assert tally.loss == pytest.approx(float(reference(logits)), rel=1e-6)
-    assert (tally.correct, tally.count) == ((logits.argmax(-1) == labels).sum(), 4)
+    sums = cross_entropy(logits, labels)
+    assert sums.loss == pytest.approx(float(reference(logits)), rel=1e-6)
+    assert (sums.correct, sums.count) == ((logits.argmax(-1) == labels).sum(), 4)
     gradient = jax.grad(lambda logits: cross_entropy(logits, labels).loss)(logits)
     np.testing.assert_allclose(gradient, jax.grad(reference)(logits), atol=1e-6)
 

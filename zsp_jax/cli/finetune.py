@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _report(results: dict[str, Any]) -> str:
     classes = list(results["by_class"].items())
-    width = max(len(name) for name, _ in [("class", None), *classes[:_CLASSES_SHOWN]])
+    width = max([len("class"), *(len(name) for name, _ in classes[:_CLASSES_SHOWN])])
     lines = [f"{'class':<{width}}  precision  recall      F1    gold"]
     for name, row in classes[:_CLASSES_SHOWN]:
         lines.append(

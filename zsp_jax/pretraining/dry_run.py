@@ -32,9 +32,7 @@ def dry_run(data: StrPath, config: PretrainConfig) -> str:
         batch, start = task.batch_at(step), time.perf_counter()
         state, outcome = jax.block_until_ready(take_step(state, frozen, batch, zero + step + 1, zero))
         seconds.append(time.perf_counter() - start)
-        losses.append(
-            {name: t.loss / max(t.count, 1) for name, t in devices.to_host(outcome.tallies).items()}
-        )
+        losses.append({name: t.loss / max(t.count, 1) for name, t in devices.to_host(outcome.sums).items()})
 
     sizes = {name: sum(leaf.size for leaf in jax.tree.leaves(part)) for name, part in task.params.items()}
     *_, microbatches, rows, tokens = batch.rows.ids.shape

@@ -21,7 +21,7 @@ from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, PreparedCorpus, vocabulary_sha256
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.stream import Batch, Stream
-from zsp_jax.pretraining.tagbert import TagBert, initial_params, tallies
+from zsp_jax.pretraining.tagbert import TagBert, initial_params, loss_sums
 from zsp_jax.tokens.packing import balanced_batches, round_up
 from zsp_jax.tokens.rows import RowShape, pack
 from zsp_jax.tokens.tokenized import NO_LABEL
@@ -74,7 +74,7 @@ def pretraining_task(
         "batch_size": config.batch_size,
     }
     task = Task(
-        objective=partial(tallies, model),
+        objective=partial(loss_sums, model),
         params=params,
         optimizer=adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9),
         batch_at=lambda step: shards.local(stream.batch_at(step)),
@@ -134,21 +134,21 @@ def _dev_metrics(
     words = int((dev.labels != NO_LABEL).sum())
 
     @jax.jit
-    def tally(params: Params, masked: Batch, plain: Batch) -> dict[str, LossSums]:
-        return tallies(model, params, plain) | {"word": tallies(model, params, masked)["word"]}
+    def sums_of(params: Params, masked: Batch, plain: Batch) -> dict[str, LossSums]:
+        return loss_sums(model, params, plain) | {"word": loss_sums(model, params, masked)["word"]}
 
-    def tally_part(params: Params, number: int) -> dict[str, LossSums]:
+    def part_sums(params: Params, number: int) -> dict[str, LossSums]:
         part, (ids, masked) = parts[number], masks[number]
         packed = pack(part, shape)
         tags = packed.targets(part.labels > UNKNOWN_TAG, part.labels, tag_slots)
         plain = Batch(packed.rows, packed.targets(masked, part.ids, word_slots), tags)
         both = plain._replace(rows=pack(replace(part, ids=ids), shape).rows), plain
-        return tally(params, *jax.tree.map(lambda x: x[0], both))
+        return sums_of(params, *jax.tree.map(lambda x: x[0], both))
 
     def evaluate(params: Params) -> dict[str, float]:
         total = {name: LossSums(0.0, 0.0, 0.0) for name in ("word", "tag")[: 2 if model.tags else 1]}
         for number in range(shards.host, len(parts), shards.hosts):
-            total = jax.tree.map(lambda a, b: a + float(b), total, tally_part(params, number))
+            total = jax.tree.map(lambda a, b: a + float(b), total, part_sums(params, number))
         total = jax.tree.map(np.sum, from_all_hosts(total))
         metrics = averages(total)
         if model.tags:

@@ -36,7 +36,7 @@ class TagBert(nn.Module):
         return logits
 
 
-def tallies(model: TagBert, params: Params, batch: Batch, key: Array | None = None) -> dict[str, LossSums]:
+def loss_sums(model: TagBert, params: Params, batch: Batch, key: Array | None = None) -> dict[str, LossSums]:
     """The objective. Without a key there is no dropout."""
     rngs = None if key is None else {"dropout": key}
     logits: Any = model.apply({"params": params}, batch, train=key is not None, rngs=rngs)

@@ -7,12 +7,11 @@ import os
 import re
 import statistics
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,13 +24,14 @@ from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
 from zsp_jax.files.writing import whole_folder
-from zsp_jax.models.config import DTYPES
+from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.pretraining.corpus.vocabulary import count_tags, tag_numbers
 from zsp_jax.tagging.scores import Scores, entity_scores, word_scores
-from zsp_jax.tagging.splits import TASKS, TaggedSplits
+from zsp_jax.tagging.splits import TASKS, TaggedSplits, TaggingTask
 from zsp_jax.tagging.tagger import WINDOW_TOKENS, Tagger, TaggerModel
 from zsp_jax.tokens.packing import balanced_batches, round_up
 from zsp_jax.tokens.rows import Rows, RowShape, Targets, pack
@@ -49,7 +49,7 @@ _RUNS = "runs"
 
 @dataclass(frozen=True)
 class FinetuneConfig:
-    task: str
+    task: TaggingTask
     epochs: float = 10.0
     batch_size: int = 32
     learning_rate: float = 3e-5
@@ -58,7 +58,7 @@ class FinetuneConfig:
     strict: bool = False  # see `scores.entity_scores`
     max_tokens: int = WINDOW_TOKENS
     seeds: Sequence[int] = (0,)
-    dtype: str = "float32"
+    dtype: DType = "float32"
     microbatches: int = 1
 
     def __post_init__(self) -> None:
@@ -78,6 +78,22 @@ class FinetuneConfig:
         return "f1" if self.task == "ner" else "accuracy"
 
 
+class TaggingBatch(NamedTuple):
+    rows: Rows
+    tags: Targets
+
+
+class _SeedRun(NamedTuple):
+    """What training with one seed gave."""
+
+    seed: int
+    step: int
+    dev_score: float
+    tagger: Tagger
+    predicted: list[list[str]]  # for the test sentences
+    test: Scores
+
+
 def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, output: StrPath) -> dict[str, Any]:
     """Train once a seed, select each run's epoch on dev, and score it on test. The same call resumes.
 
@@ -88,40 +104,52 @@ def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, outpu
     if folder == source.folder.resolve():
         raise ZspError(f"{output} holds the model to start from; write to another folder")
     _warn_of_strictness(splits, config)
-    runs, best = [], None
+    runs: list[dict[str, Any]] = []
+    best = None  # only this run's weights are kept in memory
     for seed in config.seeds:
-        task, schedule, tagger = finetuning_task(source, splits, config, seed)
-        _check_other_seeds(folder, task)
-        trained = train(task, schedule, folder / _RUNS / f"seed-{seed}")
-        tagger = tagger.with_params(jax.device_put(trained.params))
-        predicted, scores = _score(tagger, splits.test, config)
-        dev = trained.dev[config.metric]
-        runs.append({"seed": seed, "step": trained.step, "dev_score": dev, "test_score": scores.total.f1})
-        if best is None or dev > best[0]:
-            best = dev, seed, tagger, predicted, scores
+        run = _train_seed(source, splits, config, seed, folder)
+        runs.append(
+            {"seed": seed, "step": run.step, "dev_score": run.dev_score, "test_score": run.test.total.f1}
+        )
+        if best is None or run.dev_score > best.dev_score:
+            best = run
 
     assert best is not None
-    _, seed, tagger, predicted, scores = best
+    results = _results(config, runs, best)
+    if jax.process_index() == 0:
+        _save(folder, source, best.tagger, results, splits.test, best.predicted)
+    from_all_hosts(np.int32(0))  # a host that left early would take the others down
+    return results
+
+
+def _train_seed(
+    source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig, seed: int, folder: Path
+) -> _SeedRun:
+    task, schedule, tagger = finetuning_task(source, splits, config, seed)
+    _check_other_seeds(folder, task)
+    trained = train(task, schedule, folder / _RUNS / f"seed-{seed}")
+    tagger = tagger.with_params(jax.device_put(trained.params))
+    predicted, scores = _score(tagger, splits.test, config)
+    return _SeedRun(seed, trained.step, trained.dev[config.metric], tagger, predicted, scores)
+
+
+def _results(config: FinetuneConfig, runs: list[dict[str, Any]], best: _SeedRun) -> dict[str, Any]:
     tests = [run["test_score"] for run in runs]
-    results = {
+    return {
         "task": config.task,
         "metric": config.metric,
         "test_score": statistics.mean(tests),
         "test_spread": statistics.stdev(tests) if len(tests) > 1 else None,
         "dev_score": statistics.mean(run["dev_score"] for run in runs),
-        "test_words": sum(map(len, predicted)),
+        "test_words": sum(len(tags) for tags in best.predicted),
         "runs": runs,
-        "saved_seed": seed,
+        "saved_seed": best.seed,
         "by_class": {
             name: {"precision": c.precision, "recall": c.recall, "f1": c.f1, "gold": c.gold}
-            for name, c in scores.by_class.items()
+            for name, c in best.test.by_class.items()
         },
         "settings": asdict(config),
     }
-    if jax.process_index() == 0:
-        _save(folder, source, tagger, results, splits.test, predicted)
-    from_all_hosts(np.int32(0))  # a host that left early would take the others down
-    return results
 
 
 def finetuning_task(
@@ -130,7 +158,7 @@ def finetuning_task(
     shards, layers = Shards.here(config.microbatches), source.config.layers
     if (config.freeze or 0) > layers:
         raise ZspError(f"cannot freeze {config.freeze} blocks of a model that has {layers}")
-    counts = Counter(tag for sentence in splits.train for tag in sentence.tags)
+    counts = count_tags(splits.train)
     tags = sorted(counts, key=lambda tag: (-counts[tag], tag))
     model = TaggerModel(source.config, len(tags), (layers,), jnp.dtype(config.dtype))
     kernel = 0.02 * np.random.default_rng(seed).standard_normal((source.config.width, len(tags)), np.float32)
@@ -138,37 +166,29 @@ def finetuning_task(
     params = {"encoder": source.params, "tag_classifier": classifier}
     tagger = Tagger(model, params, source.splitter, tags, min(config.max_tokens, source.config.max_tokens))
 
-    tag_ids = {tag: number for number, tag in enumerate(tags)}
-    labels = [[tag_ids[tag] for tag in sentence.tags] for sentence in splits.train]
+    labels = tag_numbers(splits.train, tags)
     sentences = encode(source.splitter, [s.words for s in splits.train], labels, tagger.max_tokens)
     batches = _Batches(sentences, config.batch_size, shards.total, seed)
     steps = math.ceil(config.epochs * batches.per_epoch)
     rate = linear_schedule(config.learning_rate, steps // 10, steps) if config.decay else config.learning_rate
 
-    def evaluate(params: Params) -> dict[str, float]:
-        return {config.metric: _score(tagger.with_params(params), splits.dev, config)[1].total.f1}
+    def objective(params: Params, batch: TaggingBatch, key: Array) -> dict[str, LossSums]:
+        places, rngs = batch.tags.places, {"dropout": key}
+        logits: Any = model.apply({"params": params}, batch.rows, places, train=True, rngs=rngs)
+        return {"tag": cross_entropy(logits, batch.tags.labels)}
 
-    identity = {
-        "model": {**asdict(source.config), "weights": _fingerprint(jax.tree.leaves(source.params))},
-        "data": {
-            name: _sha256(repr([s[:2] for s in getattr(splits, name)]).encode()) for name in ("train", "dev")
-        },
-        # A finished run cannot answer for another rate, so here that too is refused.
-        **{
-            name: value
-            for name, value in asdict(config).items()
-            if name not in ("seeds", "epochs", "microbatches")
-        },
-        "epochs_of_decay": config.epochs if config.decay else None,
-    }
+    def evaluate(params: Params) -> dict[str, float]:
+        _, scores = _score(tagger.with_params(params), splits.dev, config)
+        return {config.metric: scores.total.f1}
+
     task = Task(
-        objective=partial(_tallies, model),
+        objective=objective,
         params=params,
         optimizer=adamw(rate),
         batch_at=lambda step: shards.local(batches.at(step)),
-        identity=identity,
+        identity=_identity(source, splits, config),
         settings={"epochs": config.epochs},
-        is_frozen=partial(_is_frozen, config.freeze),
+        is_frozen=lambda path: _is_frozen(path, config.freeze),
         evaluate=evaluate,
         select=config.metric,
     )
@@ -176,60 +196,69 @@ def finetuning_task(
     return task, Schedule(steps, 100, every, every, keep_checkpoints=1, seed=seed), tagger
 
 
+def _identity(source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig) -> dict[str, Any]:
+    """A finished run cannot answer for another learning rate, so nearly every setting belongs to it."""
+    settings = asdict(config)
+    for extensible in ("seeds", "epochs", "microbatches"):
+        del settings[extensible]
+    return {
+        "model": {**asdict(source.config), "weights": _fingerprint(jax.tree.leaves(source.params))},
+        "data": {"train": _data_sha256(splits.train), "dev": _data_sha256(splits.dev)},
+        **settings,
+        "epochs_of_decay": config.epochs if config.decay else None,
+    }
+
+
 class _Batches:
+    """Every epoch's batches have the same sentence lengths, so one shape serves all epochs and seeds."""
+
     def __init__(self, sentences: TokenizedSentences, batch_size: int, shards: int, seed: int) -> None:
-        self._sentences = sentences
-        self._epoch = lru_cache(1)(
-            lambda n: balanced_batches(sentences.lengths, batch_size, np.random.default_rng([seed, n]))
-        )
-        # Every seed plans from the same sample, and so shares one compiled step.
-        sample = [
-            sentences.take(batch)
-            for batch in balanced_batches(sentences.lengths, batch_size, np.random.default_rng(0))
-        ]
-        self.per_epoch = len(sample)
-        self._shape = RowShape.plan([batch.lengths for batch in sample], shards, WINDOW_TOKENS)
+        self._sentences, self._batch_size, self._seed = sentences, batch_size, seed
+        self._epoch = lru_cache(1)(self._shuffle)
+        lengths = [sentences.lengths[batch] for batch in self._epoch(0)]
+        self.per_epoch = len(lengths)
+        self._shape = RowShape.plan(lengths, shards, WINDOW_TOKENS)
         self._slots = round_up(self._shape.rows * self._shape.tokens)
 
-    def at(self, step: int) -> tuple[Rows, Targets]:
+    def at(self, step: int) -> TaggingBatch:
         epoch, number = divmod(step, self.per_epoch)
         batch = self._sentences.take(self._epoch(epoch)[number])
         packed = pack(batch, self._shape)
-        return packed.rows, packed.targets(batch.labels != NO_LABEL, batch.labels, self._slots)
+        return TaggingBatch(packed.rows, packed.targets(batch.labels != NO_LABEL, batch.labels, self._slots))
+
+    def _shuffle(self, epoch: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([self._seed, epoch])
+        return balanced_batches(self._sentences.lengths, self._batch_size, rng)
 
 
-def _tallies(
-    model: TaggerModel, params: Params, batch: tuple[Rows, Targets], key: Array
-) -> dict[str, LossSums]:
-    rows, targets = batch
-    logits: Any = model.apply({"params": params}, rows, targets.places, train=True, rngs={"dropout": key})
-    return {"tag": cross_entropy(logits, targets.labels)}
-
-
-def _is_frozen(blocks: int | None, path: str) -> bool:
-    lower = re.match(r"encoder/(?:embeddings|block_(\d+))/", path)
-    return blocks is not None and lower is not None and int(lower[1] or -1) < blocks
+def _is_frozen(path: str, blocks: int | None) -> bool:
+    if blocks is None:
+        return False
+    if block := re.match(r"encoder/block_(\d+)/", path):
+        return int(block[1]) < blocks
+    return path.startswith("encoder/embeddings/")
 
 
 def _score(
-    tagger: Tagger, gold: list[TaggedSentence], config: FinetuneConfig
+    tagger: Tagger, sentences: list[TaggedSentence], config: FinetuneConfig
 ) -> tuple[list[list[str]], Scores]:
-    predicted, tags = list(tagger.tag_all(s.words for s in gold)), [s.tags for s in gold]
-    is_ner = config.task == "ner"
-    return predicted, entity_scores(tags, predicted, config.strict) if is_ner else word_scores(
-        tags, predicted
-    )
+    predicted = list(tagger.tag_all(sentence.words for sentence in sentences))
+    gold = [sentence.tags for sentence in sentences]
+    if config.task == "ner":
+        return predicted, entity_scores(gold, predicted, config.strict)
+    return predicted, word_scores(gold, predicted)
 
 
 def _check_other_seeds(folder: Path, task: Task) -> None:
     """A new seed must not put another kind of model in the place of the one in `folder`."""
+    identity = json.loads(json.dumps(task.identity))  # as it would read back
     for run in {path.parents[1] for path in folder.glob(f"{_RUNS}/seed-*/checkpoints/*")}:
-        if saved := read_description(locate(run)):
-            before = {name: value for name, value in saved["identity"].items() if name != "seed"}
-            if changes := differences(before, json.loads(json.dumps(task.identity))):
-                raise InputError(
-                    folder, None, f"holds another run: {'; '.join(changes)}. Choose a new folder"
-                )
+        saved = read_description(locate(run))
+        if saved is None:
+            continue
+        saved["identity"].pop("seed", None)
+        if changes := differences(saved["identity"], identity):
+            raise InputError(folder, None, f"holds another run: {'; '.join(changes)}. Choose a new folder")
 
 
 def _warn_of_strictness(splits: TaggedSplits, config: FinetuneConfig) -> None:
@@ -249,6 +278,10 @@ def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def _data_sha256(sentences: list[TaggedSentence]) -> str:
+    return _sha256(repr([(sentence.words, sentence.tags) for sentence in sentences]).encode())
+
+
 def _fingerprint(weights: list[Array]) -> str:
     """From the start of each array, which any training would have changed."""
     return _sha256(b"".join(np.asarray(weight).ravel()[:1024].tobytes() for weight in weights))
@@ -262,9 +295,8 @@ def _save(
     test: list[TaggedSentence],
     predicted: list[list[str]],
 ) -> None:
-    settings = export.for_task(
-        json.loads((source.folder / "config.json").read_bytes()), "TokenClassification"
-    )
+    source_settings = json.loads((source.folder / "config.json").read_bytes())
+    settings = export.for_task(source_settings, "TokenClassification")
     settings["id2label"] = dict(enumerate(tagger.tags))
     settings["label2id"] = {tag: number for number, tag in enumerate(tagger.tags)}
     classifier = export.linear_tensors("classifier", tagger.params["tag_classifier"]["output"])
@@ -274,9 +306,6 @@ def _save(
         write_json(locate(draft / RESULTS_FILE), 1, results)
         with open(draft / "test_predictions.tsv", "w", encoding="utf-8") as stream:
             for sentence, tags in zip(test, predicted, strict=True):
-                print(
-                    *map("\t".join, zip(sentence.words, sentence.tags, tags, strict=True)),
-                    "",
-                    sep="\n",
-                    file=stream,
-                )
+                for row in zip(sentence.words, sentence.tags, tags, strict=True):
+                    stream.write("\t".join(row) + "\n")
+                stream.write("\n")

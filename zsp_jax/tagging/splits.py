@@ -2,19 +2,19 @@
 
 import sys
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
-from dataclasses import replace
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, Literal, NamedTuple, get_args
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
-from zsp_jax.pretraining.corpus.vocabulary import check_tags_match
+from zsp_jax.pretraining.corpus.vocabulary import check_tags_match, count_tags
 from zsp_jax.tagging.scores import is_entity_label
-from zsp_jax.treebanks.tagged import FEATS, UPOS, XPOS, Layout, TaggedSentence, detect_format, read_tagged
+from zsp_jax.treebanks.tagged import Layout, TaggedSentence, read_for_task
 
-TASKS = ("pos", "pos-fine", "ner", "supertag")
+TaggingTask = Literal["pos", "pos-fine", "ner", "supertag"]
+TASKS = get_args(TaggingTask)
 
 # What the datasets of the catalogue call their splits, and each task's labels.
 _SPLIT_NAMES = (("train",), ("dev", "validation"), ("test",))
@@ -33,62 +33,52 @@ class TaggedSplits(NamedTuple):
 
 
 def read_splits(
-    task: str, train: StrPath, dev: StrPath, test: StrPath, layout: Layout | None = None
+    task: TaggingTask, train: StrPath, dev: StrPath, test: StrPath, layout: Layout | None = None
 ) -> TaggedSplits:
     """In CoNLL-U, `pos` reads UPOS and `pos-fine` XPOS, or UPOS with FEATS where a file has no XPOS."""
-    return _checked(
-        task, TaggedSplits(*(_read_file(task, path, layout or Layout()) for path in (train, dev, test)))
-    )
+    splits = []
+    for path in (train, dev, test):
+        splits.append(_check_labels(task, path, read_for_task(path, layout or Layout(), task)))
+    return _checked(task, TaggedSplits(*splits))
 
 
-def load_splits(task: str, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
+def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
     """A dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
     with redirect_stdout(sys.stderr):  # TFDS reports its progress on standard output
         builder = _prepared_builder(name, data_dir)
     info = builder.info
-    feature = _first_of(_FEATURES[task], list(info.features), name, "feature")
-    words = _first_of(("tokens", "words"), list(info.features), name, "feature")
+    tag_feature = _first_of(_FEATURES[task], list(info.features), name, "feature")
+    word_feature = _first_of(("tokens", "words"), list(info.features), name, "feature")
 
     def sentences(split: str) -> Iterator[TaggedSentence]:
         for number, example in enumerate(builder.as_data_source(split=split), 1):
-            columns = [_strings(example[key], info.features[key]) for key in (words, feature)]
+            words = _strings(example[word_feature], info.features[word_feature])
+            tags = _strings(example[tag_feature], info.features[tag_feature])
             if "upos" in example:  # Universal Dependencies keeps range lines, whose tag is _
-                upos = _strings(example["upos"], info.features["upos"])
-                columns = [tuple(x for x, tag in zip(c, upos, strict=True) if tag != "_") for c in columns]
-            if columns[0]:
-                yield TaggedSentence(columns[0], columns[1], number)
+                is_word = [tag != "_" for tag in _strings(example["upos"], info.features["upos"])]
+                words, tags = tuple(compress(words, is_word)), tuple(compress(tags, is_word))
+            if words:
+                yield TaggedSentence(words, tags, number)
 
-    splits = [_first_of(names, list(info.splits), name, "split") for names in _SPLIT_NAMES]
-    return _checked(
-        task, TaggedSplits(*(_check_labels(task, f"{name}[{s}]", list(sentences(s))) for s in splits))
-    )
-
-
-def _read_file(task: str, path: StrPath, layout: Layout) -> list[TaggedSentence]:
-    def column(number: int | None) -> list[TaggedSentence]:
-        return list(read_tagged(path, replace(layout, tag_column=number)))
-
-    conllu = (layout.format or detect_format(path, layout.encoding)) == "conllu"
-    if layout.tag_column or not conllu:
-        return _check_labels(task, path, column(layout.tag_column))
-    sentences = column(UPOS if task == "pos" else XPOS)
-    if task == "pos-fine" and all(tag == "_" for sentence in sentences for tag in sentence.tags):
-        sentences = [
-            coarse._replace(tags=tuple(map("|".join, zip(coarse.tags, features.tags, strict=True))))
-            for coarse, features in zip(column(UPOS), column(FEATS), strict=True)
-        ]
-    return _check_labels(task, path, sentences)
+    splits = []
+    for names in _SPLIT_NAMES:
+        split = _first_of(names, list(info.splits), name, "split")
+        splits.append(_check_labels(task, f"{name}[{split}]", list(sentences(split))))
+    return _checked(task, TaggedSplits(*splits))
 
 
-def _check_labels(task: str, source: StrPath, sentences: list[TaggedSentence]) -> list[TaggedSentence]:
+def _check_labels(
+    task: TaggingTask, source: StrPath, sentences: list[TaggedSentence]
+) -> list[TaggedSentence]:
     advice = "choose the column with --tag-column"
     if not sentences:
         raise InputError(source, None, "holds no sentences")
-    tags = {tag for sentence in sentences for tag in sentence.tags}
+    tags = set(count_tags(sentences))
     if task == "ner" and (wrong := {tag for tag in tags if not is_entity_label(tag)}):
-        line, tag = next((s.line, tag) for s in sentences for tag in s.tags if tag in wrong)
+        sentence = next(sentence for sentence in sentences if wrong.intersection(sentence.tags))
+        tag = next(tag for tag in sentence.tags if tag in wrong)
         cause = f"this sentence has the label {tag!r}, but entities need O, B-X or I-X; {advice}"
-        raise InputError(source, line, cause)
+        raise InputError(source, sentence.line, cause)
     if task != "ner" and "O" in tags and len(tags) > 1 and all(map(is_entity_label, tags)):
         raise InputError(source, None, f"these are entity labels, not {task} tags; {advice}")
     if tags == {"_"}:
@@ -96,10 +86,10 @@ def _check_labels(task: str, source: StrPath, sentences: list[TaggedSentence]) -
     return sentences
 
 
-def _checked(task: str, splits: TaggedSplits) -> TaggedSplits:
-    train, dev, tested = (Counter(tag for sentence in split for tag in sentence.tags) for split in splits)
-    check_tags_match("the dev data", dev, train, "the training data")
-    check_tags_match("the test data", tested, train, "the training data")
+def _checked(task: TaggingTask, splits: TaggedSplits) -> TaggedSplits:
+    train = count_tags(splits.train)
+    check_tags_match("the dev data", count_tags(splits.dev), train, "the training data")
+    check_tags_match("the test data", count_tags(splits.test), train, "the training data")
     if len(train) < 2:
         raise ZspError(f"all training words have the same {task} label, so there is nothing to learn")
     test = [sentence.words for sentence in splits.test]

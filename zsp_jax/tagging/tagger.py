@@ -69,32 +69,16 @@ class Tagger:
     def load(cls, name: StrPath, *, dtype: DType = "float32") -> "Tagger":
         """What `zsp finetune` or `zsp export` wrote, or a transformers token classifier."""
         folder = model_folder(os.fspath(name))
-        saved = (
-            read_json(locate(folder / TAGGER_FILE), TAGGER_VERSION) if (folder / TAGGER_FILE).exists() else {}
-        )
-        if "tags" in saved:
-            tags, tensors = saved["tags"], open_checkpoint(folder / SUPERTAG_FOLDER)
+        has_settings = (folder / TAGGER_FILE).exists()
+        saved = read_json(locate(folder / TAGGER_FILE), TAGGER_VERSION) if has_settings else {}
+        if "tags" in saved:  # an export, whose supertag classifier is kept apart
+            tags, classifier_folder = saved["tags"], folder / SUPERTAG_FOLDER
         else:
-            tags, tensors = _label_names(folder), open_checkpoint(folder)
-        source = load_model(folder, layers=max(saved.get("blocks", [0])) or None)
-        if "classifier.weight" not in tensors or tensors["classifier.weight"]().shape != (
-            len(tags),
-            source.config.width,
-        ):
-            raise InputError(
-                folder, None, f"the classifier's weights are missing or do not fit {len(tags)} tags"
-            )
-        classifier: Params = {
-            "output": {"kernel": tensors["classifier.weight"]().T, "bias": tensors["classifier.bias"]()}
-        }
-        if "block_weights" in tensors:
-            classifier["block_weights"] = tensors["block_weights"]()
-        model = TaggerModel(
-            source.config,
-            len(tags),
-            tuple(saved.get("blocks", [source.config.layers])),
-            jnp.dtype(check_choice("dtype", dtype, DTYPES)),
-        )
+            tags, classifier_folder = _label_names(folder), folder
+        source = load_model(folder, layers=max(saved["blocks"]) if "blocks" in saved else None)
+        classifier = _read_classifier(classifier_folder, len(tags), source.config.width)
+        blocks = tuple(saved.get("blocks", [source.config.layers]))
+        model = TaggerModel(source.config, len(tags), blocks, jnp.dtype(check_choice("dtype", dtype, DTYPES)))
         params = jax.device_put({"encoder": source.params, "tag_classifier": classifier})
         max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)
         return cls(model, params, source.splitter, tags, max_tokens)
@@ -141,6 +125,17 @@ class _BestClass:
             {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
         )
         return logits.argmax(axis=-1).reshape(rows, tokens)
+
+
+def _read_classifier(folder: Path, classes: int, width: int) -> Params:
+    tensors = open_checkpoint(folder)
+    weight = tensors["classifier.weight"]() if "classifier.weight" in tensors else None
+    if weight is None or weight.shape != (classes, width):
+        raise InputError(folder, None, f"the classifier's weights are missing or do not fit {classes} tags")
+    classifier: Params = {"output": {"kernel": weight.T, "bias": tensors["classifier.bias"]()}}
+    if "block_weights" in tensors:
+        classifier["block_weights"] = tensors["block_weights"]()
+    return classifier
 
 
 def _label_names(folder: Path) -> list[str]:

@@ -19,10 +19,10 @@ from zsp_jax.training.step import LossSums
 METRICS_FILE = "metrics.jsonl"
 
 
-def averages(tallies: Mapping[str, LossSums]) -> dict[str, float]:
+def averages(sums: Mapping[str, LossSums]) -> dict[str, float]:
     """Each term's mean loss, and its accuracy in percent. A term without targets has 0 for both."""
     means = {}
-    for name, (loss, correct, count) in tallies.items():
+    for name, (loss, correct, count) in sums.items():
         means[f"{name}_loss"] = float(loss) / max(float(count), 1)
         means[f"{name}_accuracy"] = 100 * float(correct) / max(float(count), 1)
     return means

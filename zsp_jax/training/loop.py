@@ -163,7 +163,7 @@ def _steps(
         while len(unread) > leave:
             number, replicated = unread.popleft()
             outcomes.append(outcome := devices.to_host(replicated))
-            if not np.isfinite([outcome.gradient_norm, *(t.loss for t in outcome.tallies.values())]).all():
+            if not np.isfinite([outcome.gradient_norm, *(t.loss for t in outcome.sums.values())]).all():
                 raise _diverged(number)
         return bool(outcomes and outcomes[-1].stop)
 
@@ -174,7 +174,7 @@ def _steps(
         unread.append((step, outcome))
         if read_outcomes(leave=1) or step == schedule.steps or any(step % n == 0 for n in periods):
             stopping = read_outcomes(leave=0)
-            metrics = averages(jax.tree.map(lambda *terms: np.sum(terms), *(o.tallies for o in outcomes)))
+            metrics = averages(jax.tree.map(lambda *terms: np.sum(terms), *(o.sums for o in outcomes)))
             metrics["gradient_norm"] = float(np.mean([o.gradient_norm for o in outcomes]))
             metrics["seconds_per_step"] = (time.monotonic() - clock) / (step - since)
             outcomes.clear()

@@ -22,7 +22,7 @@ class LossSums(NamedTuple):
     count: Any
 
 
-# (parameters, one microbatch, dropout key) -> a tally for each term of the loss
+# (parameters, one microbatch, dropout key) -> the sums of each term of the loss
 Objective = Callable[[Params, Any, Array], dict[str, LossSums]]
 
 
@@ -35,7 +35,7 @@ class State(NamedTuple):
 class Outcome(NamedTuple):
     """Of the whole batch, so the same on every device."""
 
-    tallies: dict[str, LossSums]
+    sums: dict[str, LossSums]
     gradient_norm: Array
     stop: Array
 
@@ -69,26 +69,26 @@ def train_step(
     keys = jax.random.split(jax.random.fold_in(key, jax.lax.axis_index(AXIS)), size)
 
     @jax.jit  # so that it is traced once, although it is used twice
-    def tally(params: Params, frozen: Params, microbatch: Any, key: Array) -> dict[str, LossSums]:
+    def sums_of(params: Params, frozen: Params, microbatch: Any, key: Array) -> dict[str, LossSums]:
         return objective(merge(params, frozen), microbatch, key)
 
     def count(microbatch: Any, key: Array) -> dict[str, Array]:
         # Counts depend on the batch alone, so the compiler drops the model from this call.
-        return {name: term.count for name, term in tally(state.params, frozen, microbatch, key).items()}
+        return {name: term.count for name, term in sums_of(state.params, frozen, microbatch, key).items()}
 
     counts = jax.lax.psum(_sum_over(count, microbatches, keys), AXIS)
 
     def loss(params: Params, microbatch: Any, key: Array) -> tuple[Array, dict[str, LossSums]]:
-        tallies = tally(params, frozen, microbatch, key)
-        weighted = {name: weights.get(name, 1.0) for name in tallies}
-        terms = [w * tallies[name].loss / jnp.maximum(counts[name], 1) for name, w in weighted.items() if w]
-        return sum(terms, jnp.zeros(())), tallies
+        sums = sums_of(params, frozen, microbatch, key)
+        weighted = {name: weights.get(name, 1.0) for name in sums}
+        terms = [w * sums[name].loss / jnp.maximum(counts[name], 1) for name, w in weighted.items() if w]
+        return sum(terms, jnp.zeros(())), sums
 
     local = _sum_over(lambda *inputs: jax.grad(loss, has_aux=True)(state.params, *inputs), microbatches, keys)
-    gradients, tallies = jax.lax.psum(local, AXIS) if jax.lax.axis_size(AXIS) > 1 else local
+    gradients, sums = jax.lax.psum(local, AXIS) if jax.lax.axis_size(AXIS) > 1 else local
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     state = State(optax.apply_updates(state.params, updates), optimizer_state, state.key)
-    return state, Outcome(tallies, optax.tree.norm(gradients), jax.lax.psum(stop, AXIS))
+    return state, Outcome(sums, optax.tree.norm(gradients), jax.lax.psum(stop, AXIS))
 
 
 def _sum_over(function: Callable[..., Any], *inputs: Any) -> Any:

@@ -58,8 +58,8 @@ def test_sanitation_is_done_and_reported(tmp_path, tiny_bert, capsys):
 
 
 @pytest.mark.slow
-def test_workers_and_buckets_do_not_change_the_corpus(corpus, tagged, tmp_path, monkeypatch):
-    monkeypatch.setattr(preparing, "_BUCKET_BYTES", 30_000)
+def test_workers_and_partitions_do_not_change_the_corpus(corpus, tagged, tmp_path, monkeypatch):
+    monkeypatch.setattr(preparing, "_PARTITION_BYTES", 30_000)
     options = PrepareOptions(vocab_size=200, workers=2)
     again = prepare([tagged / "train.tsv"] * 2, [tagged / "dev.tsv"], tmp_path / "data", options)
     assert again.info == PreparedCorpus(corpus).info

@@ -18,18 +18,24 @@ from zsp_jax.files.buckets import bucket_errors, is_remote, locate
 from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
-from zsp_jax.files.workers import worker_pool
+from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.pretraining.corpus import spill
 from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, CorpusInfo, copy_corpus, write_corpus
-from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG, check_tags_match, choose_tags, train_wordpiece
+from zsp_jax.pretraining.corpus.vocabulary import (
+    check_tags_match,
+    choose_tags,
+    count_tags,
+    tag_numbers,
+    train_wordpiece,
+)
 from zsp_jax.progress import track
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import TokenizedSentences, encode
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
 
-_BUCKET_BYTES = 16 << 20
+_PARTITION_BYTES = 16 << 20
 _CHUNK_SENTENCES = 20_000
 _TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words
 
@@ -76,52 +82,95 @@ def prepare(
 ) -> Prepared:
     """Write a corpus to `output`, a folder or a bucket path. Dev sentences are never dropped."""
     with _draft(output) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        buckets = [Path(scratch, str(n)) for n in range(1 + sum(map(_plain_size, train)) // _BUCKET_BYTES)]
-        for bucket in buckets:
-            bucket.mkdir()
+        partitions = _make_partitions(Path(scratch), train)
         dev_files = {path: list(_read_some(path, options.layout)) for path in dev}
         dev_sentences = list(chain.from_iterable(dev_files.values()))
         excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
-        whole, others = [sentence.words for sentence in dev_sentences], list(chain(*excluded.values()))
-        overlap = Overlap(whole, others) if options.partial_overlap else Overlap(whole + others)
+        overlap = _overlap(dev_sentences, excluded.values(), options.partial_overlap)
         tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
         counts = Counter(dev=len(dev_sentences))
 
-        with worker_pool(min(options.workers, len(buckets))) as run:
+        with worker_pool(min(options.workers, len(partitions))) as in_parallel:
             chunks = _training_chunks(train, options.layout, counts)
-            counts["overlap"] = sum(run(partial(spill.spill, buckets=buckets, overlap=overlap), chunks))
-            tag_counts: Counter[str] = Counter()
-            word_counts: Counter[str] = Counter()
-            for duplicates, tags, words in run(spill.deduplicate, track(buckets, "removing duplicates")):
-                counts["duplicates"] += duplicates
-                tag_counts.update(tags)
-                if tokenizer is None and word_counts.total() < _TOKENIZER_WORDS:
-                    word_counts.update(words)
-            _check_tags(tag_counts, counts)
-            for path, sentences in dev_files.items():
-                check_tags_match(path, _count_tags(sentences), tag_counts, "the training files")
-            tags = choose_tags(tag_counts, options.tag_coverage, options.tag_count)
-            counts["distinct_tags"] = len(tag_counts)
-            for split, found in (("train", tag_counts), ("dev", _count_tags(dev_sentences))):
-                counts.update(
-                    {f"{split}_words": found.total(), f"{split}_known": sum(found[t] for t in tags[1:])}
-                )
+            spill_chunk = partial(spill.spill, partitions=partitions, overlap=overlap)
+            counts["overlap"] = sum(in_parallel(spill_chunk, chunks))
+            tag_counts, word_counts = _remove_duplicates(partitions, in_parallel, counts)
+            tags = _tag_vocabulary(tag_counts, dev_files, options, counts)
             if tokenizer is None:
                 tokenizer = train_wordpiece(word_counts, options.vocab_size or 0)
 
             splitter = WordSplitter(tokenizer)
-            encoded = run(partial(_encode_bucket, splitter=splitter, tags=tags), track(buckets, "tokenising"))
+            encode_partition = partial(_encode_partition, splitter=splitter, tags=tags)
+            encoded = in_parallel(encode_partition, track(partitions, "tokenising"))
             splits = {
                 "train": _cut_lengths(encoded, options, counts),
                 "dev": [_encode(dev_sentences, splitter, tags, options.max_tokens)],
             }
             info = write_corpus(draft, splits, tokenizer, tags, options.max_tokens)
-        sources = {"train": train, "dev": dev, "exclude": exclude}
-        report = {name: [Path(path).name for path in paths] for name, paths in sources.items()}
-        write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
-    pairs = (pair for s in _read_some(train[0], options.layout) for pair in zip(s.words, s.tags, strict=True))
+        report = {"train": _names(train), "dev": _names(dev), "exclude": _names(exclude), "counts": counts}
+        write_json(locate(draft / "report.json"), 1, report)
     summaries = {path: (len(sentences), sentences[0]) for path, sentences in excluded.items()}
-    return Prepared(info, counts, list(islice(pairs, 8)), summaries)
+    return Prepared(info, counts, _first_words(train[0], options.layout), summaries)
+
+
+def _make_partitions(scratch: Path, train: Sequence[StrPath]) -> list[Path]:
+    count = 1 + sum(_plain_size(path) for path in train) // _PARTITION_BYTES
+    partitions = [scratch / str(number) for number in range(count)]
+    for partition in partitions:
+        partition.mkdir()
+    return partitions
+
+
+def _overlap(dev: list[TaggedSentence], excluded: Iterable[list[tuple[str, ...]]], partial: bool) -> Overlap:
+    whole = [sentence.words for sentence in dev]
+    others = list(chain.from_iterable(excluded))
+    return Overlap(whole, others) if partial else Overlap(whole + others)
+
+
+def _remove_duplicates(
+    partitions: list[Path], in_parallel: OrderedMap, counts: Counter[str]
+) -> tuple[Counter[str], Counter[str]]:
+    """The counts of all remaining tags, and of a random sample of the words."""
+    tag_counts: Counter[str] = Counter()
+    word_counts: Counter[str] = Counter()
+    for duplicates, tags, words in in_parallel(spill.deduplicate, track(partitions, "removing duplicates")):
+        counts["duplicates"] += duplicates
+        tag_counts.update(tags)
+        if word_counts.total() < _TOKENIZER_WORDS:
+            word_counts.update(words)
+    return tag_counts, word_counts
+
+
+def _tag_vocabulary(
+    train_tags: Counter[str],
+    dev_files: dict[StrPath, list[TaggedSentence]],
+    options: PrepareOptions,
+    counts: Counter[str],
+) -> list[str]:
+    """The tags to keep. How many words they cover is added to `counts`."""
+    _check_tags(train_tags, counts)
+    dev_tags: Counter[str] = Counter()
+    for path, sentences in dev_files.items():
+        found = count_tags(sentences)
+        check_tags_match(path, found, train_tags, "the training files")
+        dev_tags.update(found)
+    tags = choose_tags(train_tags, options.tag_coverage, options.tag_count)
+    counts["distinct_tags"] = len(train_tags)
+    for split, found in (("train", train_tags), ("dev", dev_tags)):
+        counts[f"{split}_words"] = found.total()
+        counts[f"{split}_known"] = sum(found[tag] for tag in tags[1:])
+    return tags
+
+
+def _names(paths: Sequence[StrPath]) -> list[str]:
+    return [Path(path).name for path in paths]
+
+
+def _first_words(path: StrPath, layout: Layout, count: int = 8) -> list[tuple[str, str]]:
+    pairs: list[tuple[str, str]] = []
+    for sentence in islice(_read_some(path, layout), count):
+        pairs += zip(sentence.words, sentence.tags, strict=True)
+    return pairs[:count]
 
 
 @contextmanager
@@ -144,7 +193,8 @@ def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[s
         earlier: set[str] = set()
         for path in paths:
             rest = _read_some(path, layout)
-            tags = _count_tags(first := list(islice(rest, _CHUNK_SENTENCES)))
+            first = list(islice(rest, _CHUNK_SENTENCES))
+            tags = count_tags(first)
             if earlier:
                 check_tags_match(path, tags, earlier, "the training files before it")
             earlier.update(tags)
@@ -154,10 +204,6 @@ def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[s
     while chunk := list(islice(numbered, _CHUNK_SENTENCES)):
         counts["read"] += len(chunk)
         yield chunk
-
-
-def _count_tags(sentences: Iterable[TaggedSentence]) -> Counter[str]:
-    return Counter(chain.from_iterable(sentence.tags for sentence in sentences))
 
 
 def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[TaggedSentence]:
@@ -205,8 +251,8 @@ def _check_tags(tag_counts: Counter[str], counts: Counter[str]) -> None:
         raise ZspError(f"every word has the tag {next(iter(tag_counts))!r}; choose another --tag-column")
 
 
-def _encode_bucket(bucket: Path, splitter: WordSplitter, tags: list[str]) -> TokenizedSentences:
-    return _encode(spill.take(bucket), splitter, tags, max_tokens=None)
+def _encode_partition(partition: Path, splitter: WordSplitter, tags: list[str]) -> TokenizedSentences:
+    return _encode(spill.take(partition), splitter, tags, max_tokens=None)
 
 
 def _encode(
@@ -215,9 +261,8 @@ def _encode(
     tags: list[str],
     max_tokens: int | None,
 ) -> TokenizedSentences:
-    tag_ids = {tag: index for index, tag in enumerate(tags)}
-    labels = [[tag_ids.get(tag, UNKNOWN_TAG) for tag in sentence.tags] for sentence in sentences]
-    return encode(splitter, [sentence.words for sentence in sentences], labels, max_tokens)
+    words = [sentence.words for sentence in sentences]
+    return encode(splitter, words, tag_numbers(sentences, tags), max_tokens)
 
 
 def _cut_lengths(

@@ -1,7 +1,7 @@
 """Shuffle a corpus and remove its duplicates on disk, in several processes.
 
-Sentences are spilled to buckets by their hash. Copies of a sentence meet in one bucket, and sorting a
-bucket by hash shuffles it, so no process ever holds more than a bucket.
+Sentences are spilled to partitions by their hash. Copies of a sentence meet in one partition, and sorting a
+partition by hash shuffles it, so no process ever holds more than a partition.
 """
 
 import hashlib
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zsp_jax.pretraining.corpus.overlap import Overlap
+from zsp_jax.pretraining.corpus.vocabulary import count_tags
 
 
 class Spilled(NamedTuple):
@@ -25,27 +26,27 @@ class Spilled(NamedTuple):
 
 
 def spill(
-    chunk: list[tuple[int, tuple[str, ...], tuple[str, ...]]], buckets: list[Path], overlap: Overlap
+    chunk: list[tuple[int, tuple[str, ...], tuple[str, ...]]], partitions: list[Path], overlap: Overlap
 ) -> int:
-    """Write (number, words, tags) to their buckets. Returns how many were dropped for `overlap` instead."""
-    by_bucket = defaultdict(list)
+    """Write (number, words, tags) to their partitions. Returns how many were dropped for `overlap`."""
+    by_partition = defaultdict(list)
     for number, words, tags in chunk:
         if words not in overlap:
             text = unicodedata.normalize("NFC", " ".join(words))
             key = hashlib.blake2b(text.encode(), digest_size=12).digest()
-            # Buckets are ranges of hashes, so the final order does not depend on how many there are.
-            by_bucket[int.from_bytes(key) * len(buckets) >> 96].append((key, number, words, tags))
-    for bucket, spilled in by_bucket.items():
-        with open(buckets[bucket] / str(os.getpid()), "ab") as stream:
+            # Partitions are ranges of hashes, so the final order does not depend on how many there are.
+            by_partition[int.from_bytes(key) * len(partitions) >> 96].append((key, number, words, tags))
+    for partition, spilled in by_partition.items():
+        with open(partitions[partition] / str(os.getpid()), "ab") as stream:
             pickle.dump(spilled, stream)
-    return len(chunk) - sum(map(len, by_bucket.values()))
+    return len(chunk) - sum(map(len, by_partition.values()))
 
 
-def deduplicate(bucket: Path) -> tuple[int, Counter[str], Counter[str]]:
+def deduplicate(partition: Path) -> tuple[int, Counter[str], Counter[str]]:
     """(the number of duplicates, and the counts of the remaining tags and words)."""
     first: dict[bytes, Spilled] = {}
     seen = 0
-    for path in list(bucket.iterdir()):
+    for path in list(partition.iterdir()):
         with open(path, "rb") as stream:
             while stream.peek(1):
                 for sentence in map(Spilled._make, pickle.load(stream)):
@@ -54,13 +55,13 @@ def deduplicate(bucket: Path) -> tuple[int, Counter[str], Counter[str]]:
                         first[sentence.key] = sentence
         path.unlink()
     kept = sorted(first.values())
-    (bucket / "distinct").write_bytes(pickle.dumps(list(map(tuple, kept))))
-    tags = Counter(chain.from_iterable(sentence.tags for sentence in kept))
-    return seen - len(kept), tags, Counter(chain.from_iterable(sentence.words for sentence in kept))
+    (partition / "distinct").write_bytes(pickle.dumps(list(map(tuple, kept))))
+    words = Counter(chain.from_iterable(sentence.words for sentence in kept))
+    return seen - len(kept), count_tags(kept), words
 
 
-def take(bucket: Path) -> list[Spilled]:
-    """A deduplicated bucket's sentences, which are then gone from the disk."""
-    sentences = list(map(Spilled._make, pickle.loads((bucket / "distinct").read_bytes())))
-    shutil.rmtree(bucket)
+def take(partition: Path) -> list[Spilled]:
+    """A deduplicated partition's sentences, which are then gone from the disk."""
+    sentences = list(map(Spilled._make, pickle.loads((partition / "distinct").read_bytes())))
+    shutil.rmtree(partition)
     return sentences

@@ -3,8 +3,8 @@
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Container, Iterator
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
@@ -16,11 +16,33 @@ _ENOUGH_WORDS = 100  # to be sure that a file's tags are the wrong ones
 _SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
+class HasTags(Protocol):
+    @property
+    def tags(self) -> Sequence[str]: ...
+
+
+def count_tags(sentences: Iterable[HasTags]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for sentence in sentences:
+        counts.update(sentence.tags)
+    return counts
+
+
+def tag_numbers(sentences: Iterable[HasTags], tags: Sequence[str]) -> list[list[int]]:
+    """Each word's tag as its index in `tags`, or UNKNOWN_TAG."""
+    index = {tag: number for number, tag in enumerate(tags)}
+    numbers = []
+    for sentence in sentences:
+        numbers.append([index.get(tag, UNKNOWN_TAG) for tag in sentence.tags])
+    return numbers
+
+
 def choose_tags(counts: Counter[str], coverage: float, size: int | None = None) -> list[str]:
     """UNK, then the `size` most frequent tags, or as many as cover `coverage` of the occurrences."""
     tags, covered, wanted = [UNKNOWN_TAG_NAME], 0, coverage * counts.total()
     for tag, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
-        if (covered >= wanted) if size is None else (len(tags) > size):
+        enough = covered >= wanted if size is None else len(tags) > size
+        if enough:
             break
         if tag != UNKNOWN_TAG_NAME:
             tags.append(tag)
