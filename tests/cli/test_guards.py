@@ -57,6 +57,18 @@ def test_only_its_own_output_is_replaced_and_never_by_nothing(tag):
     assert Path("new").read_text() == ""
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.tsv", "Owls\tNOUN\n\n"), ("a.jsonl", '{"id": 1, "words": ["Owls"], "tags": ["NOUN"]}\n')],
+)
+def test_tags_of_unknown_origin_are_replaced_only_by_tags_for_the_same_words(tag, name, content):
+    Path(name).write_text(content)
+    assert "--overwrite" in tag("--text", "Bats", "-o", name, status=1).err
+    assert Path(name).read_text() == content
+    tag("--text", "Owls", "-o", name)
+    assert "NOUN" not in Path(name).read_text()
+
+
 def test_controls_are_spelt_out_on_a_terminal_only(tag, monkeypatch):
     assert tag("--text", "\x1b[2J", "--input", "tokens").out == "\x1b[2J\t4\n\n"
     assert "U+001B[2J: no such file" in tag("\x1b[2J", status=1).err

@@ -69,7 +69,6 @@ def test_the_releases_outputs_are_known_by_their_first_lines():
         "parse": {"expected/fit.jsonl"},
         "select": {"fit.json", "paper.json"},
         "evaluate": {"evaluation.json", "evaluation.jsonl"},
-        "tag": {"expected/tagger.tsv"},
         "extract": {"nets.jsonl"},
         "proofnet": {"expected/proofnet.jsonl"},
     }

@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -40,12 +40,18 @@ def check_outputs(outputs: Paths, inputs: Paths) -> None:
         written.add(identity)
 
 
-def check_replaceable(output: StrPath, command: str, inputs: Paths = (), overwrite: bool = False) -> None:
+def check_replaceable(
+    output: StrPath,
+    command: str,
+    inputs: Paths = (),
+    overwrite: bool = False,
+    own_openings: Sequence[str] = (),
+) -> None:
     """Refuse to replace a file that `command` did not write, unless told to `overwrite`.
 
     Such a file in a folder among `inputs`, a model's for instance, is never replaced.
     """
-    if not has_content(output) or was_written_by(command, Path(output)):
+    if not has_content(output) or was_written_by(command, Path(output), own_openings):
         return
     for folder in filter(None, inputs):
         if os.path.isdir(folder) and any(os.path.samefile(file, output) for file in files_below(folder)):

@@ -1,12 +1,13 @@
 """Tell a command's own earlier output, which it may replace, from a file that is somebody's work.
 
-Most outputs show by their first lines where they come from. The others, such as labelled brackets, look
-like any treebank, so a note of their size and time is kept in the user's cache folder.
+Most outputs show by their first lines where they come from. The others, such as labelled brackets and
+tags, look like any treebank, so a note of their size and time is kept in the user's cache folder.
 """
 
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,7 +32,6 @@ _OPENINGS = {
         r'\{"version": \d+, "id": [^\n]*?"f1": ',
         _PAGE,
     ),
-    "tag": (r"([^\t\n]+\t[^\t\n]+\n)++\n", _RECORD + r'"words": \[[^\n]*?\], "tags": \['),
     "extract": (
         r"# id = [^\n]+_\d+\n[^\t\n]+\t[^\t\n]+\n",
         _RECORD + r'"sample": \d+, "words": \[',
@@ -51,8 +51,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zsp-jax"
 
 
-def was_written_by(command: str, path: Path) -> bool:
-    if _opens_like_output(command, path):
+def was_written_by(command: str, path: Path, own_openings: Sequence[str] = ()) -> bool:
+    """`own_openings` are patterns for how the present run's output would begin."""
+    if _opens_like(path, [*_OPENINGS.get(command, ()), *own_openings]):
         return True
     try:
         return _note_path(path).read_text() == _note(command, path)
@@ -63,18 +64,18 @@ def was_written_by(command: str, path: Path) -> bool:
 def remember_output(command: str, path: Path) -> None:
     """Without a cache to write to, the next run has to be told to overwrite; nothing worse happens."""
     with suppress(OSError):
-        if path.is_file() and not _opens_like_output(command, path):
+        if path.is_file() and not _opens_like(path, _OPENINGS.get(command, ())):
             _note_path(path).parent.mkdir(parents=True, exist_ok=True)
             _note_path(path).write_text(_note(command, path))
 
 
-def _opens_like_output(command: str, path: Path) -> bool:
+def _opens_like(path: Path, patterns: Sequence[str]) -> bool:
     try:
         with open_bytes(path) as stream:
             opening = stream.read(_OPENING_BYTES).decode(errors="replace")
     except InputError:
         return False
-    return any(re.match(pattern, opening, re.DOTALL) for pattern in _OPENINGS.get(command, ()))
+    return any(re.match(pattern, opening, re.DOTALL) for pattern in patterns)
 
 
 def _note_path(path: Path) -> Path:

@@ -21,17 +21,21 @@ def add_overwrite_option(parser: argparse._ActionsContainer) -> None:
 
 @contextmanager
 def guarded_outputs(
-    args: argparse.Namespace, outputs: Sequence[StrPath | None], inputs: Iterable[StrPath | None]
+    args: argparse.Namespace,
+    outputs: Sequence[StrPath | None],
+    inputs: Iterable[StrPath | None],
+    own_openings: Sequence[str] = (),
 ) -> Iterator[None]:
     """Refuse at once if writing `outputs` would destroy anything, and note them as ours afterwards.
 
     `inputs` are all that the command reads: files, "-", and the folders of models. Other names do no harm.
+    A file that begins with one of the patterns `own_openings` counts as an earlier output.
     """
     inputs = list(inputs)
     check_outputs(outputs, inputs)
     files = [Path(output) for output in outputs if output and not is_stream(output)]
     for file in files:
-        check_replaceable(file, args.command, inputs, args.overwrite)
+        check_replaceable(file, args.command, inputs, args.overwrite, own_openings)
     yield
     for file in files:
         remember_output(args.command, file)
