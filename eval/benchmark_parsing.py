@@ -1,32 +1,36 @@
-"""Parsing against PyTorch and against the matrix-product floor, side by side in one run.
+"""Parsing against PyTorch, an earlier release and the matrix-product floor, side by side in one run.
 
-    python eval/benchmark_parsing.py DEV.trees TEST.trees [--parts speed tuning cold memory]
+    python eval/benchmark_parsing.py DEV.trees TEST.trees [--parts speed host ...] [--release FOLDER]
 
-Needs the dev extra, and an otherwise idle machine. Every time is the best of `--repeats` warm runs.
+Needs the dev extra, and an otherwise idle machine. Jobs take turns, and every time is the best of
+`--repeats` warm runs. FOLDER holds the `zsp_jax` of a release to compare with.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import jax.numpy as jnp
+import jax
+import numpy as np
 
-from zsp_jax import Parser, Preset, read_gold, select
+import zsp_jax
+from zsp_jax import Parser, Preset, load_model, read_gold, read_trees, select
 from zsp_jax.cli.options.runtime import use_compilation_cache
-from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.pipeline.sources import EncoderSource
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 SENTENCE = "The old ferry leaves before dawn."
-ZSP_PARSE = [sys.executable, "-m", "zsp_jax", "parse"]
+ZSP_PARSE = [sys.executable, "-P", "-m", "zsp_jax", "parse"]
 PYTORCH_SCRIPT = f"""
 import torch
 from transformers import AutoModel, AutoTokenizer
@@ -37,33 +41,67 @@ with torch.inference_mode():
 """
 
 Sentences = Sequence[Sequence[str]]
+Key = TypeVar("Key", bound=Hashable)
 
 
-def best_times(jobs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
+class Version:
+    """One version of the package, run in processes of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        paths = [str(folder), *filter(None, [os.environ.get("PYTHONPATH")])]
+        self.environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+        self._workers: dict[bool, subprocess.Popen[str]] = {}
+
+    def ask(self, sentences: Sentences, replay: bool = False, **load: str) -> dict[str, float]:
+        if replay not in self._workers:
+            command = [
+                sys.executable,
+                str(Path(__file__).with_name("parsing_worker.py")),
+                *["--replay"] * replay,
+            ]
+            self._workers[replay] = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=self.environment
+            )
+        worker = self._workers[replay]
+        assert worker.stdin and worker.stdout
+        print(json.dumps({"load": load, "sentences": sentences}), file=worker.stdin, flush=True)
+        return json.loads(worker.stdout.readline())
+
+    def parse_seconds(self, sentences: Sentences, replay: bool = False, **load: str) -> float:
+        return self.ask(sentences, replay, **load)["seconds"]
+
+    def command(self, arguments: Sequence[object], **variables: str) -> tuple[float, float]:
+        """The seconds and peak gigabytes of `zsp parse`."""
+        start, command = time.perf_counter(), [*ZSP_PARSE, *map(str, arguments)]
+        quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        _, status, usage = os.wait4(
+            subprocess.Popen(command, env=self.environment | variables, **quiet).pid, 0
+        )
+        if status:
+            raise SystemExit(f"{' '.join(command)} failed")
+        return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+    def command_seconds(self, *arguments: object) -> float:
+        return self.command(arguments)[0]
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].communicate()
+
+
+def best_times(jobs: Mapping[Key, Callable[[], float]], repeats: int) -> dict[Key, float]:
     """The jobs take turns, so that a slow spell of the machine falls on all alike. Round one warms up."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
+    times: dict[Key, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats + 1):
         for name, job in jobs.items():
-            start = time.perf_counter()
-            job()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(job())
     return {name: min(found[1:]) for name, found in times.items()}
 
 
-def best_product_rate() -> float:
-    """The most float32 FLOPs a second that JAX or PyTorch reaches on any of a few large products."""
-    import torch
-
-    rates = []
-    for rows, inner, columns in [(1024, 768, 3072), (2048, 768, 768), (4096, 768, 3072), (2048, 2048, 2048)]:
-        a, b = jnp.ones((rows, inner)), jnp.ones((inner, columns))
-        product = partial(jnp.dot, a, b, precision="highest")
-        jobs = {
-            "jax": lambda product=product: product().block_until_ready(),
-            "torch": partial(torch.mm, torch.ones(rows, inner), torch.ones(inner, columns)),
-        }
-        rates.append(2 * rows * inner * columns / min(best_times(jobs, 5).values()))  # type: ignore[arg-type]
-    return max(rates)
+def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    jax.block_until_ready(job(*arguments, **options))
+    return time.perf_counter() - start
 
 
 def needed_flops(preset: Preset, sentences: Sentences) -> float:
@@ -79,104 +117,218 @@ def needed_flops(preset: Preset, sentences: Sentences) -> float:
     return total
 
 
-def pytorch_passes(sentences: Sentences) -> dict[str, Callable[[], None]]:
-    """mBERT's forward pass alone, on length-sorted batches that are tokenised beforehand."""
-    import torch
-    from transformers import AutoModel, AutoTokenizer, logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    tokenizer = AutoTokenizer.from_pretrained(MBERT)
-    model = AutoModel.from_pretrained(MBERT, add_pooling_layer=False)
-    ids = sorted(tokenizer(list(map(list, sentences)), is_split_into_words=True)["input_ids"], key=len)
-
-    def forward(batches: list[Any]) -> None:
-        with torch.inference_mode():
-            for batch in batches:
-                model(**batch)
-
-    passes: dict[str, Callable[[], None]] = {}
-    for size in (16, 32):
-        chunks = [ids[first : first + size] for first in range(0, len(ids), size)]
-        batches = [tokenizer.pad({"input_ids": chunk}, return_tensors="pt") for chunk in chunks]
-        passes[f"PyTorch forward, batches of {size}"] = partial(forward, batches)
-    return passes
+def jax_product_rate() -> float:
+    rates = []
+    for rows, inner, columns in [(1024, 768, 768), (1024, 768, 3072), (1024, 3072, 768), (4096, 768, 3072)]:
+        a, b = jax.numpy.ones((rows, inner)), jax.numpy.ones((inner, columns))
+        best = min(seconds(jax.numpy.dot, a, b, precision="highest") for _ in range(4))
+        rates.append(2 * rows * inner * columns / best)
+    return max(rates)
 
 
-def parse_everything(parser: Parser, sentences: Sentences) -> None:
-    list(parser.parse_all(sentences))
+def slim_preset(name: str, folder: Path, heads_wide: int) -> str:
+    """The preset over a random model with the same tokenizer, layers and heads, but almost no width."""
+    from transformers import AutoConfig, AutoModel
+
+    preset = Preset.load(name)
+    source = load_model(preset.models[0], 1)
+    config = AutoConfig.from_pretrained(source.folder)
+    config.hidden_size = config.intermediate_size = heads_wide * config.num_attention_heads
+    config.initializer_range = 0.2
+    AutoModel.from_config(config).save_pretrained(folder / name)
+    source.tokenizer.save_pretrained(folder / name)
+    replace(preset, models=(str(folder / name),)).save(folder / f"{name}.json")
+    return str(folder / f"{name}.json")
 
 
-def speed(args: argparse.Namespace) -> None:
+def write_lines(path: Path, sentences: Sentences) -> Path:
+    path.write_text("".join(" ".join(words) + "\n" for words in sentences), encoding="utf-8")
+    return path
+
+
+def speed(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """Warm parsing, against PyTorch's forward pass alone and against the floor."""
+    import pytorch_baseline
+
     sentences = [sentence.words for sentence in read_gold(args.test).sentences]
-    parsers = {name: Parser.load(name) for name in args.presets}
-    baselines = pytorch_passes(sentences)
-    jobs = {name: partial(parse_everything, parser, sentences) for name, parser in parsers.items()}
-    times, rate = best_times({**baselines, **jobs}, args.repeats), best_product_rate()
-    print(f"{len(sentences)} sentences; best matrix product {rate / 1e9:.0f} GFLOP/s")
-    for name in baselines:
-        print(f"{name}: {times[name]:.2f} s")
-    fastest = min(times[name] for name in baselines)
-    for name, parser in parsers.items():
-        share = needed_flops(parser.preset, sentences) / rate / times[name]
+    sentences = list(islice(cycle(sentences), args.sentences or len(sentences)))
+    jobs: dict[Any, Callable[[], float]] = {}
+    for (dtype, size), forward in pytorch_baseline.forward_passes(sentences, args.dtypes).items():
+        jobs["PyTorch", dtype, size] = forward
+    for preset in args.presets:
+        for dtype in set(args.dtypes) - {"int8"}:
+            jobs[preset, dtype, "ours"] = partial(
+                versions["ours"].parse_seconds, sentences, preset=preset, dtype=dtype
+            )
+        if "release" in versions and not Preset.load(preset).tensors:
+            jobs[preset, "float32", "release"] = partial(
+                versions["release"].parse_seconds, sentences, preset=preset
+            )
+    # The floor takes its turns too, in both libraries, so that it sees the machine at its best.
+    jobs["floor"] = lambda: 1 / max(jax_product_rate(), pytorch_baseline.best_product_rate())
+    times = best_times(jobs, args.repeats)
+
+    words = np.mean([len(words) for words in sentences])
+    print(
+        f"{len(sentences)} sentences of {words:.1f} words; best product {1e-9 / times['floor']:.0f} GFLOP/s"
+    )
+    pytorch = {}
+    for dtype in args.dtypes:
+        pytorch[dtype] = min(time for key, time in times.items() if key[:2] == ("PyTorch", dtype))
+        print(f"PyTorch {dtype}: {pytorch[dtype]:.2f} s, {len(sentences) / pytorch[dtype]:.0f} sentences/s")
+    for key, taken in times.items():
+        if key[-1] != "ours":
+            continue
+        preset, dtype, _ = key
+        ratios = [f"{pytorch[other] / taken:.2f} x PyTorch {other}" for other in pytorch]
+        if (preset, "float32", "release") in times:
+            ratios.append(f"{times[preset, 'float32', 'release'] / taken:.2f} x the release")
+        if dtype == "float32":
+            ratios.append(
+                f"{needed_flops(Preset.load(preset), sentences) * times['floor'] / taken:.0%} of the floor"
+            )
         print(
-            f"{name}: {times[name]:.2f} s, {len(sentences) / times[name]:.0f} sentences/s, "
-            f"{fastest / times[name]:.2f} times PyTorch, {share:.0%} of the floor"
+            f"{preset} {dtype}: {taken:.2f} s, {len(sentences) / taken:.0f} sentences/s, {', '.join(ratios)}"
         )
 
 
-def tuning(args: argparse.Namespace) -> None:
-    gold = read_gold(args.dev)
+def host(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """The most that the host can feed an accelerator, and what it fetches: every program returns at once."""
+    sentences = [tree.words for tree in read_trees(args.test) if len(tree.words) <= 50]
+    sentences = list(islice(cycle(sentences), args.sentences or 4096))
+    for name in ("multi-vote", "multi-fit"):
+        preset = slim_preset(name, folder, heads_wide=1)
+        jobs = {
+            key: partial(version.parse_seconds, sentences, True, preset=preset)
+            for key, version in versions.items()
+        }
+        for key, taken in best_times(jobs, args.repeats).items():
+            fetched = versions[key].ask(sentences, True, preset=preset)["bytes"] / len(sentences)
+            rate = len(sentences) / taken
+            print(f"host's ceiling, {name}, {key}: {rate:.0f} sentences/s; {fetched:.0f} bytes fetched each")
+
+
+def tiny(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """The whole command on many sentences, with a model and preset so small that all else shows."""
+    from transformers import AutoConfig, AutoModel
+
+    source = load_model(MBERT, 1)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    AutoModel.from_config(AutoConfig.from_pretrained(source.folder, **sizes)).save_pretrained(folder / "tiny")
+    source.tokenizer.save_pretrained(folder / "tiny")
+    sentences = [tree.words for tree in read_trees(args.test) if len(tree.words) <= 50]
+    text = write_lines(folder / "text", list(islice(cycle(sentences), args.sentences or 60_000)))
+    gold = read_gold(args.dev, max_words=16)
+    for method in args.methods:
+        select(gold, folder / "tiny", method).save(folder / "tiny.json")
+        arguments = [
+            text,
+            "--input",
+            "tokens",
+            "--preset",
+            folder / "tiny.json",
+            "-o",
+            folder / "trees.jsonl",
+        ]
+        jobs = {key: partial(version.command_seconds, *arguments) for key, version in versions.items()}
+        for key, taken in best_times(jobs, args.repeats).items():
+            print(f"{args.sentences or 60_000} sentences with a tiny model, {method}, {key}: {taken:.1f} s")
+
+
+def compiling(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """What the first run on a file takes beyond the second, and how many programs it leaves in the cache."""
+    for preset in args.presets:
+        cache = folder / f"cache-{preset}"
+        run = partial(
+            versions["ours"].command, [args.test, "--preset", preset], JAX_COMPILATION_CACHE_DIR=str(cache)
+        )
+        first, second = run()[0], run()[0]
+        print(f"compiling {preset}: {first - second:.1f} s for {len(list(cache.glob('*-cache')))} programs")
+
+
+def cold(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    jobs: dict[str, Callable[[], float]] = {
+        name: partial(versions["ours"].command_seconds, "--preset", name, "--text", SENTENCE)
+        for name in args.presets
+    }
+    script = [sys.executable, "-c", PYTORCH_SCRIPT]
+    jobs["PyTorch load and encode"] = partial(
+        seconds, subprocess.run, script, check=True, capture_output=True
+    )
+    for name, taken in best_times(jobs, args.repeats).items():
+        print(f"one sentence from a cold process, {name}: {taken:.2f} s")
+
+
+def tuning(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    gold, parser = read_gold(args.dev), Parser.load("en-paper")
     models = {MBERT: EncoderSource(load_model(MBERT))}
-    parse = partial(parse_everything, Parser.load("en-paper"), [s.words for s in gold.sentences])
-    jobs = {method: partial(select, gold, models, method) for method in ("paper", "vote", "fit")}
-    times = best_times({"parse": parse, **jobs}, args.repeats)
+    jobs = {method: partial(seconds, select, gold, models, method) for method in args.methods}
+    times = best_times({"parse": partial(seconds, parser.parse_gold, gold.sentences), **jobs}, args.repeats)
     print(f"parsing the {len(gold.sentences)} tuning sentences with en-paper: {times['parse']:.2f} s")
     for method in jobs:
         print(f"select --method {method}: {times[method]:.2f} s, {times[method] / times['parse']:.2f} parses")
 
 
-def cold(args: argparse.Namespace) -> None:
-    commands = {name: [*ZSP_PARSE, "--preset", name, "--text", SENTENCE] for name in args.presets}
-    commands["PyTorch load and encode"] = [sys.executable, "-c", PYTORCH_SCRIPT]
-    run = partial(subprocess.run, check=True, capture_output=True)
-    times = best_times({name: partial(run, command) for name, command in commands.items()}, args.repeats)
-    for name, seconds in times.items():
-        print(f"one sentence from a cold process, {name}: {seconds:.2f} s")
-
-
-def memory(args: argparse.Namespace) -> None:
+def memory(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """One long sentence among short ones, on one device and on eight."""
     sentences = [sentence.words for sentence in read_gold(args.test).sentences]
-    longest = tuple(word for words in sentences for word in words)[:300]
-    runs = [(args.presets[0], list(islice(cycle(sentences), count))) for count in (1_000, 10_000)]
-    runs += [(preset, sentences[:63] + [longest]) for preset in args.presets]
-    with tempfile.TemporaryDirectory() as folder:
-        text = Path(folder) / "text"
-        for preset, lines in runs:
-            text.write_text("".join(" ".join(words) + "\n" for words in lines), encoding="utf-8")
-            command = [*ZSP_PARSE, str(text), "--input", "tokens", "--preset", preset]
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-            if status:
-                raise SystemExit(f"{' '.join(command)} failed")
-            peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-            size = f"{len(lines)} sentences of up to {max(map(len, lines))} words"
-            print(f"peak memory, {preset}, {size}: {peak:.2f} GB", flush=True)
+    longest: list[str] = []
+    for words in sentences:
+        longest += words
+    text = write_lines(folder / "text", [*sentences[:63], longest[:300]])
+    for preset in args.presets:
+        for devices in ("1", "8"):
+            arguments = [text, "--input", "tokens", "--preset", preset]
+            _, peak = versions["ours"].command(arguments, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES=devices)
+            print(f"peak memory, {preset}, 63 short and one long, {devices} CPU devices: {peak:.2f} GB")
+
+
+def growth(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
+    """Peak memory on ten times the sentences, with the first preset's heads over a slim model."""
+    sentences = [sentence.words for sentence in read_gold(args.test).sentences]
+    preset = slim_preset(args.presets[0], folder, heads_wide=1)
+    for count in (10_000, 10_000, 100_000):  # the first run compiles
+        text = write_lines(folder / "text", list(islice(cycle(sentences), count)))
+        _, peak = versions["ours"].command([text, "--input", "tokens", "--preset", preset])
+        print(f"peak memory, {args.presets[0]} over a slim model, {count} sentences: {peak:.2f} GB")
 
 
 def main() -> None:
-    # Memory goes first: a child's peak starts from the size of the process that forked it.
-    parts = {part.__name__: part for part in (memory, cold, speed, tuning)}
-    parser = argparse.ArgumentParser(description=__doc__)
+    parts = {part.__name__: part for part in (memory, growth, cold, compiling, speed, host, tiny, tuning)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("dev")
     parser.add_argument("test")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--presets", nargs="+", default=["en-paper", "multi-vote", "multi-fit", "multi-fast"])
+    parser.add_argument("--presets", nargs="+", default=["multi-vote", "multi-fit", "en-paper", "multi-fast"])
+    parser.add_argument("--methods", nargs="+", default=["paper", "vote", "fit"], help="for tiny and tuning")
+    parser.add_argument(
+        "--dtypes", nargs="+", default=["float32", "bfloat16", "int8"], help="int8 is PyTorch's, on a CPU"
+    )
+    parser.add_argument(
+        "--sentences", type=int, help="for speed, host and tiny: TEST is cut or repeated to so many"
+    )
+    parser.add_argument("--release", type=Path, metavar="FOLDER")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
+
+    os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the contestants share one GPU
     use_compilation_cache()
-    for name, part in parts.items():
-        if name in args.parts:
-            part(args)
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = jax.config.values["jax_compilation_cache_dir"]
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    versions = {"ours": Version(Path(zsp_jax.__file__).parents[1])}
+    if args.release:
+        versions["release"] = Version(args.release)
+    for name in sorted(
+        args.parts, key=list(parts).index
+    ):  # a child's peak memory starts from its parent's size
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](args, versions, Path(folder))
+        sys.stdout.flush()
+        for version in versions.values():
+            version.close()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import evaluate as evaluate
 from .models.encoder import Encoder as Encoder
 from .models.huggingface.loading import load_model as load_model
+from .parsing.device_scorer import DeviceScorer as DeviceScorer
 from .parsing.output import write_parses as write_parses
 from .parsing.output import write_report as write_report
 from .parsing.parser import Parser as Parser

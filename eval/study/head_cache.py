@@ -130,7 +130,7 @@ class _Pass:
 
     def __init__(self, plan: Plan, source: Source, scores: Sequence[str]) -> None:
         own = {name: plan.function(reference) for name, reference in plan.scores.items()}
-        options = Options(pooling=plan.pooling, renormalise=plan.renormalise)  # type: ignore[arg-type]
+        options = Options(pooling=plan.pooling, renormalise=plan.renormalise)
         self.scores = scores
         self.reader = FeatureReader([source], Ensemble(candidates([source], scores), own), options)
         self.distance_reader = paper.DistanceReader(self.reader)

@@ -12,7 +12,7 @@ from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.settings import read_toml
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
 from zsp_jax.parsing.methods.paper import TOP_DOWN
-from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.preset import Options, Pooling
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.scoring import PROTOCOLS
@@ -58,7 +58,7 @@ class Plan:
     source_language: str = "en"
     top_k: int = 20
     k_sweep: tuple[int, ...] = (1, 2, 3, 5, 10, 20, 30, 50)
-    pooling: str = "mean"
+    pooling: Pooling = "mean"
     renormalise: bool = False
     scores: dict[str, str] = field(default_factory=dict)
     pooled_languages: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from tables import Cell, Table, Tables
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.results import versions
 from zsp_jax.files.writing import write_whole
-from zsp_jax.parsing.preset import Corpus, Member, Options, Preset, sentence_hash
+from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
 
 
 def write_report(measures: Measures, results: dict[Setting, Result], folder: Path) -> None:
@@ -62,7 +62,7 @@ def write_presets(measures: Measures, model: str, method: str, folder: Path) -> 
             tuple(Member(0, layer, head, choice.score) for layer, head in sorted(heads.tolist())),
             Options(dev[0][0].punctuation, plan.pooling, plan.renormalise),
             tuned_on=tuple(
-                Corpus(source.corpus, len(gold.sentences), gold.sha256, source.licence)
+                TuningCorpus(source.corpus, len(gold.sentences), gold.sha256, source.licence)
                 for source, gold in dev
             ),
             sentence_hashes="".join(sentence_hash(s.words) for _, gold in dev for s in gold.sentences),

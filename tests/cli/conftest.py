@@ -1,21 +1,18 @@
-import functools
 import json
 
 import pytest
 
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.parser import Parser
-from zsp_jax.parsing.preset import Member, Preset
 
-_load_once = functools.cache(Parser.load)
+_load, _loaded = Parser.load, {}
 
 
-@pytest.fixture(scope="session")
-def text_preset(tiny_bert, tmp_path_factory):
-    path = tmp_path_factory.mktemp("text") / "preset.json"
-    members = tuple(Member(0, 1, head, "pair-hellinger") for head in (1, 2, 3))
-    Preset("paper", (str(tiny_bert),), members).save(path)
-    return str(path)
+def _load_once(preset, **settings):
+    key = (preset.sha256, *settings.items())
+    if key not in _loaded:
+        _loaded[key] = _load(preset, **settings)
+    return _loaded[key]
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer
 from tree_strategies import quick, words
 
-from zsp_jax.parsing.output import FORMATS
+from zsp_jax.parsing.formats import FORMATS
 from zsp_jax.parsing.pipeline import sources
 from zsp_jax.parsing.windows import MAX_WORDS
 

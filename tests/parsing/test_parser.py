@@ -12,23 +12,12 @@ from itertools import combinations
 import jax
 import numpy as np
 import pytest
+from parsing_samples import HEADS, VOCABULARY, make_preset, random_sentences
 
 from zsp_jax import Options, Parser, PrecomputedAttention, Preset, ZspError
 from zsp_jax.arrays import SPAN_SCORES
 from zsp_jax.parsing.preset import Member
 from zsp_jax.trees.scoring import scored_spans
-
-HEADS = [(1, 2), (2, 0), (2, 4), (3, 1), (3, 3)]
-VOCABULARY = ["The", "old", "ferry", "leaves", "before", "dawn", "cats", "sea", "dog", "up"]
-
-
-def random_sentences(count, longest, seed=0):
-    rng = np.random.default_rng(seed)
-    return [rng.choice(VOCABULARY, rng.integers(3, longest + 1)).tolist() for _ in range(count)]
-
-
-def make_preset(model, method="paper", score="pair-hellinger", heads=HEADS, **fields):
-    return Preset(method, (str(model),), tuple(Member(0, *head, score) for head in heads), **fields)
 
 
 @pytest.fixture(scope="module")

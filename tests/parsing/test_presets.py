@@ -48,7 +48,8 @@ def test_version_1_loads_whole(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "upgrade zsp-jax"),
+        ({"version": 3}, "upgrade zsp-jax"),
+        ({"weights": [1e300, 1.0]}, "finite weights"),
         ({"method": "guess"}, "paper, vote, fit"),
         ({"members": [[1, 7, 10, "cohesion"]]}, "not a valid"),
         ({"members": [[0, 0, 1, "cohesion"]]}, "not a valid"),
@@ -97,3 +98,10 @@ def test_a_shipped_preset_scores_what_its_card_says(name, corpora):
     parser = Parser.load(name)
     result = evaluate(corpora / "panel" / "en.test.trees", parser=parser)
     assert result.sentence_f1 == pytest.approx(parser.preset.card["f1"], abs=0.15)
+
+
+@pytest.mark.hub
+def test_the_default_preset_scores_what_its_card_says(corpora):
+    parser = Parser.load()
+    scores = [evaluate(path, parser=parser).sentence_f1 for path in sorted(corpora.glob("panel/*.test.*"))]
+    assert len(scores) == 10 and sum(scores) / 10 == pytest.approx(parser.preset.card["f1"], abs=0.15)

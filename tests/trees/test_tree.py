@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import nltk
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tree_strategies import quick, trees
 
+from zsp_jax.errors import ZspError
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation
 from zsp_jax.trees.tree import Tree
@@ -76,3 +78,24 @@ def test_labels_tags_and_unary_chains_survive_nltk():
     assert ours.spans == ((0, 3), (0, 1), (1, 3), (1, 3), (2, 3))
     assert ours.tags == ("NNS", "VBP", "NNS")
     assert ours.to_nltk() == theirs
+
+
+@pytest.mark.parametrize("spans", [[(0, 2), (1, 3)], [(2, 1)], [(0, 9)], [(-1, 2)]])
+def test_spans_that_make_no_tree_are_refused(spans):
+    with pytest.raises(ZspError, match=re.escape(str(spans[-1]))):
+        Tree.from_spans(list("abcd"), spans)
+
+
+def test_indented_brackets_have_a_phrase_a_line():
+    brackets = "(S (NP (DT The) (NN ferry)) (VP (VBD left) (PP (IN at) (NP (NN dawn)))) (. .))"
+    tree = Tree.from_nltk(nltk.Tree.fromstring(brackets))
+    lines = [
+        "(S",
+        "  (NP (DT The) (NN ferry))",
+        "  (VP (VBD left)",
+        "    (PP (IN at)",
+        "      (NP (NN dawn))))",
+        "  (. .))",
+    ]
+    assert tree.indented().splitlines() == lines
+    assert [phrase[:4] for phrase in tree.phrases("NP")] == [("NP", "The ferry", 0, 2), ("NP", "dawn", 4, 5)]

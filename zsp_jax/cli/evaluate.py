@@ -7,22 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import InputError, ZspError
-from zsp_jax.evaluation.results import Evaluation, evaluate
-from zsp_jax.files.outputs import check_outputs
+from zsp_jax.evaluation.reports import as_text, write_page
+from zsp_jax.evaluation.results import PROTOCOLS, Evaluation, as_evalb_reads, evaluate
+from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.preset import Preset, shipped_presets
+from zsp_jax.parsing.schemes import scheme_of
 from zsp_jax.treebanks.brackets import LEAF_FORMS
 from zsp_jax.treebanks.gold import Gold
 from zsp_jax.treebanks.layouts import treebank_files
 from zsp_jax.treebanks.predictions import read_predictions
 from zsp_jax.trees.baselines import BASELINES
-from zsp_jax.trees.scoring import PROTOCOLS
-
-_LABELS_SHOWN = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scoring.add_argument(
         "--against", metavar="SYSTEM", help="a baseline, preset or file of predictions for a paired bootstrap"
     )
+    scoring.add_argument("--min-words", type=int, metavar="N", help="leave out shorter sentences")
     scoring.add_argument("--seed", type=int, default=0, help="for the bootstrap and the random baseline")
     scoring.add_argument("--coo", action="store_true", help="with a paper preset: the COO heuristic")
     scoring.add_argument(
@@ -58,35 +59,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     output.add_argument("--per-sentence", metavar="FILE", help="write a JSON line for each sentence")
     output.add_argument("--html", metavar="FILE", help="write a page of predicted trees beside gold")
+    add_overwrite_option(output)
+    add_parser_options(parser)
     add_treebank_options(parser, split="test")
 
 
 def run(args: argparse.Namespace) -> None:
-    preset = _adjusted_preset(args)
-    gold = read_gold_from(args, args.gold)
-    _refuse_overwriting(args, gold)
-    rival = _score(args, gold, *_identify(args.against)) if args.against else None
-    result = _score(args, gold, preset, args.predicted, args.baseline, args.min_confidence)
-    if args.min_confidence:
-        result.flags.append(f"brackets under a confidence of {args.min_confidence:g} are flattened")
+    run_on_hosts(args, _evaluate)
 
+
+def _evaluate(args: argparse.Namespace) -> None:
+    preset = _adjusted_preset(args)
+    gold = _read_gold(args)
+    rival = _identify(args.against) if args.against else None
+    inputs: list[Any] = [*args.gold, *gold.files, args.predicted, args.against]
+    for path in args.gold:
+        inputs += treebank_files(path)  # the other splits too
+    for used in (preset, rival and rival[0]):
+        inputs += used.files if used else []
+    with guarded_outputs(args, [args.output, args.per_sentence, args.html], inputs):
+        against = _score(args, gold, *rival) if rival else None
+        result = _score(args, gold, preset, args.predicted, args.baseline, args.min_confidence)
+        if args.min_confidence:
+            result.flags.append(f"brackets under a confidence of {args.min_confidence:g} are flattened")
+        _write(args, result, against)
+
+
+def _read_gold(args: argparse.Namespace) -> Gold:
+    if args.protocol == "evalb":
+        args.punctuation = "keep"  # the protocol has its own rule
+    gold = read_gold_from(args, args.gold)
+    if args.protocol == "evalb":
+        gold = as_evalb_reads(gold)
+    if args.min_words is None:
+        return gold
+    long_enough = [sentence for sentence in gold.sentences if len(sentence.tree.words) >= args.min_words]
+    if not long_enough:
+        raise ZspError(f"--min-words {args.min_words} leaves no sentence to score")
+    gold.left_out[f"sentences under {args.min_words} words"] += len(gold.sentences) - len(long_enough)
+    return replace(gold, sentences=long_enough)
+
+
+def _write(args: argparse.Namespace, result: Evaluation, rival: Evaluation | None) -> None:
     report = result.to_dict()
     if rival:
         against = {"system": rival.system, "sentence_f1": rival.sentence_f1, "flags": rival.flags}
+        against |= {"labelled_f1": rival.corpus_f1} if args.protocol == "evalb" else {}
         report["against"] = against | result.compare(rival)._asdict()
     if args.per_sentence:
         with write_whole(args.per_sentence) as stream:
             stream.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in result.per_sentence())
     if args.html:
-        _write_page(args.html, result, report)
+        write_page(args.html, result, report)
     with write_whole(args.output) as stream:
-        print(json.dumps(report) if args.json else _as_text(report, gold), file=stream)
-
-
-def _refuse_overwriting(args: argparse.Namespace, gold: Gold) -> None:
-    treebanks = [*gold.files, *(str(file) for path in args.gold for file in treebank_files(path))]
-    outputs = [args.output, args.per_sentence, args.html]
-    check_outputs(outputs, [*treebanks, args.predicted, args.preset, args.against])
+        write_safely(stream, (json.dumps(report) if args.json else as_text(report, result.gold)) + "\n")
 
 
 def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
@@ -124,10 +150,15 @@ def _score(
 ) -> Evaluation:
     settings = {"protocol": args.protocol, "seed": args.seed}
     if preset is not None:
-        use_compilation_cache()
-        from zsp_jax.parsing.parser import Parser
-
-        return evaluate(gold, parser=Parser.load(preset, min_confidence=min_confidence), **settings)
+        scheme = args.scheme or scheme_of(sentence.tree for sentence in gold.sentences)
+        if args.scheme or scheme in preset.settings.get("schemes", ()):
+            preset = preset.in_scheme(scheme)
+        result = evaluate(gold, parser=load_parser(args, preset, min_confidence=min_confidence), **settings)
+        if preset.settings.get("scheme") == "dependency":
+            result.flags.append("the preset parsed in its scheme for the yields of dependency subtrees")
+        if args.dtype != "float32":
+            result.flags.append(f"the model ran in {args.dtype}")
+        return result
     if predicted is not None:
         labels = {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
         try:
@@ -140,64 +171,3 @@ def _score(
         result = evaluate(gold, predicted=trees, **settings)
         return replace(result, system=result.system | {"name": predicted})
     return evaluate(gold, baseline=baseline, **settings)
-
-
-def _name(system: dict[str, Any]) -> str:
-    name = f"{system['kind']} {system['name']}"
-    if system["kind"] != "preset":
-        return name
-    return f"{name} ({system['supervision']}, tuned on {system['gold_trees']} gold trees)"
-
-
-def _as_text(report: dict[str, Any], gold: Gold) -> str:
-    low, high = report["sentence_f1_interval"]
-    lines = [
-        _name(report["system"]),
-        f"sentence F1  {report['sentence_f1']:5.1f}   95% interval {low:.1f} to {high:.1f}",
-        f"corpus F1    {report['corpus_f1']:5.1f}   "
-        f"precision {report['precision']:.1f}, recall {report['recall']:.1f}",
-        *(f"note: {flag}" for flag in report["flags"]),
-    ]
-    if against := report.get("against"):
-        low, high = against["interval"]
-        lines += [
-            f"\nagainst {_name(against['system'])}, which scores {against['sentence_f1']:.1f}",
-            f"difference   {against['difference']:+5.1f}   95% interval {low:+.1f} to {high:+.1f}, "
-            f"p = {against['p_value']:.4f}",
-            *(f"note: {flag}" for flag in against["flags"]),
-        ]
-    lines += ["\nbaseline        F1", *(f"{name:<12} {f1:5.1f}" for name, f1 in report["baselines"].items())]
-    lines.append("\nlabel       recall  phrases")
-    labels = list(report["label_recall"].items())
-    lines += [f"{label:<12} {row['recall']:5.1f} {row['gold']:8}" for label, row in labels[:_LABELS_SHOWN]]
-    if len(labels) > _LABELS_SHOWN:
-        lines.append(f"({len(labels) - _LABELS_SHOWN} rarer labels are in --json)")
-    lines.append("\nwords           F1 sentences")
-    lines += [
-        f"{band:<12} {row['sentence_f1']:5.1f} {row['sentences']:9}"
-        for band, row in report["by_length"].items()
-    ]
-    lines += [f"\n{gold.describe()}", f"protocol: {report['protocol']} ({PROTOCOLS[report['protocol']]})"]
-    hashes = {"data": gold.sha256, "preset": report["system"].get("sha256")}
-    lines.append("sha256: " + ", ".join(f"{name} {digest[:12]}" for name, digest in hashes.items() if digest))
-    lines.append(
-        "versions: " + ", ".join(f"{name} {version}" for name, version in report["versions"].items())
-    )
-    return "\n".join(lines)
-
-
-def _write_page(path: str, result: Evaluation, report: dict[str, Any]) -> None:
-    from zsp_jax.parsing.output import write_report
-
-    summary = {
-        "Sentence F1": f"{result.sentence_f1:.1f}",
-        "Corpus F1": f"{result.corpus_f1:.1f}",
-        "Right-branching": f"{report['baselines']['right']:.1f}",
-        "Sentences": str(report["sentences"]),
-        "Punctuation": report["punctuation"],
-        "Protocol": result.protocol,
-    }
-    if result.flags:
-        summary["Note"] = "; ".join(result.flags)
-    gold = [sentence.tree for sentence in result.gold.sentences]
-    write_report(path, result.trees, gold=gold, title=_name(result.system), summary=summary)

@@ -3,16 +3,19 @@
 import argparse
 import sys
 from collections import Counter
-from itertools import chain, islice
+from contextlib import suppress
 from pathlib import Path
 
-from zsp_jax import __version__
-from zsp_jax.cli.options.runtime import use_compilation_cache
-from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from
+from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
+from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from, start_reading
 from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs import check_outputs
-from zsp_jax.parsing.output import FORMATS, choose_format, write_parses
-from zsp_jax.parsing.preset import DEFAULT_PRESET
+from zsp_jax.files.provenance import cache_folder
+from zsp_jax.files.writing import is_stream
+from zsp_jax.parsing.formats import FORMATS, choose_format
+from zsp_jax.parsing.methods import method_info
+from zsp_jax.parsing.output import write_parses
+from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES
 from zsp_jax.trees.drawing.report import STATUS_NOTES
 
@@ -36,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_fraction,
         default=0.0,
         metavar="0..1",
-        help="flatten phrases of lower confidence (default: keep all, so that trees are binary)",
+        help="flatten phrases of lower confidence (default: none, or what a labelled preset flattens)",
     )
     parser.add_argument("--format", choices=FORMATS, help="(default: brackets, or what OUT's extension says)")
     parser.add_argument(
@@ -46,45 +49,82 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="OUT", help="write to this file; the same command resumes a stopped run"
     )
     parser.add_argument("--restart", action="store_true", help="discard a stopped run instead of resuming it")
+    add_overwrite_option(parser)
+    parser.add_argument(
+        "--phrases",
+        type=lambda text: text.replace(",", " ").split(),
+        default=[],
+        metavar="NP,PP",
+        help="list the phrases with these labels: as a table (tsv, or csv for a spreadsheet) or in jsonl",
+    )
+    add_parser_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    run_on_hosts(args, _parse)
+
+
+def _parse(args: argparse.Namespace) -> None:
     output = None if args.output in ("-", "/dev/stdout") else args.output
-    if args.explain and choose_format(args.format, output) != "html":
+    if choose_format(args.format, output, args.phrases) != "html" and args.explain:
         raise ZspError("--explain needs --format html")
-    total = None if output is None else _check_input(args, Path(output))
-    sentences = read_sentences_from(args)
-    first = list(islice(sentences, 1))  # a wrong file should not wait for the model to load
-
-    use_compilation_cache()
-    from zsp_jax.parsing.parser import Parser
-
-    parser = Parser.load(args.preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
-    statuses = write_parses(
-        chain(first, sentences),
-        parser.parse_all,
-        output,
-        args.format,
-        settings={
-            "zsp version": __version__,
-            "preset or --punctuation": parser.preset.sha256,
-            "--min-confidence": args.min_confidence,
-        },
-        restart=args.restart,
-        explain=parser.explain if args.explain else None,
-        total=total,
-    )
+    preset = Preset.load(args.preset).in_scheme(args.scheme)
+    phrases = _known_labels(args.phrases, preset)
+    with guarded_outputs(args, [args.output or "-"], [*input_files(args), *preset.files]):
+        total = None if output is None or is_stream(output) else _count_input(args)
+        sentences = start_reading(args)
+        parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
+        settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}
+        settings |= {"--dtype": args.dtype} if args.dtype != "float32" else {}
+        settings |= {"--binary": True} if args.binary else {}
+        statuses = write_parses(
+            sentences,
+            parser.parse_all,
+            output,
+            args.format,
+            settings=settings,
+            restart=args.restart,
+            explain=parser.explain if args.explain else None,
+            total=total,
+            phrases=phrases,
+        )
     if output is not None or args.text is None or statuses["ok"] < statuses.total():
         _print_count(statuses)
+    if not method_info(preset.method).labelled:
+        _mention_labels_once()
 
 
-def _check_input(args: argparse.Namespace, output: Path) -> int | None:
+def _known_labels(asked: list[str], preset: Preset) -> list[str]:
+    """The labels as the preset spells them. A mistyped one would silently find nothing."""
+    if asked and not preset.labels:
+        raise ZspError(f"--phrases needs a labelled preset, such as multi-probe; {preset.name} has no labels")
+    spellings = {label.casefold(): label for label in preset.labels} | {
+        label: label for label in preset.labels
+    }
+    for label in asked:
+        if label not in spellings and label.casefold() not in spellings:
+            raise ZspError(f"{preset.name} has no label {label}, only {', '.join(preset.labels)}")
+    return [spellings.get(label) or spellings[label.casefold()] for label in asked]
+
+
+def _count_input(args: argparse.Namespace) -> int | None:
     """Read the input once before a long run, to find a bad line now rather than at night, and to count."""
-    files = [Path(file) for file in input_files(args)]
-    check_outputs([output], files)
-    if not all(file.is_file() for file in files):
+    if not all(Path(file).is_file() for file in input_files(args)):
         return None  # a pipe can be read only once
     return sum(1 for _ in read_sentences_from(args))
+
+
+def _mention_labels_once() -> None:
+    note = cache_folder() / "told-of-labels"
+    if not sys.stderr.isatty() or note.exists():
+        return
+    print(
+        "These trees have no labels. For NP, VP and tags, add --preset multi-probe or en-probe.",
+        file=sys.stderr,
+    )
+    with suppress(OSError):  # without a cache, it is said again
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.touch()
 
 
 def _print_count(statuses: Counter[str]) -> None:

@@ -3,12 +3,12 @@
 import argparse
 import sys
 
-from zsp_jax.cli.options.runtime import add_dtype_option, use_compilation_cache
+from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs import check_outputs
 from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, METHODS
-from zsp_jax.parsing.preset import POOLINGS, Options
+from zsp_jax.parsing.preset import POOLINGS, Options, Preset, tensor_file
 
 PAPER_SCORES = ("topdown", "pair", "characteristic")
 HIDDEN_DISTANCES = ("cos", "l1", "l2")
@@ -16,8 +16,8 @@ HIDDEN_DISTANCES = ("cos", "l1", "l2")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("dev", nargs="+", metavar="DEV", help="treebank files or folders to tune on")
-    add("--model", action="append", required=True, metavar="NAME|DIR", help="may be repeated")
+    add("treebanks", nargs="+", metavar="TREES", help="treebank files or folders to tune on")
+    add("--model", action="append", default=None, metavar="NAME|DIR", help="may be repeated")
     add("-o", "--output", required=True, metavar="PRESET.json")
     add(
         "--method",
@@ -49,49 +49,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="LAMBDA",
         help="with distances: favour right-branching trees",
     )
-    add("--licence", action="append", default=[], help="of each DEV in turn, recorded in the preset")
+    add("--licence", action="append", default=[], help="of each of TREES in turn, recorded in the preset")
+    add("--dev", nargs="+", action="extend", metavar="TREES", help="for a supervised method: stop on these")
+    add("--start-from", metavar="PRESET", help="adapt this labelled preset to the trees and their labels")
+    add("--partial", action="store_true", help="the trees mark only some phrases, such as noun phrases")
     add_dtype_option(parser)
+    add_overwrite_option(parser)
     add_treebank_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    method, scores = _method_and_scores(args)
+    start = Preset.load(args.start_from) if args.start_from else None
+    if not args.model and not start:
+        raise ZspError("name a model with --model, or a preset to adapt with --start-from")
+    method, scores = _method_and_scores(args, start)
+    if METHODS[method].labelled:
+        args.punctuation = "keep"  # it parses punctuation as words
     options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
-    check_outputs([args.output], args.dev)
-    treebanks = [read_gold_from(args, [path]) for path in args.dev]
-    for treebank in treebanks:
-        print(treebank.describe(), file=sys.stderr)
+    treebanks = [read_gold_from(args, [path]) for path in args.treebanks]
+    dev = [read_gold_from(args, [path]) for path in args.dev or ()]
 
-    use_compilation_cache()
-    from zsp_jax.parsing.selection import select
+    outputs = [args.output, tensor_file(args.output) if METHODS[method].labelled else None]
+    inputs = [*args.treebanks, *(args.dev or ()), *(args.model or ()), *(start.files if start else ())]
+    for treebank in treebanks + dev:
+        inputs += treebank.files
+    with guarded_outputs(args, outputs, inputs):
+        for treebank in treebanks + dev:
+            print(treebank.describe(), file=sys.stderr)
+        keep_freed_memory()
+        use_compilation_cache()
+        from zsp_jax.parsing.selection import select
 
-    preset = select(
-        treebanks,
-        args.model,
-        method,
-        scores=scores,
-        top_k=args.top_k,
-        layers=args.layers,
-        thorough=args.thorough,
-        options=options,
-        licences=args.licence,
-        dtype=args.dtype,
-    )
-    preset.save(args.output)
-    report = sys.stderr if args.output == "-" else sys.stdout
+        preset = select(
+            treebanks,
+            args.model or (),
+            method,
+            scores=scores,
+            top_k=args.top_k,
+            layers=args.layers,
+            thorough=args.thorough,
+            options=options,
+            licences=args.licence,
+            dtype=args.dtype,
+            dev=dev,
+            start_from=start,
+            partial=args.partial,
+        )
+        preset.save(args.output)
+    _report(args, preset)
+
+
+def _report(args: argparse.Namespace, preset: Preset) -> None:
+    stream = sys.stderr if args.output == "-" else sys.stdout
     size = f"{len(preset.members)} members, {preset.gold_trees} gold trees"
-    print(f"{args.output}: {method} ({preset.supervision}), {size}", file=report)
-    if options.coo or options.right_bias:
-        print("COO or the right bias is on: this favours right-branching trees", file=report)
-    estimate = "none from a single tree" if preset.held_out_f1 is None else f"{preset.held_out_f1:.1f}"
-    print(f"held-out sentence F1, by cross-validation: {estimate}", file=report)
+    print(f"{args.output}: {preset.method} ({preset.supervision}), {size}", file=stream)
+    if preset.options.coo or preset.options.right_bias:
+        print("COO or the right bias is on: this favours right-branching trees", file=stream)
+    how = "by cross-validation"
+    if "dev" in METHODS[preset.method].accepts:
+        how = "unlabelled, on the dev trees" if args.dev else "unlabelled, on trees set aside"
+    missing = "none from partial trees" if args.partial else "none from a single tree"
+    estimate = missing if preset.held_out_f1 is None else f"{preset.held_out_f1:.1f}"
+    print(f"held-out sentence F1, {how}: {estimate}", file=stream)
 
 
-def _method_and_scores(args: argparse.Namespace) -> tuple[str, list[str]]:
+def _method_and_scores(args: argparse.Namespace, start: Preset | None) -> tuple[str, list[str]]:
     scores = args.score or []
     from_paper = set(scores) & set(PAPER_SCORES)
     needs_distances = from_paper or args.distance or args.coo or args.right_bias
-    method = args.method or (DISTANCE_METHOD if needs_distances else DEFAULT_METHOD)
+    method = (
+        args.method or (start and start.method) or (DISTANCE_METHOD if needs_distances else DEFAULT_METHOD)
+    )
     if METHODS[method].uses_distances and not scores:
         scores = ["topdown" if args.distance in HIDDEN_DISTANCES else "pair"]
     elif args.distance and not from_paper:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsp_jax.trees.scoring import Counts, category, scored_spans, sentence_f1
+from zsp_jax.trees.scoring import Counts, category, pooled, scored_spans, sentence_f1
 from zsp_jax.trees.tree import Span, Tree
 
 RESAMPLES = 10_000
@@ -24,7 +24,7 @@ class LengthScore(NamedTuple):
 
 
 class Difference(NamedTuple):
-    """A difference in sentence F1, its 95% interval, and the two-sided p-value of there being none."""
+    """A difference in F1, its 95% interval, and the two-sided p-value of there being none."""
 
     difference: float
     interval: tuple[float, float]
@@ -63,11 +63,30 @@ def bootstrap_interval(counts: Sequence[Counts], seed: int = 0) -> tuple[float, 
 def paired_bootstrap(ours: Sequence[Counts], theirs: Sequence[Counts], seed: int = 0) -> Difference:
     """Resamples sentences, each with both its scores, so that their difficulty cancels out."""
     gains = np.array([a.f1 - b.f1 for a, b in zip(ours, theirs, strict=True)])
-    means, gain = _resampled_means(gains, seed), float(gains.mean())
-    as_extreme = int((abs(means - gain) >= abs(gain)).sum())
+    return _difference(float(gains.mean()), _resampled_means(gains, seed), len(gains))
+
+
+def corpus_bootstrap_interval(counts: Sequence[Counts], seed: int = 0) -> tuple[float, float]:
+    """The 95% interval of corpus F1."""
+    return _middle_95(_resampled_corpus_f1(counts, seed))
+
+
+def paired_corpus_bootstrap(ours: Sequence[Counts], theirs: Sequence[Counts], seed: int = 0) -> Difference:
+    """The same test for corpus F1. One seed draws the same sentences for both systems."""
+    gains = _resampled_corpus_f1(ours, seed) - _resampled_corpus_f1(theirs, seed)
+    return _difference(pooled(ours).f1 - pooled(theirs).f1, gains, len(ours))
+
+
+def _difference(gain: float, resampled: np.ndarray, sentences: int) -> Difference:
+    as_extreme = int((abs(resampled - gain) >= abs(gain)).sum())
     # One sentence cannot vary under resampling, which is no evidence.
-    p_value = (as_extreme + 1) / (RESAMPLES + 1) if len(gains) > 1 else 1.0
-    return Difference(gain, _middle_95(means), p_value)
+    p_value = (as_extreme + 1) / (RESAMPLES + 1) if sentences > 1 else 1.0
+    return Difference(gain, _middle_95(resampled), p_value)
+
+
+def _resampled_corpus_f1(counts: Sequence[Counts], seed: int) -> np.ndarray:
+    matched, predicted, gold = np.array(counts).T
+    return 200 * _resampled_means(matched, seed) / np.maximum(_resampled_means(predicted + gold, seed), 1e-9)
 
 
 def _resampled_means(values: np.ndarray, seed: int) -> np.ndarray:

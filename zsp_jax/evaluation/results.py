@@ -4,28 +4,30 @@ import os
 import platform
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.evaluation import breakdown
+from zsp_jax.evaluation import breakdown, evalb
 from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import check_choice
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.predictions import align_predictions, read_predictions
 from zsp_jax.trees import scoring
 from zsp_jax.trees.baselines import BASELINES, baseline_trees
 from zsp_jax.trees.scoring import Counts, count_matches, gold_spans, scored_spans
-from zsp_jax.trees.tree import Tree
+from zsp_jax.trees.tree import UNLABELLED, Span, Tree
 
 if TYPE_CHECKING:
     from zsp_jax.parsing.parser import Parser
     from zsp_jax.parsing.preset import Preset
 
 FORMAT_VERSION = 1
+PROTOCOLS = scoring.PROTOCOLS | {"evalb": evalb.DESCRIPTION}
 
 # Short sentences such as "Thank you" recur in any corpus, so a few of them do not show an overlap.
 _TELLING_WORDS = 6
@@ -54,10 +56,14 @@ class Evaluation:
 
     def compare(self, other: "Evaluation") -> breakdown.Difference:
         """The gain in sentence F1 over another system, by a paired bootstrap."""
-        ours, theirs = ([sentence.tree for sentence in side.gold.sentences] for side in (self, other))
+        self._check_comparable(other)
+        return breakdown.paired_bootstrap(self.counts, other.counts, self.seed)
+
+    def _check_comparable(self, other: "Evaluation") -> None:
+        ours = [sentence.tree for sentence in self.gold.sentences]
+        theirs = [sentence.tree for sentence in other.gold.sentences]
         if (ours, self.protocol) != (theirs, other.protocol):
             raise ZspError("a paired test needs the same gold trees and protocol on both sides")
-        return breakdown.paired_bootstrap(self.counts, other.counts, self.seed)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, and all that is needed to get it again."""
@@ -80,16 +86,22 @@ class Evaluation:
             },
             "label_recall": {label: found._asdict() for label, found in recall.items()},
             "by_length": {band: score._asdict() for band, score in lengths.items()},
+            "two_word_sentences": sum(len(tree.words) == 2 for tree in trees),
+            **self._provenance(),
+        }
+
+    def _provenance(self) -> dict[str, Any]:
+        return {
             "system": self.system,
             "protocol": self.protocol,
-            "punctuation": gold.punctuation,
+            "punctuation": self.gold.punctuation,
             "seed": self.seed,
             "data": {
-                "files": gold.files,
-                "sha256": gold.sha256,
-                "punctuation_rules": gold.punctuation_rules,
-                "punctuation_tags": dict(gold.punctuation_tags.most_common()),
-                "left_out": dict(+gold.left_out),
+                "files": self.gold.files,
+                "sha256": self.gold.sha256,
+                "punctuation_rules": self.gold.punctuation_rules,
+                "punctuation_tags": dict(self.gold.punctuation_tags.most_common()),
+                "left_out": dict(+self.gold.left_out),
             },
             "versions": versions(),
         }
@@ -103,13 +115,61 @@ class Evaluation:
                 **counts._asdict(),
                 "words": sentence.tree.words,
                 "spans": tree.spans,
-                "gold_spans": sorted(gold_spans(sentence.tree, self.protocol)),
+                "gold_spans": self._gold_spans(sentence.tree),
                 "status": tree.status,
             }
+
+    def _gold_spans(self, tree: Tree) -> Sequence[Span]:
+        return sorted(gold_spans(tree, self.protocol))
 
     def __repr__(self) -> str:
         scores = f"sentence_f1={self.sentence_f1:.1f}, corpus_f1={self.corpus_f1:.1f}"
         return f"Evaluation({scores}, sentences={len(self.counts)}, flags={self.flags})"
+
+
+@dataclass(frozen=True, repr=False)
+class LabelledEvaluation(Evaluation):
+    """Under the evalb protocol. `corpus_f1` is EVALB's F1. An error sentence's score is None."""
+
+    scores: Sequence[evalb.SentenceScore | None] = ()
+
+    @property
+    def sentence_f1(self) -> float:
+        return scoring.sentence_f1([score.counts for score in self.scores if score])
+
+    def compare(self, other: Evaluation) -> breakdown.Difference:
+        """The gain in labelled F1, by a paired bootstrap over the sentences that both systems have scored."""
+        self._check_comparable(other)
+        assert isinstance(other, LabelledEvaluation)
+        pairs = [(a.counts, b.counts) for a, b in zip(self.scores, other.scores, strict=True) if a and b]
+        if not pairs:
+            raise ZspError("the two systems have no scored sentence in common")
+        ours, theirs = zip(*pairs, strict=True)
+        return breakdown.paired_corpus_bootstrap(ours, theirs, self.seed)
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = [score for score in self.scores if score]
+        return {
+            "version": FORMAT_VERSION,
+            **evalb.summary(scores),
+            "labelled_f1_interval": breakdown.corpus_bootstrap_interval(
+                [score.counts for score in scores], self.seed
+            ),
+            "error_sentences": len(self.scores) - len(scores),
+            "up_to_40_words": evalb.summary(
+                [score for score in scores if score.length <= evalb.SHORT_SENTENCE]
+            ),
+            "by_label": evalb.by_label(scores),
+            "flags": self.flags,
+            **self._provenance(),
+        }
+
+    def per_sentence(self) -> Iterator[dict[str, Any]]:
+        for record, tree, score in zip(super().per_sentence(), self.trees, self.scores, strict=True):
+            yield record | {"labels": tree.labels, "tags": tree.tags} | ({} if score else {"f1": None})
+
+    def _gold_spans(self, tree: Tree) -> Sequence[Span]:
+        return tree.spans
 
 
 def evaluate(
@@ -130,8 +190,12 @@ def evaluate(
     if seed < 0:
         raise ZspError(f"the seed must be 0 or more, not {seed}")
     if not isinstance(gold, Gold):
-        gold = read_gold(gold, split="test")
-    wanted = [gold_spans(sentence.tree, protocol) for sentence in gold.sentences]
+        gold = read_gold(gold, "keep" if protocol == "evalb" else "remove", split="test")
+    check_choice("the protocol", protocol, tuple(PROTOCOLS))
+    if protocol == "evalb":
+        gold = as_evalb_reads(gold)
+    unlabelled_protocol = "standard" if protocol == "evalb" else protocol
+    wanted = [gold_spans(sentence.tree, unlabelled_protocol) for sentence in gold.sentences]
     flags = []
     if parser is not None:
         system, flags = _describe(parser.preset), _preset_flags(parser.preset, gold)
@@ -147,7 +211,43 @@ def evaluate(
         counts = list(map(count_matches, map(scored_spans, trees), wanted))
     statuses = Counter(tree.status for tree in trees if tree.status != "ok")
     flags += [f"{count} of the trees have the status {status!r}" for status, count in statuses.items()]
-    return Evaluation(gold, trees, counts, protocol, system, flags, seed)
+    result = Evaluation(gold, trees, counts, protocol, system, flags, seed)
+    return _with_labels(result) if protocol == "evalb" else result
+
+
+def as_evalb_reads(gold: Gold) -> Gold:
+    """EVALB finds the punctuation itself, and also scores sentences of one word."""
+    if gold.punctuation != "keep":
+        raise ZspError('the evalb protocol needs gold trees that were read with punctuation="keep"')
+    scored = {id(sentence) for sentence in gold.sentences}
+    if not gold.left_out["sentences under two words"]:
+        return gold
+    sentences = [s for s in gold.unfiltered if id(s) in scored or len(s.tree.words) == 1]
+    left_out = Counter(
+        {reason: n for reason, n in gold.left_out.items() if reason != "sentences under two words"}
+    )
+    return replace(gold, sentences=sentences, left_out=left_out)
+
+
+def _with_labels(result: Evaluation) -> LabelledEvaluation:
+    by_gold_tags = result.system["kind"] == "preset"
+    scores = [
+        evalb.score_sentence(tree, sentence.tree, by_gold_tags)
+        for tree, sentence in zip(result.trees, result.gold.sentences, strict=True)
+    ]
+    flags = list(result.flags)
+    if not any(scores):
+        raise ZspError("in every sentence the predicted tags mark other words as punctuation than gold's do")
+    if by_gold_tags:
+        flags.append("punctuation is deleted by the gold tags, so that every sentence is scored")
+    if errors := scores.count(None):
+        flags.append(f"{errors} error sentences are left out: their tags mark other words as punctuation")
+    if not any(set(tree.labels) - {UNLABELLED} for tree in result.trees):
+        flags.append("these trees have no labels, so no labelled bracket can match")
+    counts = [score.counts if score else Counts(0, 0, 0) for score in scores]
+    return LabelledEvaluation(
+        result.gold, result.trees, counts, result.protocol, result.system, flags, result.seed, scores
+    )
 
 
 def versions() -> dict[str, str]:

@@ -54,7 +54,9 @@ def on_each_device(function: Callable[..., T], mesh: Mesh, donate: int | tuple[(
             return mapped(shared, *batch)
 
     exact.__name__ = getattr(function, "__name__", "program")  # for profiles and the compilation log
-    return jax.jit(exact, donate_argnums=donate)
+    # Hosts compile different programs here, so a GPU must not wait for the others' share of autotuning.
+    options = {"xla_gpu_shard_autotuning": False} if jax.default_backend() == "gpu" else None
+    return jax.jit(exact, donate_argnums=donate, compiler_options=options)
 
 
 def one_ahead(results: Iterable[T]) -> Iterator[T]:

@@ -24,6 +24,7 @@ class Marked(NamedTuple):
     in_chart: tuple[bool, ...]
     required: Sequence[Span] = ()
     gold: Sequence[Span] | None = None
+    offsets: tuple[Span, ...] = ()  # of the words' characters
 
     @property
     def chart_words(self) -> tuple[str, ...]:

@@ -71,11 +71,11 @@ class Ensemble:
 
     def charts(
         self, score: str, heads: Float[Array, "members words words"], length: Int[Array, ""]
-    ) -> Float[Array, "words+1 words+1 members"]:
+    ) -> Float[Array, "edges edges members"]:
         return jax.vmap(self.score_function(score), (0, None), -1)(heads, length)
 
     def all_charts(
         self, length: Int[Array, ""], attention: Float[Array, "heads words words"]
-    ) -> Float[Array, "words+1 words+1 members"]:
+    ) -> Float[Array, "edges edges members"]:
         charts = [self.charts(score, heads, length) for score, heads in self.by_score(attention)]
         return jnp.concatenate(charts, -1)

@@ -24,7 +24,8 @@ from zsp_jax.parsing.pipeline.sources import AdapterSource, AttentionSource, Enc
 from zsp_jax.parsing.pipeline.spans import spans_program
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
 from zsp_jax.parsing.windows import Parsed, WindowJob, is_too_long
-from zsp_jax.text.segmentation import split_words
+from zsp_jax.streams import with_results
+from zsp_jax.text.segmentation import find_words
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.trees.punctuation import chart_span, is_punctuation, restore_punctuation
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
@@ -104,7 +105,8 @@ class Parser:
         hide_punctuation = self.preset.options.punctuation == "remove"
         for window in self._parse_windows(self._reader.windows(marked), hide_punctuation):
             for sentence, chart_tree, _ in window:
-                yield restore_punctuation(chart_tree, sentence.words, sentence.in_chart)
+                tree = restore_punctuation(chart_tree, sentence.words, sentence.in_chart)
+                yield replace(tree, offsets=sentence.offsets) if sentence.offsets else tree
 
     def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
         """Trees over the chart words of sentences whose punctuation is already marked."""
@@ -152,20 +154,35 @@ class Parser:
         )
 
     def _mark(self, sentence: str | Sequence[str] | Sentence, number: int = 1) -> Marked:
-        required: Sequence[Span] = ()
+        if isinstance(sentence, str):
+            offsets = find_words(sentence)
+            sentence = Sentence(number, tuple(sentence[start:end] for start, end in offsets), tuple(offsets))
         if isinstance(sentence, Sentence):
-            words, required = sentence.words, getattr(sentence, "required_spans", ())
+            words, offsets_of_words, required = sentence.words, sentence.offsets, sentence.required_spans
         else:
-            words = tuple(split_words(sentence) if isinstance(sentence, str) else sentence)
+            words, offsets_of_words, required = tuple(sentence), (), ()
         if not words or not all(words):
             raise ZspError(f"sentence {number}: it needs at least one word, and no word may be empty")
+        if required:
+            Tree.from_spans(words, required)  # refuses spans that cross or lie outside
         if self.preset.options.punctuation == "keep" or is_too_long(words):
-            return Marked(words, (True,) * len(words), required)
+            return Marked(words, (True,) * len(words), required, offsets=offsets_of_words)
         in_chart = tuple([not is_punctuation(word) for word in words])
-        return Marked(words, in_chart, [chart_span(span, in_chart) for span in required])
+        return Marked(
+            words, in_chart, [chart_span(span, in_chart) for span in required], offsets=offsets_of_words
+        )
 
     def _parse_marked(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
+        if self._method.labelled:  # it parses all that it reads, and the other words go afterwards
+            for sentence, (_, tree, _) in with_results(sentences, self._parse_all_words):
+                yield Parsed(sentence, tree.restricted_to(sentence.in_chart), None)
+            return
         for window in self._parse_windows(self._reader.windows(sentences), hide_punctuation=False):
+            yield from window
+
+    def _parse_all_words(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
+        whole = (Marked(sentence.words, (True,) * len(sentence.words)) for sentence in sentences)
+        for window in self._parse_windows(self._reader.windows(whole), hide_punctuation=False):
             yield from window
 
     def _parse_windows(

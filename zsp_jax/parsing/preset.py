@@ -4,19 +4,24 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+import safetensors.numpy
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
-from zsp_jax.files.writing import write_whole
+from zsp_jax.files.writing import is_stream, whole_file, write_whole
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds `settings` and a file of tensors. A preset with neither is saved as version 1
 DEFAULT_PRESET = "multi-vote"
 SHIPPED = Path(__file__).with_name("presets")
 
@@ -66,7 +71,10 @@ class TuningCorpus:
 
 @dataclass(frozen=True)
 class Preset:
-    """Some methods store `weights` and a `bias`. `card` holds the figures that `zsp presets` shows."""
+    """A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
+
+    `card` holds the figures that `zsp presets` shows.
+    """
 
     method: str
     models: tuple[str, ...]
@@ -79,6 +87,8 @@ class Preset:
     card: dict[str, Any] = field(default_factory=dict, compare=False)
     sentence_hashes: str = field(default="", repr=False)
     name: str = field(default="", compare=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    tensors: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         method = method_info(self.method)
@@ -88,7 +98,12 @@ class Preset:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (typed and 0 <= member.model < len(self.models) and member.layer > 0 <= member.head):
                 raise ZspError(f"{list(member)} is not a valid [model, layer, head, score]")
-        record = [(self.sentence_hashes, str), (self.card, dict), *((c.trees, int) for c in self.tuned_on)]
+        record: list[tuple[object, type]] = [
+            (self.sentence_hashes, str),
+            (self.card, dict),
+            (self.settings, dict),
+        ]
+        record += [(corpus.trees, int) for corpus in self.tuned_on]
         if not all(isinstance(value, kind) for value, kind in record):
             raise ZspError("its card or its record of the tuning data is damaged")
         expected = len(self.members) if method.weighs_members else 0
@@ -109,15 +124,39 @@ class Preset:
     def sha256(self) -> str:
         """A hash of all that decides the trees."""
         parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
-        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+        if self.settings or self.tensors:
+            parts += [self.settings, _sha256(safetensors.numpy.save(dict(self.tensors)))]
+        return _sha256(json.dumps(parts).encode())
+
+    @property
+    def labels(self) -> list[str]:
+        """The phrase labels that its trees can have; none if they are unlabelled."""
+        return list(dict.fromkeys(chain.from_iterable(self.settings.get("labels", ()))))
+
+    @property
+    def files(self) -> list[StrPath]:
+        """What parsing with it reads: its own files, and its models' names or folders."""
+        return [self.name, *([tensor_file(self.name)] if self.name and self.tensors else []), *self.models]
+
+    def in_scheme(self, scheme: str | None) -> "Preset":
+        """The same parser, set to another kind of tree that it was trained on."""
+        if scheme is None:
+            return self
+        if scheme not in self.settings.get("schemes", ()):
+            raise ZspError(f"{self.name or 'this preset'} was not trained on {scheme} trees")
+        return replace(self, settings=self.settings | {"scheme": scheme})
 
     def depth(self, model: int) -> int:
         """How many of that model's blocks the members need."""
         return max((member.layer for member in self.members if member.model == model), default=1)
 
+    @property
+    def seen_hashes(self) -> set[str]:
+        return set(re.findall(".{8}", self.sentence_hashes))
+
     def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
         """How many of these sentences the preset was tuned on."""
-        seen = set(re.findall(".{8}", self.sentence_hashes))
+        seen = self.seen_hashes
         return sum(sentence_hash(words) in seen for words in sentences)
 
     @classmethod
@@ -130,13 +169,15 @@ class Preset:
             stored = json.loads("\n".join(line for _, line in read_lines(path)))
         except json.JSONDecodeError as error:
             raise InputError(path, error.lineno, f"not a preset: invalid JSON ({error.msg})") from None
+        except ValueError as error:  # a number of thousands of digits
+            raise InputError(path, None, f"not a preset: {str(error).partition(';')[0]}") from None
         except RecursionError:
             raise InputError(path, None, "not a preset: its brackets nest too deeply") from None
         if not isinstance(stored, dict) or "version" not in stored:
             raise InputError(path, None, "not a preset: it has no format version")
-        if (version := stored.pop("version")) != FORMAT_VERSION:
+        if (version := stored.pop("version")) not in (1, FORMAT_VERSION):
             raise InputError(
-                path, None, f"preset format {version!r} is not {FORMAT_VERSION}; upgrade zsp-jax"
+                path, None, f"preset format {version!r} is not 1 or {FORMAT_VERSION}; upgrade zsp-jax"
             )
         try:
             stored |= {
@@ -146,20 +187,56 @@ class Preset:
                 "weights": tuple(stored.get("weights", ())),
                 "tuned_on": tuple(TuningCorpus(**corpus) for corpus in stored.get("tuned_on", ())),
             }
+            if "tensors" in stored:
+                stored["tensors"] = _read_tensors(path, **stored["tensors"])
             return cls(**stored, name=str(name))
+        except InputError:
+            raise
         except KeyError as error:
             raise InputError(path, None, f"not a valid preset: {error} is missing") from None
-        except (TypeError, ZspError) as error:
+        except (TypeError, OverflowError, ZspError) as error:
             raise InputError(path, None, f"not a valid preset: {error}") from None
 
     def save(self, path: StrPath) -> None:
-        stored = {"version": FORMAT_VERSION, **asdict(self)}
-        del stored["name"]
-        # A field a line, the long ones last: small, and still easy to read.
-        order = sorted(stored, key=lambda key: key in ("members", "weights", "sentence_hashes"))
-        lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]
-        with write_whole(path) as stream:
+        """Any tensors go beside it, in a file of the same name that ends in .safetensors."""
+        stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
+        del stored["name"], stored["tensors"]
+        if not self.settings and not self.tensors:
+            stored["version"] = 1
+            del stored["settings"]
+        with ExitStack() as stack:  # neither file is replaced until both are written
+            stream = stack.enter_context(write_whole(path))
+            if self.tensors:
+                content = safetensors.numpy.save(dict(self.tensors))
+                stored["tensors"] = {"file": tensor_file(path).name, "sha256": _sha256(content)}
+                stack.enter_context(whole_file(tensor_file(path))).write_bytes(content)
+            # A field a line, the long ones last: small, and still easy to read.
+            order = sorted(stored, key=lambda key: key in ("members", "weights", "sentence_hashes"))
+            lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]
             stream.write("{\n" + ",\n".join(lines) + "\n}\n")
+            stream.flush()
+
+
+def tensor_file(preset: StrPath) -> Path:
+    if is_stream(preset) or Path(preset).suffix == ".safetensors":
+        raise ZspError(f"{preset}: a preset with a file of weights needs a name such as mine.json")
+    return Path(preset).with_suffix(".safetensors")
+
+
+def _read_tensors(preset: Path, file: str, sha256: str) -> dict[str, np.ndarray]:
+    """The file is looked for under the name that it was saved with, and as if renamed with its preset."""
+    places = [preset.with_suffix(".safetensors"), preset.parent / Path(file).name]
+    found = [path for path in places if path.is_file()]
+    if not found:
+        raise InputError(preset, None, f"its weights are missing: {Path(file).name} must lie beside it")
+    for path in found:
+        if _sha256(content := path.read_bytes()) == sha256:
+            return safetensors.numpy.load(content)
+    raise InputError(found[0], None, f"these are not the weights that {preset.name} was saved with")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def shipped_presets() -> list[str]:

@@ -9,18 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.files.finding import readable_name
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
 from zsp_jax.parsing.marked import chart_lengths
-from zsp_jax.parsing.members import MEAN_HEAD, STATE_SCORES, Ensemble
+from zsp_jax.parsing.members import MEAN_HEAD, STATE_SCORES, STATES, Ensemble
 from zsp_jax.parsing.methods import DEFAULT_METHOD, load_method, method_info
 from zsp_jax.parsing.methods.protocol import Tuning
 from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.pipeline.sources import AttentionSource, EncoderSource, Source, all_heads, as_source
 from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
+from zsp_jax.parsing.schemes import scheme_of
 from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
 
 Treebanks = Gold | StrPath | Sequence[Gold | StrPath]
@@ -28,7 +30,7 @@ Treebanks = Gold | StrPath | Sequence[Gold | StrPath]
 
 def select(
     gold: Treebanks,
-    models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource],
+    models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource | Source] = (),
     method: str = DEFAULT_METHOD,
     *,
     scores: Sequence[str] | Mapping[str, SpanScore] | None = None,
@@ -38,37 +40,66 @@ def select(
     options: Options | None = None,
     licences: Sequence[str] = (),
     dtype: DType = "float32",
+    dev: Treebanks = (),
+    start_from: Preset | StrPath | None = None,
+    partial: bool = False,
 ) -> Preset:
     """Tune a preset on one or more treebanks, from one pass of each model.
 
     `models` are names or folders, or adapters by name. `scores` are names, or functions by name.
     `top_k` is the ensemble's size. `layers` keeps to the lowest layers, for speed.
     `thorough` tries every span score. A `Gold` keeps the punctuation mode that it was read with.
+    Some methods also stop on `dev`, adapt the preset `start_from`, or learn from `partial` bracketing.
     """
     info, options = method_info(method), options or Options()
+    if info.labelled:
+        options = replace(options, punctuation="keep")
     treebanks = _read_treebanks(gold, options.punctuation)
+    if info.labelled and treebanks[0].punctuation != "keep":
+        raise ZspError(f'{method} parses punctuation too, so read its trees with punctuation="keep"')
     options = replace(options, punctuation=treebanks[0].punctuation)
     score_names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
+    for name, value in (("dev", dev), ("start_from", start_from), ("partial", partial)):
+        if value and name not in info.accepts:
+            raise ZspError(f"--{name.replace('_', '-')} does not apply to the method {method}")
+    if partial and dev:
+        raise ZspError("partial trees cannot score a parser, so --dev does not go with --partial")
     if licences and len(licences) != len(treebanks):
         raise ZspError(f"there are {len(treebanks)} treebanks but {len(licences)} licences")
+    check_choice("dtype", dtype, DTYPES)
 
-    sources = _load_sources(models, layers, check_choice("dtype", dtype, DTYPES))
-    members = candidates(list(sources.values()), score_names, layers)
+    start = start_from if isinstance(start_from, Preset | None) else Preset.load(start_from)
+    if start:
+        _check_start(start, method, models, bool(scores or top_k or layers))
+        sources = _load_sources(start.models, max(map(start.depth, range(len(start.models)))), dtype)
+        members, options = list(start.members), start.options
+    else:
+        sources = _load_sources(models, layers, dtype)
+        members = candidates(list(sources.values()), score_names, layers)
     ensemble = Ensemble(members, scores if isinstance(scores, Mapping) else None)
     reader = FeatureReader(list(sources.values()), ensemble, options)
 
-    sentences, corpora = [], []
+    max_words = min(reader.max_words, info.max_tuning_words)
+    sentences, dev_sentences, corpora = [], [], list(start.tuned_on if start else ())
     for index, treebank in enumerate(treebanks):
-        usable = _usable(treebank, reader, min(reader.max_words, info.max_tuning_words))
+        usable = _usable(treebank, reader, max_words)
         sentences += usable
-        corpora.append(
-            TuningCorpus(_corpus_name(treebank), len(usable), treebank.sha256, *licences[index : index + 1])
-        )
+        licence = licences[index : index + 1]
+        corpora.append(TuningCorpus(_corpus_name(treebank), len(usable), treebank.sha256, *licence))
+    dev_treebanks = _read_treebanks(dev, options.punctuation) if dev else []
+    for treebank in dev_treebanks:
+        dev_sentences += _usable(treebank, reader, max_words)
     if max(chart_lengths(sentences)) < 3:
         raise ZspError("there is nothing to tune on: no sentence has three or more words")
-    tuned = load_method(method).tune(Tuning(reader, sentences, options, top_k or info.top_k or 0))
+    yields = _dependency_yields(treebanks + dev_treebanks)
+    size = top_k or info.top_k or 0
+    tuned = load_method(method).tune(
+        Tuning(reader, sentences, options, size, partial, dev_sentences, start, yields)
+    )
 
+    hashes = {sentence_hash(sentence.tree.words) for sentence in sentences}
+    hashes |= start.seen_hashes if start else set()
     kept = [members[index] for index in tuned.members]
     used_models = sorted({member.model for member in kept})
     return Preset(
@@ -80,7 +111,9 @@ def select(
         tuned.bias,
         tuple(corpora),
         round(float(np.mean(tuned.held_out_f1)), 1) if len(tuned.held_out_f1) else None,
-        sentence_hashes="".join(sorted({sentence_hash(sentence.tree.words) for sentence in sentences})),
+        sentence_hashes="".join(sorted(hashes)),
+        settings=tuned.settings,
+        tensors=tuned.tensors,
     )
 
 
@@ -104,16 +137,43 @@ def _read_treebanks(gold: Treebanks, punctuation: str) -> list[Gold]:
     return treebanks
 
 
+def _check_start(start: Preset, method: str, models: object, chooses_members: bool) -> None:
+    if start.method != method:
+        raise ZspError(
+            f"{start.name or 'the preset to start from'} has the method {start.method}, not {method}"
+        )
+    named = [models] if isinstance(models, str | os.PathLike) else list(models)  # type: ignore[call-overload]
+    if named and list(map(_model_name, named)) != list(map(_model_name, start.models)):
+        raise ZspError(f"the preset to start from reads {', '.join(start.models)}; name no other model")
+    if chooses_members:
+        raise ZspError("the preset to start from fixes the members, so name no scores, top-k or layers")
+
+
+def _dependency_yields(treebanks: Sequence[Gold]) -> frozenset[str]:
+    places = []
+    for treebank in treebanks:
+        if scheme_of(sentence.tree for sentence in treebank.sentences) == "dependency":
+            places += [sentence.place for sentence in treebank.sentences]
+    return frozenset(places)
+
+
+def _model_name(model: StrPath) -> str:
+    """A folder is stored by its full path, so that the preset works from anywhere."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else str(model)
+
+
 def _load_sources(
-    models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource], layers: int | None, dtype: DType
+    models: StrPath | Sequence[StrPath] | Mapping[str, AttentionSource | Source],
+    layers: int | None,
+    dtype: DType,
 ) -> dict[str, Source]:
     if isinstance(models, Mapping):
         return {name: as_source(model) for name, model in models.items()}
     sources: dict[str, Source] = {}
     for path in [models] if isinstance(models, str | os.PathLike) else models:
-        # A folder is stored by its full path, so that the preset works from anywhere.
-        name = str(Path(path).resolve()) if Path(path).is_dir() else str(path)
-        sources[name] = EncoderSource(load_model(name, layers), dtype)
+        sources[_model_name(path)] = EncoderSource(load_model(_model_name(path), layers), dtype)
+    if not sources:
+        raise ZspError("name a model to tune on, with --model")
     return sources
 
 
@@ -133,7 +193,7 @@ def _usable(gold: Gold, reader: FeatureReader, max_words: int) -> list[GoldSente
 
 
 def _corpus_name(gold: Gold) -> str:
-    return Path(os.path.commonpath([os.path.abspath(file) for file in gold.files])).name
+    return readable_name(Path(os.path.commonpath([os.path.abspath(file) for file in gold.files])).name)
 
 
 def _score_names(
@@ -151,6 +211,8 @@ def _score_names(
         ]
     names = list(dict.fromkeys([scores] if isinstance(scores, str) else scores or load_method(method).SCORES))
     known = [*SPAN_SCORES, *info.own_scores]
+    if STATES in info.own_scores and STATES not in names:  # the method cannot do without them
+        names.append(STATES)
     for name in names:
         if name not in known and not isinstance(scores, Mapping):
             raise ZspError(f"{method} has no score {name!r}; it has {', '.join(known)}")

@@ -1,18 +1,16 @@
 """Unlabelled bracket scoring in plain Python. It is the reference for the scorer on the device."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from zsp_jax.errors import ZspError
 from zsp_jax.trees.tree import Span, Tree
+from zsp_jax.trees.tree import category as category
 
 PROTOCOLS = {
     "standard": "sets of spans of two or more words, less the whole sentence",
     "authors": "as standard, but a unary chain at the root leaves the whole sentence in gold",
 }
-
-_CATEGORY = re.compile(r"-[A-Z]+-|.[^-=]*|")
 
 
 class Counts(NamedTuple):
@@ -55,8 +53,3 @@ def sentence_f1(counts: Sequence[Counts]) -> float:
 def pooled(counts: Sequence[Counts]) -> Counts:
     """Summed counts, whose F1 is the corpus F1."""
     return Counts(*map(sum, zip(*counts, strict=True)))
-
-
-def category(label: str) -> str:
-    """A label without its function tags and indices: NP for NP-SBJ-1, but -LRB- stays whole."""
-    return _CATEGORY.match(label)[0]  # type: ignore[index]

@@ -1,24 +1,39 @@
 """The tree type. It is flat, a list of spans, so no depth of nesting needs recursion."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, compress
-from typing import Any
+from functools import lru_cache
+from itertools import accumulate, compress, repeat
+from typing import Any, NamedTuple
+
+from zsp_jax.errors import ZspError
 
 Span = tuple[int, int]
 
 UNLABELLED = "X"
 _SPACE = re.compile(r"\s")
+_CATEGORY = re.compile(r"-[A-Z]+-|.[^-=]*|")
+
+
+class Phrase(NamedTuple):
+    """`start` and `end` count words. `offsets` are characters in the input, if the tree knows them."""
+
+    label: str
+    text: str
+    start: int
+    end: int
+    offsets: Span | None
+    confidence: float | None
 
 
 @dataclass(frozen=True)
 class Tree:
     """Words, and the half-open spans over them that are phrases, parents before children.
 
-    `labels` and `confidence` run parallel to `spans`, and `tags` to `words`; each may be empty.
-    In a gold tree a unary chain repeats a span. `status` is "ok", or what happened in parsing.
+    `labels` and `confidence` run parallel to `spans`, and `tags` and `offsets` to `words`; each may be
+    empty. A unary chain repeats a span. `status` is "ok", or what happened in parsing.
     """
 
     words: tuple[str, ...]
@@ -27,12 +42,43 @@ class Tree:
     tags: tuple[str, ...] = ()
     confidence: tuple[float, ...] = field(default=(), compare=False)
     status: str = field(default="ok", compare=False)
+    offsets: tuple[Span, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_spans(cls, words: Sequence[str], spans: Iterable[Span]) -> "Tree":
         """An unlabelled tree from spans in any order. The whole sentence is always one of them."""
         ordered = sorted({(0, len(words)), *spans}, key=lambda span: (span[0], -span[1]))
+        enclosing = [(0, len(words))]
+        for span in ordered if words else ():
+            if not 0 <= span[0] < span[1] <= len(words):
+                raise ZspError(f"{span} is not a span of {len(words)} words")
+            while enclosing[-1][1] <= span[0]:
+                enclosing.pop()
+            if span[1] > enclosing[-1][1]:
+                raise ZspError(f"the spans {enclosing[-1]} and {span} cross")
+            enclosing.append(span)
         return cls(tuple(words), tuple(ordered))
+
+    def phrases(self, *labels: str) -> list[Phrase]:
+        """The phrases with one of these labels, or all of them, parents first. NP also finds NP-SBJ."""
+        if labels and not self.labels:
+            raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-probe")
+        found = []
+        for index, (start, end) in enumerate(self.spans):
+            label = self.labels[index] if self.labels else UNLABELLED
+            if not labels or label in labels or category(label) in labels:
+                offsets = (self.offsets[start][0], self.offsets[end - 1][1]) if self.offsets else None
+                confidence = self.confidence[index] if self.confidence else None
+                found.append(Phrase(label, self._text(start, end), start, end, offsets, confidence))
+        return found
+
+    def _text(self, start: int, end: int) -> str:
+        """Words that touched in the input touch here, and any other gap is one space."""
+        parts = [self.words[start]]
+        for place in range(start + 1, end):
+            touches = self.offsets and self.offsets[place - 1][1] == self.offsets[place][0]
+            parts.append(self.words[place] if touches else f" {self.words[place]}")
+        return "".join(parts)
 
     def restricted_to(self, keep: Sequence[bool]) -> "Tree":
         """The tree over the kept words, without the phrases that this leaves empty."""
@@ -46,22 +92,42 @@ class Tree:
             tuple(compress(self.tags, keep)),
             tuple(compress(self.confidence, filled)),
             self.status,
+            tuple(compress(self.offsets, keep)),
         )
 
     def __str__(self) -> str:
         """Penn-style brackets on one line. Every word has a preterminal, so any reader finds the leaves."""
         if not self.words:
             return ""
-        tags = map(escape, self.tags) if self.tags else (UNLABELLED,) * len(self.words)
-        leaves = [f"({tag} {escape(word)})" for word, tag in zip(self.words, tags, strict=True)]
-        opening = defaultdict(list)
-        for index, (start, _) in enumerate(self.spans):
-            opening[start].append(f"({escape(self.labels[index]) if self.labels else UNLABELLED} ")
-        for start, brackets in opening.items():
-            leaves[start] = "".join(brackets) + leaves[start]
-        for end, count in Counter(end for _, end in self.spans).items():
-            leaves[end - 1] += ")" * count
-        return " ".join(leaves)
+        return " ".join(self._bracketed_words())
+
+    def indented(self) -> str:
+        """The same brackets with a phrase a line, for reading and for correcting by hand."""
+        opening_at = Counter(start for start, _ in self.spans)
+        closing_at = Counter(end for _, end in self.spans)
+        lines: list[str] = []
+        depth = 0
+        for place, text in enumerate(self._bracketed_words()):
+            *openings, leaf = text.split(" ", opening_at[place])
+            for opening in openings:
+                lines.append("  " * depth + opening)
+                depth += 1
+            if lines and (openings or not closing_at[place]):
+                lines[-1] += f" {leaf}"
+            else:
+                lines.append("  " * depth + leaf)
+            depth -= closing_at[place + 1]
+        return "\n".join(lines)
+
+    def _bracketed_words(self) -> list[str]:
+        """Each word under its tag, with the brackets that open before it and close after it."""
+        tags = map(escape, self.tags) if self.tags else repeat(UNLABELLED)
+        texts = [f"({tag} {escape(word)})" for word, tag in zip(self.words, tags, strict=False)]
+        labels = map(escape, reversed(self.labels)) if self.labels else repeat(UNLABELLED)
+        for (start, end), label in zip(reversed(self.spans), labels, strict=False):
+            texts[start] = f"({label} {texts[start]}"
+            texts[end - 1] += ")"
+        return texts
 
     # The modules behind these methods import this one, so they are imported on use.
 
@@ -102,6 +168,12 @@ class Tree:
         return abridge(self).to_svg()
 
 
+def category(label: str) -> str:
+    """A label without its function tags and indices: NP for NP-SBJ-1, but -LRB- stays whole."""
+    return _CATEGORY.match(label)[0]  # type: ignore[index]
+
+
+@lru_cache(maxsize=2**16)
 def escape(word: str) -> str:
     """A word as one bracket-format leaf."""
     if word.isalnum():

@@ -1,7 +1,8 @@
 """CKY as a scan over span widths, and the paper's two algorithms between trees and distances.
 
-A chart is indexed [start, end] and may be padded beyond the sentence. Any further axes hold
-independent charts of that sentence; they stay last, where the hardware vectorises them.
+A chart is indexed [start, end] by the edges of words, which are one more than the words; the gaps between
+words are one fewer. It may be padded beyond the sentence. Any further axes hold independent
+charts of that sentence; they stay last, where the hardware vectorises them.
 """
 
 from functools import partial
@@ -30,7 +31,7 @@ class Splits(NamedTuple):
 
 
 def cky(
-    scores: Float[Array, "words+1 words+1 *charts"], length: Int[Array, ""]
+    scores: Float[Array, "edges edges *charts"], length: Int[Array, ""]
 ) -> tuple[Splits, Float[Array, "gaps *charts"]]:
     """The tree with the highest total, and at each gap the total of the subtree split there.
 
@@ -74,7 +75,7 @@ def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) ->
     return Splits(jnp.where(inside, start, 0), jnp.where(inside, jnp.minimum(end, length), 0))
 
 
-def span_mask(tree: Splits) -> Bool[Array, "words+1 words+1 *charts"]:
+def span_mask(tree: Splits) -> Bool[Array, "edges edges *charts"]:
     """Which spans of two or more words the tree holds."""
     size = len(tree.start) + 2
     charts = jnp.indices(tree.start.shape, sparse=True)[1:]
@@ -82,7 +83,7 @@ def span_mask(tree: Splits) -> Bool[Array, "words+1 words+1 *charts"]:
     return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
 
 
-def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
+def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "edges edges"]]:
     """The tree with the most votes from trees [gaps, members], and each span's share of the votes."""
     votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
     return cky(votes, length)[0], votes / trees.start.shape[-1]

@@ -11,7 +11,7 @@ from zsp_jax.trees.scoring import scored_spans
 from zsp_jax.trees.tree import Span, Tree
 
 
-def spans_to_mask(spans: Collection[Span], length: int) -> Bool[np.ndarray, "1 words+1 words+1"]:
+def spans_to_mask(spans: Collection[Span], length: int) -> Bool[np.ndarray, "1 edges edges"]:
     mask = np.zeros((1, length + 1, length + 1), bool)
     for start, end in spans:
         mask[0, start, end] = True
@@ -29,7 +29,7 @@ def f1_score(matched: Array, predicted: Array, gold: Array) -> Array:
 
 
 def tree_f1(
-    tree: Splits, gold: Bool[Array, "words+1 words+1"], length: Int[Array, ""]
+    tree: Splits, gold: Bool[Array, "edges edges"], length: Int[Array, ""]
 ) -> Float[Array, "*charts"]:
     """Sentence F1 of binary trees. `gold` leaves out the whole sentence, as `gold_masks` does."""
     return f1_score(gold[tree.start, tree.end].sum(0), length - 2, gold.sum())

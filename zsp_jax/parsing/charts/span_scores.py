@@ -24,7 +24,7 @@ from zsp_jax.parsing.charts.span_sums import (
 
 Attention = Float[Array, "words words"]
 Length = Int[Array, ""]
-Chart = Float[Array, "words+1 words+1"]
+Chart = Float[Array, "edges edges"]
 SpanScore = Callable[[Array, Array], Array]
 
 # The padding that turns an axis of words into an axis of edges, holding the word named.

@@ -4,27 +4,27 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 
-def span_widths(words: int) -> Int[Array, "words+1 words+1"]:
+def span_widths(words: int) -> Int[Array, "edges edges"]:
     edges = jnp.arange(words + 1)
     return edges - edges[:, None]
 
 
-def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "words+1 words+1"]:
+def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "edges edges"]:
     """The spans of two or more words that lie within the sentence."""
     return (span_widths(words) > 1) & (jnp.arange(words + 1) <= length)
 
 
-def words_before(words: int) -> Float[Array, "words+1 words"]:
+def words_before(words: int) -> Float[Array, "edges words"]:
     """For each edge, ones at the words to its left."""
     return jnp.tri(words + 1, words, -1)
 
 
-def span_sums(values: Float[Array, " words"]) -> Float[Array, "words+1 words+1"]:
+def span_sums(values: Float[Array, " words"]) -> Float[Array, "edges edges"]:
     prefix = words_before(len(values)) @ values
     return prefix - prefix[:, None]
 
 
-def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "words+1 words+1"]:
+def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "edges edges"]:
     """The sum over all pairs of a span's words.
 
     Folded into the upper triangle, a pair is inside if its row is not before the start and its column
@@ -35,8 +35,8 @@ def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "words+1 wo
 
 
 def centre_by_width(
-    chart: Float[Array, "words+1 words+1"], length: Int[Array, ""]
-) -> Float[Array, "words+1 words+1"]:
+    chart: Float[Array, "edges edges"], length: Int[Array, ""]
+) -> Float[Array, "edges edges"]:
     """Subtract the mean of the sentence's spans of the same width, so that no width is favoured."""
     size = len(chart)
     real = real_spans(size - 1, length)

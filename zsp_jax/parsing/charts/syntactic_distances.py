@@ -9,7 +9,7 @@ from zsp_jax.parsing.charts.span_sums import real_spans
 
 
 def chart_distances(
-    scores: Float[Array, "words+1 words+1 members"], length: Int[Array, ""]
+    scores: Float[Array, "edges edges members"], length: Int[Array, ""]
 ) -> Float[Array, "gaps members"]:
     """CKY and Algorithm 1: at each gap, the cost of the whole subtree that is split there."""
     # A parent must cost no less than its child. The paper's scores are never positive, and stay as they are.

@@ -23,6 +23,7 @@ class MethodInfo:
     uses_distances: bool = False  # it decodes syntactic distances, so COO and the right bias apply
     max_tuning_words: int = 128  # tuning holds thousands of charts of a sentence at once
     labelled: bool = False  # it gives labels and tags, and parses punctuation as words
+    accepts: tuple[str, ...] = ()  # which of `Tuning`'s `partial`, `dev` and `start_from` it heeds
 
 
 _TOP_DOWN = tuple(f"topdown-{distance}" for distance in ("hellinger", "jsd", "cos", "l1", "l2"))
@@ -37,7 +38,16 @@ METHODS = {
         max_tuning_words=512,
     ),
     "vote": MethodInfo(f"{__name__}.vote", "training-free", top_k=40),
-    "fit": MethodInfo(f"{__name__}.fit", "few-shot supervised", weighs_members=True),
+    "fit": MethodInfo(f"{__name__}.fit", "few-shot supervised", weighs_members=True, accepts=("partial",)),
+    "probe": MethodInfo(
+        f"{__name__}.probe",
+        "supervised",
+        top_k=480,
+        weighs_members=True,
+        own_scores=("states",),
+        labelled=True,
+        accepts=("partial", "dev", "start_from"),
+    ),
 }
 DEFAULT_METHOD = "vote"
 DISTANCE_METHOD = "paper"  # what --distance, --coo and --right-bias imply

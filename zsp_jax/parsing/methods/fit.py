@@ -25,7 +25,7 @@ from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
 from zsp_jax.parsing.pipeline.programs import SentenceProgram
 from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.preset import Preset
+from zsp_jax.parsing.preset import Member, Preset
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import GoldSentence
 
@@ -56,11 +56,11 @@ ENOUGH_HELD_OUT = 200  # sentences settle the estimate, and each fold costs a wh
 
 
 def best_tree(
-    length: Int[Array, ""], scores: Float[Array, "words+1 words+1"]
-) -> tuple[Splits, Float[Array, "words+1 words+1"]]:
+    length: Int[Array, ""], scores: Float[Array, "edges edges"]
+) -> tuple[Splits, Float[Array, "edges edges"]]:
     """The tree with the most expected phrases, and each span's probability of being one."""
     words = len(scores) - 1
-    probability = jax.nn.sigmoid(_logits(scores, span_widths(words)))
+    probability = jax.nn.sigmoid(log_odds(scores, span_widths(words)))
     probability = jnp.where(jnp.isfinite(scores), probability, jnp.nan)  # an overflow is no certainty
     probability = jnp.where(real_spans(words, length), probability, 0)
     return cky(probability, length)[0], probability.at[0, length].set(1)
@@ -78,9 +78,9 @@ def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
 
 def tune(tuning: Tuning) -> Tuned:
     folds = tuning.folds(bare_copies=True)
-    table = SpanTable(tuning.reader, folds.sentences)
+    table = SpanTable(tuning.reader, folds.sentences, tuning.partial)
     held_out_f1: list[float] = []
-    for fold, indices in folds.held_out():
+    for fold, indices in () if tuning.partial else folds.held_out():  # partial trees cannot score whole ones
         if len(held_out_f1) < ENOUGH_HELD_OUT:
             held_out_f1 += table.f1(indices, *table.learn(np.flatnonzero(folds.fold != fold)))
     weights, bias = table.learn(np.arange(len(folds.sentences)))
@@ -107,7 +107,9 @@ def weighted_chart(
 class SpanTable:
     """Every member's score for every span of the gold sentences, in a temporary file to bound memory."""
 
-    def __init__(self, reader: FeatureReader, sentences: Sequence[GoldSentence]) -> None:
+    def __init__(
+        self, reader: FeatureReader, sentences: Sequence[GoldSentence], partial: bool = False
+    ) -> None:
         self._lengths = np.array(chart_lengths(sentences))
         members = len(reader.ensemble.members)
         size = (self._lengths * (self._lengths - 1)).sum() * members  # two bytes for each span
@@ -124,29 +126,53 @@ class SpanTable:
         self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
         self._width = np.concatenate([ends - starts for starts, ends in spans])
         self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])
+        self._is_known = np.ones(len(self._gold), bool)
+        if (
+            partial
+        ):  # of the spans that a partial tree lacks, only those that cross its own are known to be wrong
+            crossing = [_crosses_any(*found, mask[0]) for mask, found in zip(self._masks, spans, strict=True)]
+            self._is_known = self._gold | np.concatenate(crossing)
 
-    def learn(self, sentences: np.ndarray) -> tuple[np.ndarray, float]:
-        """The members' weights and the bias, from the sentences with these indices."""
+    def best_heads(self, members: Sequence[Member], count: int) -> np.ndarray:
+        """The indices of about `count` members: all those of the heads that a fit leans on most."""
+        weights, _ = self.learn(np.arange(len(self._lengths)))
+        influence = weights * self._root_mean_square(np.arange(len(self._gold)))
+        _, head = np.unique([member[:3] for member in members], axis=0, return_inverse=True)
+        ranked = np.argsort(-np.bincount(head, np.square(influence)), kind="stable")
+        return np.flatnonzero(np.isin(head, ranked[: max(count * len(ranked) // len(members), 1)]))
+
+    def learn(
+        self, sentences: np.ndarray, members: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, float]:
+        """The weights of these members and the bias, from the sentences with these indices."""
         length = self._lengths[self._sentence]
-        rows = np.flatnonzero(np.isin(self._sentence, sentences) & (self._width < length))
+        rows = np.flatnonzero(np.isin(self._sentence, sentences) & (self._width < length) & self._is_known)
         if not len(rows):  # two words have only one tree
-            return np.zeros(self._scores.shape[1]), 0.0
+            return np.zeros(self._scores.shape[1])[members], 0.0
         # Sentence F1 counts a long sentence's spans for less. Half of that correction did best on dev data.
         importance = np.sqrt(25 / (length - 1))
-        sample = self._scores[rows[:: 1 + len(rows) // 8192]].astype(np.float32)
         # The constant keeps a member that never varies from being blown up to unit size.
-        scale = 1 / (np.sqrt(np.square(sample).mean(0)) + 1e-3)
+        scale = 1 / (self._root_mean_square(rows)[members] + 1e-3)
 
         params = {"weights": jnp.zeros(len(scale)), "bias": jnp.zeros(())}
         state, rng = optax.scale_by_adam().init(params), np.random.default_rng(0)
         steps = max(MIN_STEPS, EPOCHS * len(rows) // BATCH_SPANS)
         for step in track(range(steps), "fitting", steps):
             batch = np.sort(rng.choice(rows, BATCH_SPANS))
-            columns = [column[batch] for column in (self._scores, self._width, self._gold, importance)]
+            columns = [
+                self._scores[batch][:, members],
+                self._width[batch],
+                self._gold[batch],
+                importance[batch],
+            ]
             rate = LEARNING_RATE * min((step + 1) / 20, 1 - step / steps)
             jax.block_until_ready(params)  # or batches would pile up faster than they are used
             params, state = _step(params, state, rate, PRIOR / len(rows), scale, *columns)
         return np.asarray(params["weights"]) * scale, float(params["bias"]) * BIAS_SCALE
+
+    def _root_mean_square(self, rows: np.ndarray) -> Float[np.ndarray, " members"]:
+        sample = self._scores[rows[:: 1 + len(rows) // 8192]].astype(np.float32)
+        return np.sqrt(np.square(sample).mean(0))
 
     def f1(self, sentences: np.ndarray, weights: np.ndarray, bias: float) -> list[float]:
         """The F1 of each of these sentences under these weights."""
@@ -177,7 +203,7 @@ def _weighted_sum(score: SpanScore, heads: Array, weights: Array, length: Array)
     return jax.lax.scan(add, jnp.zeros_like(score(heads[0], length)), (heads, weights))[0]
 
 
-def _logits(scores: Array, width: Array) -> Array:
+def log_odds(scores: Array, width: Array) -> Array:
     """Scores are centred by width, so they cannot say that fewer wide spans are phrases. This does."""
     return scores - jnp.log(jnp.maximum(width, 1))
 
@@ -196,7 +222,7 @@ def _step(
 ) -> Any:
     def loss(params: dict[str, Array]) -> Array:
         summed = scores.astype(jnp.float32) @ (params["weights"] * scale) + params["bias"] * BIAS_SCALE
-        errors = optax.sigmoid_binary_cross_entropy(_logits(summed, width), gold)
+        errors = optax.sigmoid_binary_cross_entropy(log_odds(summed, width), gold)
         return (importance * errors).mean() + prior / 2 * jnp.square(params["weights"]).sum()
 
     direction, state = optax.scale_by_adam().update(jax.grad(loss)(params), state)
@@ -215,6 +241,14 @@ def _member_scores(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> 
         chart_lengths(sentences), reader.map(program, sentences, at_once=128), strict=True
     ):
         yield padded[: length * (length - 1) // 2]
+
+
+def _crosses_any(starts: np.ndarray, ends: np.ndarray, gold: np.ndarray) -> np.ndarray:
+    first, last = np.nonzero(gold)
+    starts, ends = starts[:, None], ends[:, None]
+    from_left = (starts < first) & (first < ends) & (ends < last)
+    from_right = (first < starts) & (starts < last) & (last < ends)
+    return np.any(from_left | from_right, axis=1)
 
 
 def _spans(words: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int
 from zsp_jax.parsing.charts.cky import Splits
 from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.preset import Options, Preset
+from zsp_jax.parsing.schemes import Scheme
 from zsp_jax.treebanks.gold import GoldSentence
 
 if TYPE_CHECKING:
@@ -70,6 +71,13 @@ class Tuning:
     sentences: list[GoldSentence]
     options: Options
     top_k: int = 0
+    partial: bool = False  # the trees mark only some phrases, so a span that they lack may still be one
+    dev: Sequence[GoldSentence] = ()  # for stopping and for the estimate
+    start_from: Preset | None = None
+    dependency_yields: frozenset[str] = frozenset()  # the `place` of each sentence with such a tree
+
+    def scheme_of(self, sentence: GoldSentence) -> Scheme:
+        return "dependency" if sentence.place in self.dependency_yields else "constituency"
 
     def folds(self, bare_copies: bool = False) -> Folds:
         """With `bare_copies`, a sentence whose punctuation is context comes again without it.

@@ -81,7 +81,7 @@ def _member_trees(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> l
     ]
 
 
-def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.ndarray, "members+1 members+1"]:
+def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.ndarray, "columns columns"]:
     """The covariance, over spans, of which members hold them; the last row and column are gold's.
 
     Each sentence is weighted as sentence F1 weights its spans.
@@ -106,7 +106,7 @@ def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.nda
     return total
 
 
-def choose(covariance: Float[np.ndarray, "members+1 members+1"], size: int) -> list[int]:
+def choose(covariance: Float[np.ndarray, "columns columns"], size: int) -> list[int]:
     """The members whose summed votes correlate best with gold: added greedily, then swapped.
 
     The correlation rewards members that are right and that err differently. It is far smoother than F1,

@@ -1,6 +1,7 @@
 """Run a function of one sentence over many: padded to a bucket, jitted, and sharded over local devices."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import jax
@@ -29,17 +30,32 @@ class SentenceProgram:
     as data, so that presets which differ only in their weights share compiled programs.
     """
 
-    def __init__(self, function: Callable[..., Any], charts: int, shared: Sequence[Any] = ()) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        charts: int,
+        shared: Sequence[Any] = (),
+        buckets: Sequence[int] = WORD_BUCKETS,
+    ) -> None:
         self.charts = charts
         self._function, self._shared = function, tuple(shared)
-        self._compiled: dict[Mesh, tuple[Callable[..., Any], Any]] = {}
+        self._buckets = buckets
+        self._compiled: dict[Mesh, Callable[..., Any]] = {}
+        self._placed: dict[Mesh, Any] = {}
+
+    def with_shared(self, shared: Sequence[Any]) -> "SentenceProgram":
+        """The same compiled programs, with other shared arrays."""
+        other = copy(self)
+        other._shared, other._placed = tuple(shared), {}
+        return other
 
     def start(self, mesh: Mesh, lengths: Any, *inputs: Any) -> Any:
         """Start one batch, whose arrays are already divided among the devices. The result stays there."""
         if mesh not in self._compiled:
-            self._compiled[mesh] = on_each_device(self._on_batch, mesh), replicate(self._shared, mesh)
-        program, shared = self._compiled[mesh]
-        return program(shared, lengths, *inputs)
+            self._compiled[mesh] = on_each_device(self._on_batch, mesh)
+        if mesh not in self._placed:
+            self._placed[mesh] = replicate(self._shared, mesh)
+        return self._compiled[mesh](self._placed[mesh], lengths, *inputs)
 
     def __call__(self, lengths: Sequence[int], *columns: Sequence[np.ndarray]) -> list[Any]:
         """For inputs that are on the host: each sentence's result, still padded, in input order."""
@@ -51,7 +67,7 @@ class SentenceProgram:
 
     def _start_all(self, lengths: np.ndarray, columns: Sequence[Sequence[np.ndarray]]) -> Iterator[Chunk]:
         mesh, budget = local_mesh(), Budget.here()
-        for words, group in by_bucket(lengths):
+        for words, group in by_bucket(lengths, self._buckets):
             height = budget.sentences_at_once(self.charts, words)
             for places in deal_out(np.arange(len(group)) % mesh.size, mesh.size, height):
                 chosen = pick(group, places, NO_SENTENCE)
@@ -60,10 +76,12 @@ class SentenceProgram:
                 yield Chunk(chosen, self.start(mesh, *batch))
 
 
-def by_bucket(lengths: Int[np.ndarray, " sentences"]) -> Iterator[tuple[int, np.ndarray]]:
+def by_bucket(
+    lengths: Int[np.ndarray, " sentences"], buckets: Sequence[int] = WORD_BUCKETS
+) -> Iterator[tuple[int, np.ndarray]]:
     """Each padded length in use, with the indices of its sentences."""
     distinct, inverse = np.unique(lengths, return_inverse=True)
-    padded = np.array([bucket(length, WORD_BUCKETS) for length in distinct.tolist()])[inverse]
+    padded = np.array([bucket(length, buckets) for length in distinct.tolist()])[inverse]
     for words in np.unique(padded).tolist():
         yield words, np.flatnonzero(padded == words)
 
@@ -90,7 +108,7 @@ def stack_padded(column: Sequence[np.ndarray], chosen: np.ndarray, growth: int) 
     stacked = np.zeros((len(chosen), len(first), *(axis + growth for axis in first.shape[1:])), first.dtype)
     for row, index in enumerate(chosen.tolist()):
         if index != NO_SENTENCE:
-            stacked[(row, *map(slice, column[index].shape))] = column[index]
+            stacked[row][tuple(map(slice, column[index].shape))] = column[index]
     return stacked
 
 

@@ -63,7 +63,7 @@ class FeatureReader:
 
     def __init__(self, sources: Sequence[Source], ensemble: Ensemble, options: Options) -> None:
         self.sources, self.ensemble, self.budget = sources, ensemble, Budget.here()
-        self._renormalise = options.renormalise
+        self._options = options
         self._readouts = [
             WordReadout(ensemble.heads_of(model), ensemble.layers_of(model), options.pooling)
             for model in range(len(sources))
@@ -76,6 +76,10 @@ class FeatureReader:
                 raise ZspError(f"the preset uses head {head} of layer {layer}, which its model does not have")
         if any(not sources[model].width for model, _ in ensemble.layers):
             raise ZspError("these scores need hidden states, which this model adapter does not give")
+
+    def for_ensemble(self, ensemble: Ensemble) -> "FeatureReader":
+        """The same models, read for other members."""
+        return FeatureReader(self.sources, ensemble, self._options)
 
     def windows(self, sentences: Iterable[S]) -> Iterator[list[S]]:
         """Enough sentences to pack rows tightly and keep all devices busy, and few enough to bound memory."""
@@ -160,7 +164,7 @@ class FeatureReader:
         device, local_row = np.divmod(batch.placement.row, batch.rows)
         first_slots = local_row * batch.tokens + batch.first_slot
         for words, group in by_bucket(lengths):
-            cut_out = _cutting_program(batch.mesh, words, self._renormalise)
+            cut_out = _cutting_program(batch.mesh, words, self._options.renormalise)
             height = self.budget.sentences_at_once(program.charts, words)
             for places in deal_out(device[group], batch.mesh.size, height):
                 chosen = pick(group, places, NO_SENTENCE)
@@ -208,9 +212,10 @@ def sentence_features(
 @cache
 def _cutting_program(mesh: Mesh, words: int, renormalise: bool) -> Callable[..., tuple[Features, Array]]:
     def cut_out(_: None, rows: list[WordRows], first_slots: Array, lengths: Array) -> tuple[Features, Array]:
-        features = jax.vmap(lambda *place: sentence_features(rows, *place, words, renormalise))(
-            first_slots, lengths
-        )
+        def one_sentence(first_slot: Array, length: Array) -> Features:
+            return sentence_features(rows, first_slot, length, words, renormalise)
+
+        features = jax.vmap(one_sentence)(first_slots, lengths)
         total = sum(array.sum() for array in jax.tree.leaves(features))
         return features, jnp.isfinite(total)[None]
 

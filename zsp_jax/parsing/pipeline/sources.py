@@ -17,7 +17,7 @@ from zsp_jax.models.config import DType
 from zsp_jax.models.encoder import EncoderOutput
 from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.models.local_devices import on_each_device, shard
+from zsp_jax.models.local_devices import on_each_device, replicate, shard
 from zsp_jax.models.runner import EncoderRunner
 from zsp_jax.parsing.charts.pooling import pooling_matrix, sum_over_keys
 from zsp_jax.parsing.marked import HasChartWords, chart_lengths
@@ -151,7 +151,7 @@ class TokenizedWindow:
                 return part
             if features is None:
                 features = _empty_rows(batch.mesh, batch.rows)(None, part)
-            features = _write_rows(batch.mesh)(np.int32(first), features, part)
+            features = _write_rows(batch.mesh)(replicate(np.int32(first), batch.mesh), features, part)
         assert features is not None
         return features
 

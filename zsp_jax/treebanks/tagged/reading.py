@@ -109,7 +109,9 @@ def _joined_fields(sentence: ConlluSentence, fields: tuple[str, ...]) -> tuple[s
     return tuple(tags)
 
 
-def _read_auto(path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool, task: str | None) -> Iterator[TaggedSentence]:
+def _read_auto(
+    path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool, task: str | None
+) -> Iterator[TaggedSentence]:
     """A derivation a line. Its leaves are `(<L category POS POS word indexed-category>)`."""
     for number, line in lines:
         line = " ".join(line.split())

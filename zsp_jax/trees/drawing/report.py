@@ -15,7 +15,7 @@ from zsp_jax.trees.tree import Tree
 Explain = Callable[[Sequence[str]], Any]
 
 MOST_WORDS_EXPLAINED = 80
-STATUS_NOTES = {"pieces": "parsed in pieces", "refused": "refused as too long"}
+STATUS_NOTES = {"pieces": "parsed in pieces", "refused": "refused as too long", "failed": "not parsed"}
 
 
 class Entry(NamedTuple):

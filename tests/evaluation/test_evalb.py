@@ -1,0 +1,92 @@
+"""The evalb protocol, against counts made by hand and the EVALB program's own figures."""
+
+import json
+
+import pytest
+
+from zsp_jax import evaluate
+from zsp_jax.cli.main import main
+
+GOLD = """\
+(TOP (S (NP-SBJ (NP (NN Rain))) (VP (VBD let) (PRT (RP up)) (, ,) (NP (DT a) (NN bit))) (. .)))
+(TOP (INTJ (UH Yes)))
+(TOP (S (NP (PRP It)) (, ,) (VP (VBD did))))
+"""
+PREDICTED = """\
+(S (NP (NN Rain)) (VP (X (VBN let) (ADVP (RP up)) (, ,) (DT a)) (NN bit) (. .)))
+(INTJ (UH Yes))
+(S (NP (PRP It) (NN ,)) (VP (VBD did)))
+"""
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / "gold").write_text(GOLD)
+    (tmp_path / "predicted").write_text(PREDICTED)
+    return str(tmp_path / "gold"), str(tmp_path / "predicted")
+
+
+def test_the_rules_on_trees_counted_by_hand(files):
+    """The first has 6 gold brackets, 5 predicted and 4 matched; the last is an error sentence."""
+    report = evaluate(files[0], predicted=files[1], protocol="evalb").to_dict()
+    expected = {
+        "labelled_recall": 100 * 5 / 7,
+        "labelled_precision": 100 * 5 / 6,
+        "labelled_f1": 100 * 10 / 13,
+        "complete_match": 50,
+        "average_crossing": 0.5,
+        "tag_accuracy": 100 * 5 / 6,
+        "sentences": 2,
+        "error_sentences": 1,
+    }
+    assert {name: report[name] for name in expected} == pytest.approx(expected)
+    assert report["by_label"]["NP"] == pytest.approx(
+        {"precision": 100, "recall": 100 / 3, "f1": 50, "gold": 3}
+    )
+
+
+def test_the_paired_test_is_on_labelled_f1(files, capsys):
+    assert (
+        main(
+            [
+                "evaluate",
+                files[0],
+                "--predicted",
+                files[0],
+                "--against",
+                files[1],
+                "--protocol",
+                "evalb",
+                "--json",
+            ]
+        )
+        == 0
+    )
+    against = json.loads(capsys.readouterr().out)["against"]
+    assert against["difference"] == pytest.approx(100 - 100 * 10 / 13)
+    assert against["interval"] == pytest.approx([0, 100 - 100 * 8 / 11])
+
+
+@pytest.mark.parametrize(
+    ("domain", "figures"),
+    [
+        ("dialogue", [84.06, 87.12, 85.56, 25.10, 0.50]),
+        ("forum", [85.58, 87.10, 86.33, 20.50, 0.99]),
+        ("law", [90.30, 92.74, 91.50, 28.60, 0.48]),
+    ],
+)
+def test_the_figures_are_the_evalb_programs(corpora, domain, figures):
+    folder = corpora / "treebanks" / "en_mctb"
+    report = evaluate(
+        folder / f"{domain}.trees", predicted=folder / f"{domain}.peer.trees", protocol="evalb"
+    ).to_dict()
+    names = ["labelled_recall", "labelled_precision", "labelled_f1", "complete_match", "average_crossing"]
+    assert [round(report[name], 2) for name in names] == figures
+
+
+def test_two_word_sentences_are_counted_and_can_be_left_out(tmp_path, capsys):
+    (tmp_path / "gold").write_text("(S (NN a) (NN b))\n(S (NP (NN a) (NN b)) (NN c))\n")
+    for flags, expected in (([], (50, 1)), (["--min-words", "3"], (0, 0))):
+        assert main(["evaluate", str(tmp_path / "gold"), "--baseline", "right", "--json", *flags]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert (report["sentence_f1"], report["two_word_sentences"]) == expected

@@ -1,0 +1,186 @@
+"""What stays on the device, what survives a lack of memory, and what other platforms can compile."""
+
+import pickle
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from parsing_samples import HEADS, make_preset, random_sentences, write_gold
+from tree_strategies import quick
+
+from zsp_jax import DeviceScorer, Options, Parser, Tree, ZspError, ZspWarning, evaluate, load_model, read_gold
+from zsp_jax.models import local_devices, runner
+from zsp_jax.parsing.pipeline import programs, reader, sources
+from zsp_jax.parsing.pipeline.batches import Budget, plan_batches
+from zsp_jax.text.sentences import Sentence
+from zsp_jax.trees.scoring import count_matches, scored_spans
+
+SENTENCES = random_sentences(60, 8)
+FIT = {"weights": (3.0, -1.0, 5.0, 2.0, 4.0), "bias": 6.0}
+
+
+@pytest.fixture(scope="module")
+def parser(tiny_bert):
+    return Parser.load(make_preset(tiny_bert, "vote"))
+
+
+def test_only_spans_leave_the_device(parser, monkeypatch):
+    """On a CPU the guard sees no copy to the host, so each way of making one is watched too."""
+    sentences = [words * 3 for words in random_sentences(200, 8)]
+    fetched, fetch, allowed = [], jax.device_get, []
+
+    def device_get(arrays):
+        fetched.extend(array.nbytes for array in jax.tree.leaves(arrays) if isinstance(array, jax.Array))
+        with jax.transfer_guard("allow"):
+            return fetch(arrays)
+
+    def as_array(array, *args, convert=np.asarray, **kwargs):
+        allowed.append(not isinstance(array, jax.Array))
+        return convert(array, *args, **kwargs)
+
+    monkeypatch.setattr(jax, "device_get", device_get)
+    expected = list(parser.parse_all(sentences))
+    fetched.clear()
+    monkeypatch.setattr(np, "asarray", as_array)
+    with jax.transfer_guard("disallow"):
+        assert list(parser.parse_all(sentences)) == expected
+    assert all(allowed) and 0 < sum(fetched) / len(sentences) < 2000
+
+
+@given(st.lists(st.integers(3, 200), min_size=1, max_size=300), st.integers(0, 12))
+@quick
+def test_every_sentence_gets_a_place_of_its_own_within_the_budget(token_counts, halvings):
+    budget = Budget.here()
+    for _ in range(halvings):
+        budget = budget.halved()
+    lengths = [count - 2 for count in token_counts]
+    seen = []
+    for batch in plan_batches(token_counts, lengths, 40, 0, budget):
+        seen += batch.sentences.tolist()
+        assert batch.rows == 1 or 4 * batch.rows * 40 * batch.tokens**2 <= budget.feature_bytes
+        encoded = {first + row for first, height in batch.steps for row in range(height)}
+        assert set(batch.placement.row % batch.rows) <= encoded <= set(range(batch.rows))
+        for starts, sizes in ((batch.placement.offset, token_counts), (batch.first_slot, lengths)):
+            used = np.zeros((batch.mesh.size * batch.rows, batch.tokens + 1), int)
+            for sentence, row, start in zip(batch.sentences, batch.placement.row, starts, strict=True):
+                used[row, start : start + sizes[sentence]] += 1
+            assert used.max() == 1 and not used[:, -1].any()
+    assert sorted(seen) == list(range(len(token_counts)))
+
+
+@pytest.mark.parametrize("when", ["starting", "fetching"])
+def test_a_batch_that_runs_out_of_memory_is_halved(parser, monkeypatch, when):
+    expected, budget = list(parser.parse_all(SENTENCES)), parser._reader.budget
+    monkeypatch.setattr(parser._reader, "budget", budget)
+    owner, name = (programs.SentenceProgram, "start") if when == "starting" else (jax, "device_get")
+
+    original = getattr(owner, name)
+
+    def short_of_memory(*arguments):
+        if parser._reader.budget == budget:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, short_of_memory)
+    with pytest.warns(ZspWarning, match="half the batch"):
+        assert list(parser.parse_all(SENTENCES)) == expected
+    assert parser._reader.budget.step_tokens == budget.step_tokens // 2
+
+
+def test_halving_ends_with_a_message(parser, monkeypatch):
+    def never(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(parser._reader, "budget", parser._reader.budget)
+    monkeypatch.setattr(runner.EncoderRunner, "run", never)
+    with pytest.warns(ZspWarning), pytest.raises(ZspError, match="too little memory"):
+        parser.parse(SENTENCES[0])
+
+
+@pytest.mark.parametrize("method", ["paper", "vote", "fit", "probe"])
+def test_every_program_lowers_for_tpu_and_cuda(tiny_bert, tiny_probe, monkeypatch, method):
+    lowered = set()
+
+    def on_each_device(function, mesh, donate=()):
+        program = local_devices.on_each_device(function, mesh)
+
+        def lower(*arguments):
+            exported = jax.export.export(program, platforms=("tpu", "cuda"))(*arguments)
+            lowered.add(function.__name__)
+            zeros = [np.zeros(result.shape, result.dtype) for result in exported.out_avals]
+            return jax.tree.unflatten(exported.out_tree, zeros)
+
+        return lower
+
+    for module in (runner, programs, reader, sources):
+        monkeypatch.setattr(module, "on_each_device", on_each_device)
+    for module, name in (
+        (runner, "_program"),
+        (reader, "_cutting_program"),
+        (sources, "_write_rows"),
+        (sources, "_empty_rows"),
+    ):
+        monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
+    preset = (
+        tiny_probe if method == "probe" else make_preset(tiny_bert, method, **FIT if method == "fit" else {})
+    )
+    parser = Parser.load(preset, dtype="bfloat16")
+    window = parser._reader.tokenize([parser._mark(words) for words in SENTENCES[:20]])
+    parser._reader.start(
+        window,
+        parser._spans_program,
+        lambda chosen, words: [np.zeros((len(chosen), words + 1, words + 1), bool)] * 2,
+    )
+    assert lowered == {"encode", "empty_rows", "write_rows", "cut_out", "_on_batch"}
+
+
+def test_bfloat16_changes_little_but_something(parser):
+    half = Parser.load(parser.preset, dtype="bfloat16")
+    ours, exact = half.explain(SENTENCES[0]).attention, parser.explain(SENTENCES[0]).attention
+    assert ours.dtype == np.float32 and 0 < np.abs(ours - exact).max() < 0.03
+
+
+def test_a_pickled_parser_keeps_its_settings_and_no_weights(parser):
+    flat = Parser.load(parser.preset, min_confidence=0.5)
+    pickled = pickle.dumps(flat)
+    assert len(pickled) < 2000
+    trees = list(pickle.loads(pickled).parse_all(SENTENCES))
+    assert trees == list(flat.parse_all(SENTENCES)) != list(parser.parse_all(SENTENCES))
+
+
+def test_required_spans_are_in_the_tree_and_change_no_other(parser):
+    words, free = tuple(SENTENCES[1][:3] * 2), parser.parse(SENTENCES[0])
+    for required in ([(0, 2), (2, 5)], [(1, 3), (1, 4), (4, 6)]):
+        tree, other = parser.parse_all([Sentence(1, words, required_spans=tuple(required)), SENTENCES[0]])
+        assert set(required) <= set(tree.spans) and len(tree.spans) == 5 and other == free
+        assert Tree.from_spans(words, tree.spans) == tree
+    with pytest.raises(ZspError, match="cross"):
+        parser.parse(Sentence(1, words, required_spans=((0, 2), (1, 3))))
+
+
+@pytest.mark.parametrize("punctuation", ["remove", "context"])
+def test_counts_on_the_device_are_the_plain_scorers(parser, tiny_bert, tmp_path, punctuation):
+    gold = read_gold(write_gold(tmp_path / "gold", SENTENCES[:37]), punctuation)
+    result = evaluate(gold, parser=parser)
+    plain = [
+        count_matches(scored_spans(ours), scored_spans(s.tree))
+        for ours, s in zip(result.trees, gold.sentences, strict=True)
+    ]
+    assert result.counts == plain and 0 < result.sentence_f1 < 100
+
+    model = load_model(tiny_bert)
+    scorer = DeviceScorer(gold, parser.preset, model, batch_size=8)
+    counts, f1 = jax.jit(lambda params: (scorer.counts(params), scorer.sentence_f1(params)))(model.params)
+    assert list(map(tuple, counts.tolist())) == plain
+    assert f1 == pytest.approx(result.sentence_f1)
+
+
+def test_the_scorer_refuses_what_it_cannot_score(parser, tiny_bert, tmp_path):
+    gold = write_gold(tmp_path / "gold", [["sea"] * 100])
+    with pytest.raises(ZspError, match="gold:1: .*max_words"):
+        DeviceScorer(gold, parser.preset)
+    with pytest.raises(ZspError, match="does not have"):
+        DeviceScorer(gold, replace(parser.preset, options=Options()), load_model(tiny_bert, HEADS[0][0]))

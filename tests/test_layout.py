@@ -1,0 +1,86 @@
+"""The package keeps its shape: imports point one way, folders stay small, and methods stay in their table."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from jaxtyping import TypeCheckError
+
+import zsp_jax
+from zsp_jax.arrays import hellinger
+from zsp_jax.parsing.methods import METHODS
+
+PACKAGE = Path(zsp_jax.__file__).parent
+MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
+# Each may import only those before it.
+ORDER = [
+    *("errors", "progress", "streams", "files", "trees", "treebanks", "text", "tokens", "models", "training"),
+    *("parsing", "arrays", "evaluation", "pretraining", "tagging", "typelogic", "cli", "__main__"),
+]
+WITHOUT_JAX = ORDER[: ORDER.index("models")]
+
+
+def imports(module):
+    for node in ast.walk(module):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def part_of(path):
+    return path.parts[0].removesuffix(".py")
+
+
+def test_imports_point_one_way():
+    upwards = []
+    for path, module in MODULES.items():
+        for name in imports(module):
+            package, _, inner = name.partition(".")
+            target = inner.partition(".")[0]
+            if (
+                package == "zsp_jax"
+                and target != "__version__"
+                and target not in ORDER[: ORDER.index(part_of(path)) + 1]
+            ):
+                upwards.append((str(path), name))
+    assert upwards == []
+
+
+def test_the_lower_folders_do_without_jax():
+    for path, module in MODULES.items():
+        if part_of(path) in WITHOUT_JAX:
+            assert {"jax", "flax", "optax"}.isdisjoint(name.partition(".")[0] for name in imports(module)), (
+                path
+            )
+
+
+def test_no_folder_has_over_fifteen_modules():
+    folders = [path.parent for path in MODULES if path.name != "__init__.py"]
+    assert {str(folder) for folder in folders if folders.count(folder) > 15} == set()
+
+
+def test_only_the_table_names_a_method():
+    for path, module in MODULES.items():
+        if path.parts[:2] != ("parsing", "methods") and part_of(path) not in ("typelogic", "pretraining"):
+            strings = {node.value for node in ast.walk(module) if isinstance(node, ast.Constant)}
+            assert strings.isdisjoint(METHODS) or path.name == "proofnet.py", path  # a config is called paper
+            assert not any(
+                name.startswith(info.module) for info in METHODS.values() for name in imports(module)
+            ), path
+
+
+def test_the_tests_check_shapes():
+    with pytest.raises(TypeCheckError):
+        hellinger(np.ones((2, 3)), np.ones((2, 1)))  # which would broadcast, if it came to that
+
+
+@pytest.mark.slow
+def test_a_type_checker_sees_the_lazy_names(tmp_path):
+    (tmp_path / "use.py").write_text("from zsp_jax import split_words\nreveal_type(split_words('a'))\n")
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "use.py"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=PACKAGE.parent)
+    assert 'is "list[str]"' in done.stdout.replace("builtins.", ""), done.stdout

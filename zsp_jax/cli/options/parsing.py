@@ -1,0 +1,58 @@
+"""What `zsp parse` and `zsp evaluate` share: the options of a parser, and parsing on several hosts."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
+from zsp_jax.parsing.preset import Preset
+
+if TYPE_CHECKING:
+    from zsp_jax.parsing.parser import Parser
+
+
+def add_parser_options(parser: argparse.ArgumentParser) -> None:
+    add_dtype_option(parser)
+    parser.add_argument(
+        "--binary", action="store_true", help="with a labelled preset, keep the full binary tree"
+    )
+    parser.add_argument(
+        "--scheme",
+        choices=("constituency", "dependency"),
+        help="with a labelled preset that knows both: treebank phrases, or the yields of dependency subtrees",
+    )
+    add_cluster_options(parser)
+
+
+def run_on_hosts(args: argparse.Namespace, command: Callable[[argparse.Namespace], None]) -> None:
+    """Process 0 runs `command`. Any others parse what it sends them."""
+    if not _names_hosts(args):
+        command(args)
+        return
+    start_jax(args)
+    import jax
+
+    from zsp_jax.parsing import hosts
+
+    if jax.process_index() > 0:
+        hosts.serve()
+        return
+    with hosts.leading():
+        command(args)
+
+
+def load_parser(args: argparse.Namespace, preset: Preset, **settings: Any) -> "Parser":
+    if not _names_hosts(args):
+        keep_freed_memory()
+        use_compilation_cache()
+    from zsp_jax.parsing.hosts import LeadingParser
+    from zsp_jax.parsing.parser import Parser
+
+    load = LeadingParser.load if _names_hosts(args) else Parser.load
+    return load(preset, dtype=args.dtype, binary=args.binary, **settings)
+
+
+def _names_hosts(args: argparse.Namespace) -> bool:
+    named = (args.coordinator, args.processes, args.process_id)
+    return args.distributed or any(value is not None for value in named)
