@@ -60,6 +60,11 @@ def test_columns_are_named_or_numbered_and_cells_need_not_be_split(read):
     assert read("a.csv", "text\nIt's on, go.\n", cells="tokens") == [(1, "It's on, go.")]
 
 
+def test_a_row_above_what_looks_like_a_header_is_named(read):
+    with pytest.warns(ZspWarning, match="'1,Hello' stands above the header"):
+        read("a.csv", "1,Hello\n2,text\n3,Bye\n")
+
+
 def test_offsets_are_within_the_cell(tmp_path):
     (tmp_path / "a.csv").write_text(CSV)
     second = list(read_sentences(tmp_path / "a.csv"))[1]

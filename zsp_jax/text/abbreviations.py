@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import sentencex
 
-# In lower case. These stand before a name or a noun, so a sentence goes on after them.
+# Those in lower case may be capitalised. These stand before a name or noun, so a sentence goes on.
 _LEADING = {
     "en": "ms mr mrs mx messrs prof profs approx cf viz vs incl esp resp eq eqs eqn fig figs ref refs sec "
     "sect ch chap vol vols pp tab suppl ca dept govt rev hon gen col capt lt sgt pres gov",
@@ -16,7 +16,7 @@ _LEADING = {
     "cs": "např tzv tj ing mgr dr prof doc mudr judr sv ul resp popř čl odst",
     "sv": "bl ca dvs resp jfr kl nr st tel fr ev",
     "nl": "dhr mevr mr dr drs ir prof bijv bv ca nr st",
-    "fr": "mm mme mlle dr pr cf env av st ste",
+    "fr": "M mm mme mlle dr pr cf env av st ste",
     "es": "sr sra srta dr dra ud uds pág núm av",
     "pt": "sr sra dr dra prof av",
     "it": "sig dott prof ing avv",
@@ -42,7 +42,8 @@ TRAILING = {language: frozenset(words.split()) for language, words in _TRAILING.
 
 def is_leading(word: str, language: str | None) -> bool:
     """`word` comes without its full stop. MS and CA are acronyms, not Ms. and ca."""
-    return word.lower() in LEADING.get(language or "en", ()) and not word.isupper()
+    known = LEADING.get(language or "en", frozenset())
+    return word in known or (word.lower() in known and not word.isupper())
 
 
 def is_trailing(word: str, language: str | None) -> bool:

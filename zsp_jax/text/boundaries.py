@@ -18,9 +18,8 @@ from zsp_jax.trees.tree import Span
 _WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
 _CONTEXT = 60  # characters before a stop that the rules look at
 
-_PAIRED_MARK = regex.compile(
-    r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>](?<!\p{L}['’](?=\p{L}))""",
-)
+# Quotation marks and brackets, but not the apostrophe within a word.
+_PAIRED_MARK = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>](?<!\p{L}['’](?=\p{L}))""")
 # What still belongs to a sentence after its stop: closing marks, a footnote, emoji.
 _TAIL = regex.compile(
     r"""
@@ -29,20 +28,27 @@ _TAIL = regex.compile(
       | [\p{Pi}\p{Pf}"']++ (?![\p{L}\p{N}])
       | [ \xa0\u202f](?:[»”)]|'') (?![\p{L}\p{N}])
       | \[ \d{1,3} (?:[,–-]\d{1,3})* \]
+      | [⁰¹²³⁴-⁹]
       | \p{Extended_Pictographic} | [\p{Emoji_Modifier}\p{RI}\u200d\ufe0f]
     )*+
     """,
     regex.VERBOSE,
 )
+# The end of a possible sentence, read backwards.
 _WORD_AND_STOP = regex.compile(
-    r"(?:(?P<before>[^\s]++)\s++)?(?P<lead>[\p{P}]*+)(?P<word>[\p{L}\p{M}\p{N}]*+)(?P<stop>[^\p{L}\p{M}\p{N}]*+)$",
-    regex.REVERSE,
+    r"""
+    (?: (?P<before>\S++) \s++ )? \p{P}*+
+    (?P<word>[\p{L}\p{M}\p{N}]*+) (?P<stop>[^\p{L}\p{M}\p{N}]*+) $
+    """,
+    regex.REVERSE | regex.VERBOSE,
 )
+# The start of a possible sentence: a dash of dialogue, opening marks, and its first character.
 _NEXT = regex.compile(r"""\s*+(?P<dash>[-–—]++\s*+)?(?P<open>,,|[\p{Ps}\p{Pi}\p{Pf}"'`]*+)\s?(?P<first>.?)""")
+# A Japanese or Korean sentence goes on with a particle after what it quotes.
 _QUOTATIVE = regex.compile(
     r"(?<=[」』])(?:と|って)|(?<=[\"”’'])\s?(?:이?라고|하고|고|이?라는|이?라며|하며|며)\b"
 )
-_ENUMERATOR = regex.compile(r"\s*+(?:\d{1,3}(?:\.\d{1,3})*|[A-Za-z]|[IVX]{1,5})\.")
+_ENUMERATOR = regex.compile(r"\s*+(?:\d{1,3}(?:\.\d{1,3})*|[A-Za-z]|[IVX]{1,5}|[ivx]{1,4})\.")  # 2.1. or B.
 _SPACES = regex.compile(r"\s*+")
 _ROMAN_NUMERAL = regex.compile(r"[IVXLC]{1,7}")
 
@@ -67,19 +73,25 @@ _FOOTNOTE = regex.compile(
 _MISSED_IN_ENGLISH = regex.compile(
     r"""
     \.(?=["”’)]?\s++["“(]?\p{Lu})
-    (?: (?<=\b(?:no|art|fig|sat|sun|mar|min|max|ill|pa|ma|me|or|miss|wash|mass|man|is|id|may|op|ave|rep)\.)
+    (?: # an ordinary word, unless a number such as IV or S2 follows
+        (?<=\b(?:no|art|fig|sat|sun|mar|min|max|ill|pa|ma|me|or|miss|wash|mass|man|is|id|may|op|ave|rep)\.)
         (?!\s++[IVXLC]+\b|\s++\p{Lu}\d)
+      | # a letter that is no initial
+        (?<=\b(?i:than|am|was|do|did|war)\ I\.)
       | (?<=\b(?i:plan|option|vitamin|type|grade|class|group|model|section|appendix|figure|table|exhibit|
-                  hepatitis|point|gate|block|part|phase|size|row|column|letter|than|am|was|do|did|war)
+                  hepatitis|point|gate|block|part|phase|size|row|column|letter)
             \ \p{Lu}\.)
-      | (?<!\b(?:e\.g|i\.e|vs?|cf|viz)\.)
+      | # any abbreviation, before a word that only begins sentences
+        (?<!\b(?:e\.g|i\.e|vs?|cf|viz)\.)
         (?=["”’)]?\s++["“(]?(?:The|This|That|These|Those|There|They|Then|It|Its|We|He|She|You|But|However|
-                               If|When|What|Our|My|His|Her|Their|Please)\b[\ ,'’])
+                               If|When|What|Our|My|His|Her|Their|Please|Nobody|Nothing|Everyone|
+                               Everybody|Some|Many|Most|After|Now|Why|How)\b[\ ,'’])
     )
     """,
     regex.VERBOSE,
 )
 
+# The brackets of :( and of b) are no halves of a pair, nor are the marks of '90s and 30".
 _BRACKETED = regex.compile(
     r"(?<![:;]-?)\([^()]{1,300}+\)(?<![:;]-?\)|\s\w\))|\[[^\[\]]{1,300}+\]|（[^（）]{1,300}+）"
 )

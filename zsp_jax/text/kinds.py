@@ -48,6 +48,7 @@ _SIGNS = (
     (r"(?i)\s*+(<\?xml[^>]*+>\s*+)?<(!doctype html|html|head|body|div|p|h[1-6])\b", "HTML", "--input html"),
     (r"\s*+<(\?xml|corpus|TEI)\b", "XML", "--input trees if it is TIGER-XML, or html for its text"),
     (rf"\s*+(WEBVTT|\d+ *\n{CUE_TIMES.pattern})", "subtitles", "--input subtitles"),
+    (r"\s*+(\[Script Info\]|\d+:\d\d:\d\d\.\d+,\d+:)", "subtitles", "a copy saved as .srt or .vtt"),
     (r"\s*+\([^()\s]*+\s*+\([^()\s]++\s[^()]*+[()]", "a treebank", "--input trees"),
     (r"\s*+(#[^\n]*+\n)*+1(-\d+)?\t[^\t\n]++\t[^\t\n]++\t|\s*+-DOCSTART-", "CoNLL", "--input conll"),
     (r"\s*+(#[^\n]*+\n)*+((\S++[ \t]){1,4}([BI]-\w++|[A-Z]++) *\n){3}", "CoNLL", "--input conll"),

@@ -16,7 +16,7 @@ _BUFFER = 50_000  # characters of a passage that are read before its first sente
 _WRAPPED_LINE = 50  # characters, at the least
 _HEADING = re.compile(r" {0,3}#{1,6} ")
 _UNDERLINE = re.compile(r"\s*+(={3,}+|-{3,}+|\*{3,}+|_{3,}+)\s*+$")
-_ITEM = re.compile(r"\s*+(?:[-*+–—•◦▪‣·●○■]|\(?(?:(?P<number>[0-9]{1,3})[.)]|[a-z]\)))[ \t]+\S")
+_ITEM = re.compile(r"\s*+(?:[-*+–—•◦▪‣·●○■]|\(?(?P<number>[0-9]{1,3}|[A-Za-z]|[ivx]{2,4})[.)])[ \t]+\S")
 
 
 def running_sentences(
@@ -81,10 +81,12 @@ def _stands_apart(line: str) -> bool:
 
 def _begins_list(marker: re.Match[str], above: str) -> bool:
     """A wrapped line may begin with a dash or a number by chance, so the line above has a say."""
+    if marker["number"] and marker["number"].isalpha() and marker["number"] not in ("a", "A", "i"):
+        return False  # more likely an initial
     if _stands_apart(above) or above.rstrip()[-1] in ".:!?":
         return True
     if marker["number"]:
-        return marker["number"] == "1" and _is_short(above)
+        return marker["number"] in ("1", "a", "A", "i") and _is_short(above)
     return marker[0].lstrip()[0] not in "-–—" or _is_short(above)
 
 

@@ -52,7 +52,7 @@ _TOKEN = regex.compile(
 )
 _LAST_LETTER = regex.compile(r"[\p{L}\p{N}]", regex.REVERSE)
 _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
-_ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|(?:\p{L}{1,3}\.){2,}")
+_ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|[IVXivx]{1,5}\.|(?:\p{L}{1,3}\.){2,}")
 _FOOTNOTED = regex.compile(r"(\p{L}{2,})\.[\d,⁰¹²³⁴-⁹-]{1,9}")
 _SUFFIX_COLON = regex.compile(r":(?=\p{L})")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")

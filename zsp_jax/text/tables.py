@@ -2,11 +2,12 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.files.json_records import read_json_records
 from zsp_jax.files.limits import MAX_LINE_CHARACTERS
 from zsp_jax.files.reading import Line, StrPath, open_bytes, peek_lines
@@ -43,7 +44,7 @@ def read_delimited(path: StrPath, lines: Iterable[Line], columns: Columns) -> It
     filled = [line for line in opening if line[1].strip()]
     if not filled:
         return
-    header_line, separator, names = _find_header(filled, columns)
+    header_line, separator, names = _find_header(path, filled, columns)
     text_at = names.index(_text_name(path, header_line, names, _wanted(columns)))
     id_name = _id_name(path, header_line, names, columns)
     id_at = None if id_name is None else names.index(id_name)
@@ -100,7 +101,7 @@ def read_parquet(path: StrPath, columns: Columns) -> Iterator[Row]:
             raise InputError(path, None, f"this is not Parquet, or it is damaged ({error})") from None
 
 
-def _find_header(opening: list[Line], columns: Columns) -> tuple[int, str, list[str]]:
+def _find_header(path: StrPath, opening: list[Line], columns: Columns) -> tuple[int, str, list[str]]:
     """The header's line, the separator and the names. Without a header, 0 and the columns' numbers."""
     candidates = []
     for number, text in opening:
@@ -111,9 +112,21 @@ def _find_header(opening: list[Line], columns: Columns) -> tuple[int, str, list[
         return 0, separator, [str(at + 1) for at in range(len(_split(opening[0][1], separator)))]
     for number, separator, cells in candidates:
         if _named(cells, _wanted(columns)):
+            _warn_of_rows_above(path, [text for line, text in opening if line < number], separator, cells)
             return number, separator, cells
     # No row has the name, so the likeliest header is returned for the message to list.
     return next((found for found in candidates if len(set(found[2]) - {""}) > 1), candidates[0])
+
+
+def _warn_of_rows_above(path: StrPath, above: list[str], separator: str, header: list[str]) -> None:
+    """A title fills fewer cells than the header. In a file without one, a row may say "text" by chance."""
+    for text in above:
+        if sum(map(bool, _split(text, separator))) >= sum(map(bool, header)):
+            cause = f"{text[:40]!r} stands above the header and is not read"
+            warnings.warn(
+                f"{path}: {cause}; without a header, give --column a number", ZspWarning, stacklevel=1
+            )
+            return
 
 
 def _split(text: str, separator: str) -> list[str]:
