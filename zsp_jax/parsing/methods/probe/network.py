@@ -25,7 +25,7 @@ class ProbeConfig:
     labels: int
     tags: int
     schemes: int = 1
-    width: int = 256
+    width: int = 192
     span_width: int = 128
     dropout: float = 0.2
 
@@ -55,7 +55,7 @@ class Probe(nn.Module):
         self.lower_norm, self.upper_norm = nn.LayerNorm(), nn.LayerNorm()
         self.tag_norm, self.final_norm = nn.LayerNorm(), nn.LayerNorm()
         self.phrases = PhraseScorer(config.span_width)
-        self.labels = LabelClassifier(config.width * 3 // 4, config.labels)
+        self.labels = LabelClassifier(config.span_width, config.labels)
         self.tags = Dense(config.tags)
         self.dropout = Dropout(config.dropout)
 
@@ -82,12 +82,14 @@ class LayerMix(nn.Module):
         mean = self.param("mean", nn.initializers.zeros, states.shape[-1:])
         scale = self.param("scale", nn.initializers.ones, states.shape[-1:])
         weights = self.param("weights", nn.initializers.ones, states.shape[-1:])
-        weighted = (states.astype(jnp.float32) - mean) * (scale * weights)
         mixed, first = [], 0
         for layers, width in self.inputs:
-            own = jnp.split(weighted[..., first : first + layers * width], layers, axis=-1)
-            mixed.append(sum(own[1:], own[0]) / layers)
-            first += layers * width
+            total = jnp.zeros(())
+            for _ in range(layers):
+                own = slice(first, first + width)
+                total += (states[..., own].astype(jnp.float32) - mean[own]) * (scale[own] * weights[own])
+                first += width
+            mixed.append(total / layers)
         return jnp.concatenate(mixed, axis=-1)
 
 

@@ -180,6 +180,10 @@ class _Batches:
         self._tags = {tag: number for number, tag in enumerate(vocabulary.tags)}
         self._schemes = vocabulary.schemes
         self._rows = fill_rows([len(example.tree.words) for example in examples], _ROW_WORDS)
+        phrases = np.array([len(set(example.tree.spans)) for example in examples])
+        self._phrase_slots = {
+            words: round_up(max(phrases[row].sum() for row in rows)) for words, rows in self._rows.items()
+        }
         self._epoch = lru_cache(1)(self._shuffle)
         self.per_epoch = len(self._epoch(0))
 
@@ -208,8 +212,8 @@ class _Batches:
         states = np.zeros((height, words, features), np.float16)
         logits = np.zeros((height, words, words), np.float32)
         is_phrase = np.full((height, words, words), _NO_TARGET, np.int8)
-        first, last = np.zeros((2, height, 2 * words), np.int32)  # a tree has under two phrases a word
-        labels = np.full((height, 2 * words), _NO_TARGET, np.int32)
+        first, last = np.zeros((2, height, self._phrase_slots[words]), np.int32)
+        labels = np.full_like(first, _NO_TARGET)
         tags = np.full((height, words), _NO_TARGET, np.int32)
         for row, members in enumerate(rows):
             offset, phrases = 0, []
