@@ -46,14 +46,15 @@ class Source(NamedTuple):
 
 def by_size(documents: list[Document]) -> Halves:
     """Largest first, each document goes to the half that is smaller so far. They keep their order."""
-    chosen: tuple[list[int], list[int]] = ([], [])
+    half_of = {}
     sizes = [0, 0]
     for number in sorted(range(len(documents)), key=lambda number: -len(documents[number])):
-        half = sizes.index(min(sizes))
-        chosen[half].append(number)
-        sizes[half] += len(documents[number])
-    dev, test = ([documents[number] for number in sorted(numbers)] for numbers in chosen)
-    return sum(dev, []), sum(test, [])
+        half_of[number] = sizes.index(min(sizes))
+        sizes[half_of[number]] += len(documents[number])
+    halves: Halves = ([], [])
+    for number, document in enumerate(documents):
+        halves[half_of[number]].extend(document)
+    return halves
 
 
 def in_turn(documents: list[Document]) -> Halves:

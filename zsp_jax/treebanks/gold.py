@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import readable_name
@@ -18,7 +18,8 @@ from zsp_jax.treebanks.reading import ReadOptions, read_annotations
 from zsp_jax.treebanks.tagsets import PunctuationRule, punctuation_rule
 from zsp_jax.trees.tree import Tree
 
-PUNCTUATION_MODES = ("remove", "keep", "context")
+PunctuationMode = Literal["remove", "keep", "context"]
+PUNCTUATION_MODES: tuple[PunctuationMode, ...] = get_args(PunctuationMode)
 
 
 @dataclass(frozen=True)

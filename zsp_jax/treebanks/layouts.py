@@ -2,12 +2,14 @@
 
 import re
 from pathlib import Path
+from typing import Literal, get_args
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.finding import files_below
 from zsp_jax.files.reading import StrPath
 
-SPLITS = ("train", "dev", "test", "all")
+Split = Literal["train", "dev", "test", "all"]
+SPLITS: tuple[Split, ...] = get_args(Split)
 
 _WSJ_SECTIONS = {"train": range(2, 22), "dev": range(22, 23), "test": range(23, 24), "all": range(100)}
 _WSJ_FILE = re.compile(r"wsj_(\d\d)\d\d\.mrg(\.gz)?", re.IGNORECASE)

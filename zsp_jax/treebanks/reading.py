@@ -13,7 +13,7 @@ from zsp_jax.files.reading import Line, StrPath, open_bytes, read_lines
 from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.brackets import LEAF_FORMS, Dialect, parse_brackets
 from zsp_jax.treebanks.conllu import DECLARED_COLUMNS, parse_conllu
-from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.layouts import Split, treebank_files
 from zsp_jax.treebanks.negra import parse_negra
 from zsp_jax.treebanks.records import parse_records
 from zsp_jax.treebanks.tiger import parse_tiger
@@ -46,7 +46,7 @@ class ReadOptions(Dialect):
             raise ZspError(f"leaves must be one of {', '.join(LEAF_FORMS)}, not {self.leaves!r}")
 
 
-def read_trees(path: StrPath, *, split: str = "all", **options: Any) -> Iterator[Tree]:
+def read_trees(path: StrPath, *, split: Split = "all", **options: Any) -> Iterator[Tree]:
     """Stream the trees of a file or folder with their real words, punctuation included.
 
     Empty elements and markup are gone, as are trees that held nothing else; -LRB- has become "(".

@@ -9,7 +9,6 @@ TaggedFormat = Literal["columns", "conllu", "ccgbank", "jsonl"]
 Quoting = Literal["spreadsheet", "none"]
 FORMATS: tuple[TaggedFormat, ...] = get_args(TaggedFormat)
 QUOTINGS: tuple[Quoting, ...] = get_args(Quoting)
-UPOS, XPOS, FEATS = 4, 5, 6  # CoNLL-U's columns
 
 # Names of a header's columns and of JSON fields, best first.
 WORD_NAMES = ("words", "tokens", "word", "token", "form", "wordform", "text")
