@@ -117,8 +117,11 @@ def needed_flops(preset: Preset, sentences: Sentences) -> float:
     return total
 
 
-def jax_product_rate() -> float:
-    rates = []
+def best_product_rate() -> float:
+    """The most float32 FLOPs a second that JAX or PyTorch reaches on any of several products."""
+    import pytorch_baseline
+
+    rates = [pytorch_baseline.best_product_rate()]
     for rows, inner, columns in [(1024, 768, 768), (1024, 768, 3072), (1024, 3072, 768), (4096, 768, 3072)]:
         a, b = jax.numpy.ones((rows, inner)), jax.numpy.ones((inner, columns))
         best = min(seconds(jax.numpy.dot, a, b, precision="highest") for _ in range(4))
@@ -165,7 +168,7 @@ def speed(args: argparse.Namespace, versions: dict[str, Version], folder: Path) 
                 versions["release"].parse_seconds, sentences, preset=preset
             )
     # The floor takes its turns too, in both libraries, so that it sees the machine at its best.
-    jobs["floor"] = lambda: 1 / max(jax_product_rate(), pytorch_baseline.best_product_rate())
+    jobs["floor"] = lambda: 1 / best_product_rate()
     times = best_times(jobs, args.repeats)
 
     words = np.mean([len(words) for words in sentences])

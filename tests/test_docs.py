@@ -12,22 +12,30 @@ import pytest
 import zsp_jax
 from zsp_jax import arrays, typelogic
 from zsp_jax.cli.main import main
+from zsp_jax.parsing import methods
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "train" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(page):
-    blocks = re.findall(r"(<!-- not run -->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-    return [code for skipped, code in blocks if not skipped]
+    """(the comment above it, the code) of each Python block that is meant to run."""
+    blocks = re.findall(r"(?:<!-- ([^\n]*) -->\n)?```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    return [(comment, code) for comment, code in blocks if comment != "not run"]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
+    """A block to save in the package goes to a folder that stands in for its own."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
+    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
     names = {"__name__": "example"}
-    for code in examples(page):
-        exec(compile(code, page.name, "exec"), names)
+    for comment, code in examples(page):
+        if comment.startswith("save as "):
+            Path(Path(comment).name).write_text(code)
+        else:
+            exec(compile(code, page.name, "exec"), names)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from zsp_jax.files.settings import read_toml
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
 from zsp_jax.parsing.methods.paper import TOP_DOWN
 from zsp_jax.parsing.preset import Options, Pooling
-from zsp_jax.treebanks.gold import Gold, read_gold
+from zsp_jax.treebanks.gold import Gold, PunctuationMode, read_gold
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.scoring import PROTOCOLS
 
@@ -26,7 +26,7 @@ class Language:
     test: str
     corpus: str
     licence: str = "not stated"
-    punctuation: str = "remove"
+    punctuation: PunctuationMode = "remove"
     reading: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -14,8 +14,8 @@ from zsp_jax.evaluation.results import evaluate
 from zsp_jax.parsing.preset import Member, Preset, sentence_hash
 from zsp_jax.treebanks.gold import read_gold
 from zsp_jax.trees.baselines import BASELINES, baseline_trees
-from zsp_jax.trees.scoring import Counts, category, count_matches, scored_spans
-from zsp_jax.trees.tree import Tree
+from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
+from zsp_jax.trees.tree import Tree, category
 
 GOLD = """\
 ( (S (NP-SBJ (DT The) (JJ old) (NN ferry)) (VP (VBZ leaves) (PP (IN before) (NN dawn))) (. .)) )

@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
@@ -22,7 +22,7 @@ from zsp_jax.treebanks.brackets import LEAF_FORMS
 from zsp_jax.treebanks.gold import Gold
 from zsp_jax.treebanks.layouts import treebank_files
 from zsp_jax.treebanks.predictions import read_predictions
-from zsp_jax.trees.baselines import BASELINES
+from zsp_jax.trees.baselines import BASELINES, Baseline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -129,10 +129,10 @@ def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
     )
 
 
-def _identify(name: str) -> tuple[Preset | None, str | None, str | None]:
+def _identify(name: str) -> tuple[Preset | None, str | None, Baseline | None]:
     """What --against names: a preset, a file of predictions, or a baseline."""
     if name in BASELINES:
-        return None, None, name
+        return None, None, cast(Baseline, name)
     if name in shipped_presets() or name.endswith(".json"):
         return Preset.load(name), None, None
     if not Path(name).exists():
@@ -145,7 +145,7 @@ def _score(
     gold: Gold,
     preset: Preset | None,
     predicted: str | None,
-    baseline: str | None,
+    baseline: Baseline | None,
     min_confidence: float = 0.0,
 ) -> Evaluation:
     settings = {"protocol": args.protocol, "seed": args.seed}

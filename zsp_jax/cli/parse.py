@@ -4,11 +4,15 @@ import argparse
 import sys
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
-from zsp_jax.cli.options.sentences import add_input_options, input_files, read_sentences_from, start_reading
+from zsp_jax.cli.options.sentences import (
+    add_input_options,
+    check_input,
+    input_files,
+    start_reading,
+)
 from zsp_jax.errors import ZspError
 from zsp_jax.files.provenance import cache_folder
 from zsp_jax.files.writing import is_stream
@@ -71,7 +75,7 @@ def _parse(args: argparse.Namespace) -> None:
     preset = Preset.load(args.preset).in_scheme(args.scheme)
     phrases = _known_labels(args.phrases, preset)
     with guarded_outputs(args, [args.output or "-"], [*input_files(args), *preset.files]):
-        total = None if output is None or is_stream(output) else _count_input(args)
+        total = None if output is None or is_stream(output) else check_input(args)
         sentences = start_reading(args)
         parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
         settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}
@@ -105,13 +109,6 @@ def _known_labels(asked: list[str], preset: Preset) -> list[str]:
         if label not in spellings and label.casefold() not in spellings:
             raise ZspError(f"{preset.name} has no label {label}, only {', '.join(preset.labels)}")
     return [spellings.get(label) or spellings[label.casefold()] for label in asked]
-
-
-def _count_input(args: argparse.Namespace) -> int | None:
-    """Read the input once before a long run, to find a bad line now rather than at night, and to count."""
-    if not all(Path(file).is_file() for file in input_files(args)):
-        return None  # a pipe can be read only once
-    return sum(1 for _ in read_sentences_from(args))
 
 
 def _mention_labels_once() -> None:

@@ -5,27 +5,63 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset, shipped_presets
+from zsp_jax.text.languages import language_code
 
 _LEGEND = """
-* the default. F1: unlabelled sentence F1 on the test panel with punctuation removed; for multi-
+* the default. F1: unlabelled sentence F1 on the test panel, not counting punctuation; for multi-
 presets the mean of ten languages. Speed: English sentences a second on two CPU cores.
-`zsp presets NAME` shows a preset's models, tuning data and licences."""
+Supervised presets give labels and tags. `zsp presets NAME` shows a preset's models, tuning data,
+licences and the processor of its speed; `zsp presets --language CODE` says which to choose."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME|FILE", help="show these in detail")
     parser.add_argument("--json", action="store_true", help="show details as JSON")
+    parser.add_argument("--language", metavar="CODE", help="say which presets suit this language")
 
 
 def run(args: argparse.Namespace) -> None:
     presets = [Preset.load(name) for name in args.names or shipped_presets()]
+    language = args.language and language_code(args.language)
+    if language:
+        presets = [preset for preset in presets if preset.name.startswith((f"{language}-", "multi-"))]
     if args.json:
         print(json.dumps(list(map(_details, presets)), indent=1))
+    elif language:
+        _print_advice(presets, language)
     elif args.names:
         print("\n\n".join(map(_describe, presets)))
     else:
         _print_table(presets)
+
+
+def _print_advice(presets: list[Preset], language: str) -> None:
+    """A language's own presets ship only where they beat the multilingual ones, so they come first."""
+
+    def accuracy(preset: Preset) -> tuple[bool, float]:
+        return preset.name.startswith(f"{language}-"), preset.card.get("f1", 0)
+
+    def speed(preset: Preset) -> float:
+        return preset.card.get("sentences_per_second", 0)
+
+    labelled = [preset for preset in presets if preset.labels]
+    unlabelled = [preset for preset in presets if not preset.labels]
+    training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
+    training_free = [preset for preset in training_free if not method_info(preset.method).uses_distances]
+    for purpose, among, merit in (
+        ("labelled trees", labelled, accuracy),
+        ("labelled trees, fast", labelled, speed),
+        ("unlabelled binary trees", unlabelled, accuracy),
+        ("training-free trees", training_free, accuracy),
+    ):
+        if among:
+            best = max(among, key=merit)
+            terms = " (tuned on non-commercial data)" * any(
+                "-NC" in corpus.licence for corpus in best.tuned_on
+            )
+            print(f"{purpose:<25} --preset {best.name}{terms}")
 
 
 def _details(preset: Preset) -> dict[str, Any]:
@@ -38,6 +74,11 @@ def _details(preset: Preset) -> dict[str, Any]:
         "members": len(preset.members),
         **asdict(preset.options),
         "held_out_f1": preset.held_out_f1,
+        **(
+            {"labels": " ".join(preset.labels), "tags": " ".join(preset.settings["tags"])}
+            if preset.labels
+            else {}
+        ),
         **preset.card,
         "tuned_on": [asdict(corpus) for corpus in preset.tuned_on],
     }
@@ -54,7 +95,7 @@ def _describe(preset: Preset) -> str:
 
 
 def _print_table(presets: list[Preset]) -> None:
-    row = "{:<13}{:>5}{:>7}{:>10}  {:<21}{:>10}".format
+    row = "{:<17}{:>5}{:>7}{:>10}  {:<21}{:>10}".format
     print(row("preset", "F1", "speed", "download", "supervision", "gold trees"))
     for preset in sorted(presets, key=lambda preset: not preset.name.startswith("multi-")):
         name, card = preset.name + "*" * (preset.name == DEFAULT_PRESET), preset.card

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsp_jax.trees.scoring import Counts, category, pooled, scored_spans, sentence_f1
-from zsp_jax.trees.tree import Span, Tree
+from zsp_jax.trees.scoring import Counts, pooled, scored_spans, sentence_f1
+from zsp_jax.trees.tree import Span, Tree, category
 
 RESAMPLES = 10_000
 _LENGTH_STEP = 10

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError, ZspWarning
@@ -18,7 +18,7 @@ from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.predictions import align_predictions, read_predictions
 from zsp_jax.trees import scoring
-from zsp_jax.trees.baselines import BASELINES, baseline_trees
+from zsp_jax.trees.baselines import BASELINES, Baseline, baseline_trees
 from zsp_jax.trees.scoring import Counts, count_matches, gold_spans, scored_spans
 from zsp_jax.trees.tree import UNLABELLED, Span, Tree
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from zsp_jax.parsing.preset import Preset
 
 FORMAT_VERSION = 1
+ProtocolName = Literal["standard", "authors", "evalb"]
 PROTOCOLS = scoring.PROTOCOLS | {"evalb": evalb.DESCRIPTION}
 
 # Short sentences such as "Thank you" recur in any corpus, so a few of them do not show an overlap.
@@ -41,7 +42,7 @@ class Evaluation:
     gold: Gold
     trees: list[Tree]
     counts: list[Counts]
-    protocol: str
+    protocol: ProtocolName
     system: dict[str, Any]
     flags: list[str]
     seed: int = 0
@@ -177,8 +178,8 @@ def evaluate(
     *,
     parser: "Parser | None" = None,
     predicted: StrPath | Iterable[Tree] | None = None,
-    baseline: str | None = None,
-    protocol: str = "standard",
+    baseline: Baseline | None = None,
+    protocol: ProtocolName = "standard",
     seed: int = 0,
 ) -> Evaluation:
     """Score one of `parser`, `predicted` (a file or trees) and `baseline`.

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
@@ -18,7 +18,8 @@ from zsp_jax.trees.drawing.report import STATUS_NOTES, Entry, Explain, render_re
 from zsp_jax.trees.drawing.svg import draw_svg_sheet
 from zsp_jax.trees.tree import UNLABELLED, Phrase, Tree
 
-FORMATS = ("brackets", "indented", "jsonl", "ascii", "svg", "html", "latex", "tsv", "csv")
+Format = Literal["brackets", "indented", "jsonl", "ascii", "svg", "html", "latex", "tsv", "csv"]
+FORMATS = get_args(Format)
 TABLES = ("tsv", "csv")  # of phrases
 
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": "html", ".tex": "latex"}

@@ -13,7 +13,7 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.resumable import open_draft
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_stream, write_whole
-from zsp_jax.parsing.formats import Formatter, choose_format, sentence_name
+from zsp_jax.parsing.formats import Format, Formatter, choose_format, sentence_name
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
 from zsp_jax.text.sentences import Sentence
@@ -30,7 +30,7 @@ def write_parses(
     sentences: Iterable[Sentence],
     parse_all: ParseAll,
     output: StrPath | None = None,
-    format: str | None = None,
+    format: Format | None = None,
     *,
     settings: Mapping[str, object] | None = None,
     restart: bool = False,
@@ -44,12 +44,12 @@ def write_parses(
     same sentences and `settings` (whatever else fixes the trees) carries on from there.
     With `phrases`, the phrases with these labels are listed.
     """
-    format = choose_format(format, output, phrases)
+    chosen = choose_format(format, output, phrases)
     sentences = iter(sentences)
     if output is None or is_stream(output):
         statuses: Counter[str] = Counter()
         on_screen = output is None and sys.stdout.isatty()
-        formatter = Formatter(format, phrases, shutil.get_terminal_size().columns if on_screen else None)
+        formatter = Formatter(chosen, phrases, shutil.get_terminal_size().columns if on_screen else None)
         parsed = _parse(sentences, parse_all, statuses)
         # Trees that scroll by show progress themselves, and a bar would be drawn through them.
         parsed = parsed if on_screen else track(parsed, "Parsing", total)
@@ -60,8 +60,8 @@ def write_parses(
                 stream.flush()
         return statuses
 
-    formatter = Formatter(format, phrases)
-    settings = {"format": format, **({"--phrases": list(phrases)} if phrases else {}), **(settings or {})}
+    formatter = Formatter(chosen, phrases)
+    settings = {"format": chosen, **({"--phrases": list(phrases)} if phrases else {}), **(settings or {})}
     with open_draft(output) as draft:
         draft.skip_done(settings, map(_identify, sentences), restart)
         if done := draft.statuses.total():

@@ -27,6 +27,7 @@ from zsp_jax.parsing.windows import Parsed, WindowJob, is_too_long
 from zsp_jax.streams import with_results
 from zsp_jax.text.segmentation import find_words
 from zsp_jax.text.sentences import Sentence
+from zsp_jax.treebanks.gold import PunctuationMode
 from zsp_jax.trees.punctuation import chart_span, is_punctuation, restore_punctuation
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
@@ -64,7 +65,7 @@ class Parser:
         cls,
         preset: StrPath | Preset = DEFAULT_PRESET,
         *,
-        punctuation: str | None = None,
+        punctuation: PunctuationMode | None = None,
         min_confidence: float = 0.0,
         models: Mapping[str, AttentionSource] | None = None,
         scores: Mapping[str, SpanScore] | None = None,

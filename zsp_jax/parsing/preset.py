@@ -19,7 +19,7 @@ from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
 from zsp_jax.files.writing import is_stream, whole_file, write_whole
 from zsp_jax.parsing.methods import method_info
-from zsp_jax.treebanks.gold import PUNCTUATION_MODES
+from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
 FORMAT_VERSION = 2  # adds `settings` and a file of tensors. A preset with neither is saved as version 1
 DEFAULT_PRESET = "multi-vote"
@@ -44,7 +44,7 @@ class Member(NamedTuple):
 class Options:
     """`renormalise` makes rows sum to 1 once special tokens are gone. The last two favour right-branching."""
 
-    punctuation: str = "remove"
+    punctuation: PunctuationMode = "remove"
     pooling: Pooling = "mean"
     renormalise: bool = False
     coo: bool = False

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.pipeline.sources import AttentionSource, EncoderSource, Source, all_heads, as_source
 from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
 from zsp_jax.parsing.schemes import scheme_of
-from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
+from zsp_jax.treebanks.gold import Gold, GoldSentence, PunctuationMode, read_gold
 
 Treebanks = Gold | StrPath | Sequence[Gold | StrPath]
 
@@ -57,7 +58,7 @@ def select(
     treebanks = _read_treebanks(gold, options.punctuation)
     if info.labelled and treebanks[0].punctuation != "keep":
         raise ZspError(f'{method} parses punctuation too, so read its trees with punctuation="keep"')
-    options = replace(options, punctuation=treebanks[0].punctuation)
+    options = replace(options, punctuation=cast(PunctuationMode, treebanks[0].punctuation))
     score_names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
     for name, value in (("dev", dev), ("start_from", start_from), ("partial", partial)):
@@ -128,7 +129,7 @@ def candidates(sources: Sequence[Source], scores: Sequence[str], layers: int | N
     return members
 
 
-def _read_treebanks(gold: Treebanks, punctuation: str) -> list[Gold]:
+def _read_treebanks(gold: Treebanks, punctuation: PunctuationMode) -> list[Gold]:
     treebanks = []
     for given in [gold] if isinstance(gold, Gold | str | os.PathLike) else gold:
         treebanks.append(given if isinstance(given, Gold) else read_gold(given, punctuation, split="dev"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from zsp_jax.errors import ZspError
@@ -108,10 +109,7 @@ class WindowJob:
     def _read_trees(self, chunk: Chunk) -> Iterator[tuple[_Piece, Tree, Counts | None]]:
         """Sorting and converting are done for the whole chunk; only the tuples are made a tree at a time."""
         is_real = chunk.sentences != NO_SENTENCE
-        start, end, confidence, label, tags, counts = (
-            None if x is None else x[is_real] for x in chunk.output
-        )
-        assert start is not None and end is not None and confidence is not None
+        start, end, confidence, label, tags, counts = jax.tree.map(lambda rows: rows[is_real], chunk.output)
         if not np.isfinite(confidence).all():
             raise ZspError("the chart holds NaN or infinite values; are the preset's weights damaged?")
         parents_first = np.lexsort((-end, start, end == 0))

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
@@ -56,7 +57,7 @@ class WordSplitter:
         for index, (text, ids) in enumerate(zip(texts, pieces, strict=True)):
             if not self._reserved.isdisjoint(ids) or (self._unknown in ids and "<unk>" in text):
                 # SentencePiece has "<s>" among its ordinary pieces, so typed text must be spelled out.
-                ids = [id_ for letter in self._encode(list(text)) for id_ in letter]
+                ids = list(chain.from_iterable(self._encode(list(text))))
             if self._vocab_size is not None and max(ids, default=0) >= self._vocab_size:
                 raise ZspError(
                     f"the tokenizer does not fit the model: {text!r} has token {max(ids)}, "
@@ -74,14 +75,20 @@ class WordSplitter:
         return [self._known[word] for word in words]
 
     def split(self, sentences: Sequence[Sequence[str]]) -> list[Subwords]:
-        distinct = list({word: None for words in sentences for word in words})
+        distinct = list(dict.fromkeys(chain.from_iterable(sentences)))
         pieces = dict(zip(distinct, self.pieces(distinct), strict=True))
-        return [self.join([pieces[word] for word in words]) for words in sentences]
+        split = []
+        for words in sentences:
+            split.append(self.join([pieces[word] for word in words]))
+        return split
 
     def join(self, pieces: Sequence[Sequence[int]]) -> Subwords:
         """One sentence from its words' ids, between the model's special tokens."""
-        ids = [token for word in pieces for token in word]
-        word_index = [index for index, word in enumerate(pieces) for _ in word]
+        ids: list[int] = []
+        word_index = []
+        for index, word in enumerate(pieces):
+            ids += word
+            word_index += [index] * len(word)
         return Subwords(
             self.before + ids + self.after,
             [NO_WORD] * len(self.before) + word_index + [NO_WORD] * len(self.after),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from zsp_jax.trees.punctuation import is_punctuation
-from zsp_jax.trees.scoring import category
+from zsp_jax.trees.tree import category
 
 WRAPPERS = frozenset({"", "TOP", "ROOT", "VROOT", "S1"})
 

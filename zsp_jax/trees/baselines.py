@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, get_args
 
 from zsp_jax.errors import ZspError
 from zsp_jax.trees.tree import Tree
 
-BASELINES = ("right", "left", "balanced", "random", "oracle")
+Baseline = Literal["right", "left", "balanced", "random", "oracle"]
+BASELINES = get_args(Baseline)
 
 
 def baseline_trees(name: str, gold: Iterable[Tree], seed: int = 0) -> list[Tree]:

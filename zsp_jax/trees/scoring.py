@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from zsp_jax.errors import ZspError
 from zsp_jax.trees.tree import Span, Tree
-from zsp_jax.trees.tree import category as category
 
 PROTOCOLS = {
     "standard": "sets of spans of two or more words, less the whole sentence",

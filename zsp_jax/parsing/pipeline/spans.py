@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -58,9 +59,7 @@ def chosen_spans(
         # Required spans outweigh all others. Then come the method's own, and then its next best.
         preferred = 4.0 * words * required + 2.0 * span_mask(tree) + parse.confidence
         constrained = cky(preferred, length)[0]
-        tree = type(tree)(
-            *(jnp.where(required.any(), new, old) for new, old in zip(constrained, tree, strict=True))
-        )
+        tree = jax.tree.map(lambda new, old: jnp.where(required.any(), new, old), constrained, tree)
     start, end = tree
     if parse.label is not None:  # with labels, one word can be a phrase
         single = jnp.arange(words)

@@ -64,7 +64,7 @@ def abridge(tree: Tree) -> Tree:
 
 def is_right_to_left(words: Sequence[str]) -> bool:
     """By majority, since a Hebrew or Arabic sentence may well begin with a Latin name."""
-    directions = [{unicodedata.bidirectional(char) for char in word} for word in words]
+    directions = [set(map(unicodedata.bidirectional, word)) for word in words]
     return sum(bool(found & {"R", "AL"}) for found in directions) > sum("L" in found for found in directions)
 
 

@@ -81,11 +81,10 @@ def _render_explanation(tree: Tree, explain: Explain) -> str:
     except ZspError as error:
         return f'<p class="note">No attention is shown: {escape(str(error))}.</p>'
     length = len(found.words)
-    attention = [[float(weight) for weight in row] for row in found.attention]
-    chart = [
-        [float(found.chart[first][last + 1]) if first < last else None for last in range(length)]
-        for first in range(length)
-    ]
+    attention = found.attention.tolist()
+    chart = []  # by first and last word; a single word is no span
+    for first in range(length):
+        chart.append([None] * (first + 1) + found.chart[first, first + 2 :].tolist())
     direction = "rtl" if is_right_to_left(found.words) else "ltr"
     return (
         '<details><summary>Attention and chart</summary><div class="maps">'

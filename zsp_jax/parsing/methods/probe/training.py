@@ -181,9 +181,9 @@ class _Batches:
         self._schemes = vocabulary.schemes
         self._rows = fill_rows([len(example.tree.words) for example in examples], _ROW_WORDS)
         phrases = np.array([len(set(example.tree.spans)) for example in examples])
-        self._phrase_slots = {
-            words: round_up(max(phrases[row].sum() for row in rows)) for words, rows in self._rows.items()
-        }
+        self._phrase_slots = {}
+        for words, rows in self._rows.items():
+            self._phrase_slots[words] = round_up(max(phrases[row].sum() for row in rows))
         self._epoch = lru_cache(1)(self._shuffle)
         self.per_epoch = len(self._epoch(0))
 
