@@ -73,6 +73,10 @@ def test_files_as_people_save_them(text, tmp_path):
     assert found == [(('"', "2,5"), ("Q", "NUM")), (("Yes",), ("UH",))]
 
 
+def test_a_line_of_any_white_space_is_blank(tmp_path):
+    assert read(tmp_path, "a\tX\n\xa0\nb\tY\n") == [(("a",), ("X",)), (("b",), ("Y",))]
+
+
 def test_quoting_can_be_settled(tmp_path):
     text = '"a,b"\tX\n"c"\tX\nd\tX\n'
     assert read(tmp_path, text)[0][0] == ("a,b", '"c"', "d")

@@ -17,7 +17,8 @@ from zsp_jax.files.outputs import check_replaceable
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
-from zsp_jax.text.sentences import Sentence, with_results
+from zsp_jax.streams import with_results
+from zsp_jax.text.sentences import Sentence
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.typelogic.neural.config import load_config
 from zsp_jax.typelogic.samples import read_samples
@@ -108,8 +109,8 @@ def _parse(args: argparse.Namespace) -> None:
 def _write_analyses(
     args: argparse.Namespace, parser: "ProofNetParser", sentences: Iterator[Sentence]
 ) -> None:
-    def analyse(token_lists: Iterator[Sequence[str]]) -> Iterator["Analysis"]:
-        words = map(_without_punctuation, token_lists)
+    def analyse(ahead: Iterator[Sentence]) -> Iterator["Analysis"]:
+        words = (_without_punctuation(sentence.words) for sentence in ahead)
         return parser.parse_all(
             words, constrained=args.decoding == "constrained", exact=args.assignment == "exact"
         )

@@ -17,7 +17,8 @@ from zsp_jax.files.outputs import check_outputs
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_standard_output, write_whole
 from zsp_jax.progress import track
-from zsp_jax.text.sentences import Sentence, with_results
+from zsp_jax.streams import with_results
+from zsp_jax.text.sentences import Sentence
 
 _TELLING_WORDS = 5
 _CELL_BREAK = re.compile(r"[\t\r\n]")
@@ -63,7 +64,8 @@ def _tag(args: argparse.Namespace, sentences: Iterator[Sentence]) -> None:
     use_compilation_cache()
     from zsp_jax.tagging.tagger import Tagger
 
-    tagged = with_results(sentences, Tagger.load(args.model, dtype=args.dtype).tag_all)
+    tagger = Tagger.load(args.model, dtype=args.dtype)
+    tagged = with_results(sentences, lambda ahead: tagger.tag_all(sentence.words for sentence in ahead))
     if not is_standard_output(args.output):
         tagged = track(tagged, "tagging")
     format = args.format or ("jsonl" if plain_suffix(args.output or "") == ".jsonl" else "tsv")

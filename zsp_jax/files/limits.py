@@ -1,6 +1,6 @@
 """The sizes past which input is refused. docs/limits.md explains them."""
 
-MAX_LINE_CHARACTERS = 20_000_000
+MAX_LINE_CHARACTERS = 30_000_000
 MAX_DOCUMENT_CHARACTERS = 200_000_000  # of a format that cannot be streamed: a JSON array, a web page
 MAX_SENTENCE_CHARACTERS = 20_000_000
 MAX_SENTENCE_WORDS = 2_000_000  # between spaces

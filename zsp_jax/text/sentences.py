@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below, files_matching, readable_name
@@ -22,9 +21,7 @@ from zsp_jax.treebanks.conllu import conllu_sentences
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.treebanks.tagged import Layout, tagged_sentences
 
-__all__ = ["KINDS", "Sentence", "find_files", "read_sentences", "split_sentences", "with_results"]
-
-Result = TypeVar("Result")
+__all__ = ["KINDS", "Sentence", "find_files", "read_sentences", "split_sentences"]
 
 _OPENING_LINES = 20
 
@@ -74,21 +71,6 @@ def split_sentences(
         raise ZspError(f"{kind} input comes from a file or standard input, not from a string")
     splitter = Splitter("<text>", language_code(language), dehyphenate=dehyphenate)
     return _read_lines(splitter, kind, enumerate(text.split("\n"), 1), Columns())
-
-
-def with_results(
-    sentences: Iterable[Sentence], process: Callable[[Iterator[Sequence[str]]], Iterable[Result]]
-) -> Iterator[tuple[Sentence, Result]]:
-    """Each sentence with what `process` makes of its words. `process` may read ahead, but keeps the order."""
-    waiting: deque[Sentence] = deque()
-
-    def words() -> Iterator[Sequence[str]]:
-        for sentence in sentences:
-            waiting.append(sentence)
-            yield sentence.words
-
-    for result in process(words()):
-        yield waiting.popleft(), result
 
 
 def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:

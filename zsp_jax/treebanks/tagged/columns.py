@@ -40,7 +40,8 @@ def read_columns(
 def _trimmed(lines: Iterable[Line]) -> Iterator[Line]:
     """CoNLL's document markers become blank lines."""
     for number, line in lines:
-        yield number, "" if line.startswith("-DOCSTART-") else line.strip(" ").rstrip("\t ")
+        is_blank = line.isspace() or line.startswith("-DOCSTART-")
+        yield number, "" if is_blank else line.strip(" ").rstrip("\t ")
 
 
 def _read_opening(lines: Iterator[Line]) -> tuple[list[Line], list[Line]]:
