@@ -1,65 +1,86 @@
 """Measure what `zsp presets` shows, and write it into the shipped presets.
 
-    python eval/presets/cards.py CORPORA -o WORK [--presets NAME ...]
+    python eval/presets/cards.py PANEL [--presets NAME ...] [--measures f1 ...]
 
-Run it on an idle machine. F1 uses the attention that tune.py keeps in WORK.
+Measure speed on an idle machine, for all presets in one run.
 """
 
 import argparse
+import platform
+import re
 import time
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from statistics import fmean
 
-import numpy as np
-from tune import LANGUAGES, Work
-
-from zsp_jax import Parser, Preset, shipped_presets
-from zsp_jax.cli.options.runtime import use_compilation_cache
+from zsp_jax import Parser, Preset, evaluate, read_gold, shipped_presets
+from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.models.huggingface.loading import model_folder
 from zsp_jax.parsing.preset import SHIPPED
+from zsp_jax.parsing.schemes import scheme_of
 
 
-def test_f1(work: Work, name: str) -> float:
-    language = name.split("-")[0]
-    Preset.load(name).save(work.path(name))
-    return round(
-        float(np.mean([work.f1(name, one) for one in (LANGUAGES if language == "multi" else [language])])), 1
-    )
+def panel_f1(preset: Preset, panel: Path) -> dict[str, float]:
+    """By language. A labelled preset reads the punctuation, and parses dependency yields in that scheme."""
+    own = preset.name.split("-")[0]
+    parser_for = cache(lambda scheme: Parser.load(preset.in_scheme(scheme)))
+    scores = {}
+    for path in sorted(panel.glob("*.test.*" if own == "multi" else f"{own}.test.*")):
+        gold = read_gold(path, "context" if preset.labels else "remove")
+        scheme = scheme_of(sentence.tree for sentence in gold.sentences) if preset.labels else None
+        scores[path.name.split(".")[0]] = evaluate(gold, parser=parser_for(scheme)).sentence_f1
+    print(preset.name, {language: round(f1, 1) for language, f1 in scores.items()}, flush=True)
+    return scores
 
 
-def sentences_per_second(work: Work, name: str) -> int:
+def f1(preset: Preset, panel: Path) -> dict[str, object]:
+    return {"f1": round(fmean(panel_f1(preset, panel).values()), 1)}
+
+
+_speeds: dict[object, int] = {}
+
+
+def speed(preset: Preset, panel: Path) -> dict[str, object]:
     """Warm, on every third English test sentence. Presets that do the same work share one timing."""
-    preset = Preset.load(name)
-    depth = max(member.layer for member in preset.members)
-    kind = (preset.method, preset.models, depth)
-    if kind not in work.speeds:
-        sentences = [sentence.words for sentence in work.gold("en", "test").sentences[::3]]
+    kind = (preset.method, preset.models, preset.depth(0))
+    if kind not in _speeds:
+        sentences = [sentence.tokens for sentence in read_gold(panel / "en.test.trees").sentences[::3]]
         parser = Parser.load(preset)
         list(parser.parse_all(sentences))
         start = time.perf_counter()
         list(parser.parse_all(sentences))
-        work.speeds[kind] = round(len(sentences) / (time.perf_counter() - start))
-    return work.speeds[kind]
+        _speeds[kind] = round(len(sentences) / (time.perf_counter() - start))
+    return {"sentences_per_second": _speeds[kind], "processor": processor()}
 
 
-def download_mb(_: Work, name: str) -> int:
-    folders = map(model_folder, Preset.load(name).models)
-    return round(sum(file.stat().st_size for folder in folders for file in folder.iterdir()) / 1e6)
+def download(preset: Preset, panel: Path) -> dict[str, object]:
+    size = 0
+    for folder in map(model_folder, preset.models):
+        size += sum(file.stat().st_size for file in folder.iterdir())
+    return {"download_mb": round(size / 1e6)}
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return name[1] if name else platform.processor()
 
 
 def main() -> None:
-    measures = {"f1": test_f1, "sentences_per_second": sentences_per_second, "download_mb": download_mb}
+    measures = {measure.__name__: measure for measure in (f1, speed, download)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("panel", type=Path)
     parser.add_argument("--presets", nargs="+", default=shipped_presets())
     parser.add_argument("--measures", nargs="+", choices=measures, default=list(measures))
     args = parser.parse_args()
+    keep_freed_memory()
     use_compilation_cache()
-    work = Work(args.corpora, args.output)
     for name in args.presets:
         preset = Preset.load(name)
-        card = preset.card | {measure: measures[measure](work, name) for measure in args.measures}
+        card = dict(preset.card)
+        for measure in args.measures:
+            card |= measures[measure](preset, args.panel)
         replace(preset, card=card).save(SHIPPED / f"{name}.json")
         print(name, card, flush=True)
 

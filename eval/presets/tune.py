@@ -57,7 +57,6 @@ class Work:
         self.corpora, self.folder = corpora, folder
         self.source = cache(self._source)
         self.gold = cache(self._gold)
-        self.speeds: dict[Any, int] = {}
         self._parser: Parser | None = None
 
     def _source(self, name: str) -> CachedAttention:

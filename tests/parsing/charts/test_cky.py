@@ -108,3 +108,18 @@ def test_distances_keep_the_tree_when_scores_are_positive():
 def test_right_bias_falls_from_the_mean_distance_to_nothing():
     biased = add_right_bias(np.array([1.0, 2, 3, 99]), 4, 1.5)
     np.testing.assert_allclose(biased[:3], [1 + 3, 2 + 1.5, 3])
+
+
+def test_a_batch_has_each_sentences_tree_and_the_gradient_of_its_total_is_that_tree():
+    scores, lengths = np.random.default_rng(0).normal(size=(3, 7, 7)).astype(np.float32), np.array([6, 3, 5])
+
+    def total(scores):
+        tree, totals = jax.vmap(cky)(scores, lengths)
+        return totals.sum(where=tree.end - tree.start == lengths[:, None]), tree
+
+    gradient, _ = jax.jit(jax.grad(total, has_aux=True))(scores)
+    _, trees = jax.jit(total)(scores)
+    for row, length in enumerate(lengths):
+        alone, _ = jax.jit(cky)(scores[row], length)
+        assert np.array_equal(alone, np.array(trees)[:, row])
+        assert np.array_equal(gradient[row], span_mask(alone))

@@ -39,7 +39,7 @@ def cky(
     Ties go to the most even split, so a chart that says nothing favours no branching direction.
     """
     words = scores.shape[0] - 1
-    totals, left_widths = _fill_chart(scores)
+    totals, left_widths = _fill_charts_side_by_side(jnp.asarray(scores))
 
     def lookup(table: Array, span: Splits) -> Array:
         flat = table.reshape(-1, *table.shape[2:])
@@ -121,6 +121,27 @@ def _fill_chart(scores: Array) -> tuple[Array, Array]:
         (by_start, by_end), found = jax.lax.scan(stage, (by_start, by_end), jnp.arange(first, stop))
         left_widths = left_widths.at[first:stop, : words - first + 1].set(found)
     return by_start, left_widths
+
+
+@jax.custom_batching.custom_vmap
+def _fill_with_batch_last(scores: Array) -> tuple[Array, Array]:
+    return _fill_chart(scores)
+
+
+@_fill_with_batch_last.def_vmap
+def _fill_batch(
+    sentences: int, is_batched: Any, scores: Array
+) -> tuple[tuple[Array, ...], tuple[bool, bool]]:
+    """`vmap` would put the sentences first. As further charts on the last axis they fill twice as fast."""
+    _, edges, _, *charts = scores.shape
+    tables = _fill_with_batch_last(jnp.moveaxis(scores, 0, 2).reshape(edges, edges, -1))
+    tables = [table.reshape(*table.shape[:2], sentences, *charts) for table in tables]
+    return tuple(jnp.moveaxis(table, 2, 0) for table in tables), (True, True)
+
+
+# A custom `vmap` has no reverse mode, so derivatives come from the plain function.
+_fill_charts_side_by_side = jax.custom_jvp(_fill_with_batch_last)
+_fill_charts_side_by_side.defjvp(lambda scores, changes: jax.jvp(_fill_chart, scores, changes))
 
 
 def _along_first(values: Array, like: Array) -> Array:
