@@ -2,13 +2,16 @@
 
     python eval/benchmark_training.py --aethel DIR --lassy-ud DIR [--parts base finetune ...]
 
-Needs the dev extra, and an otherwise idle machine. Both sides train the same shape with the same dropout,
-precision and optimiser, on batches made beforehand. Every time is the best of `--repeats` warm runs.
+Needs the dev extra, and an otherwise idle machine. Both sides run where JAX does: on one GPU if it finds
+one, and JAX_PLATFORMS=cpu keeps them on the CPU. Both sides train the same shape with the same dropout,
+precision and optimiser, on batches made beforehand.
+Every time is the best of `--repeats` warm runs.
 """
 
 # ruff: noqa: E402
 import argparse
 import gzip
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,33 +25,36 @@ from typing import Any, NamedTuple
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 
 keep_freed_memory()  # before any thread starts; PyTorch, in the same process, gains from it too
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX must leave PyTorch some of a GPU
 
 import jax
 import numpy as np
 import psutil
 import torch
 import transformers
-from benchmark_parsing import MBERT, best_product_rate
 from tagging_table import split_files
 
+from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.export import bert_settings
 from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
-from zsp_jax.pretraining.run import build_model, pretraining_task
-from zsp_jax.pretraining.stream import Masker, Stream
+from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.tagging.finetuning import FinetuneConfig, finetuning_task
 from zsp_jax.tagging.splits import read_splits
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
-from zsp_jax.training import devices
-from zsp_jax.training.loop import Task, initial_state, step_function
+from zsp_jax.training import Schedule, Shards, Task, devices
+from zsp_jax.training.hardware import describe_devices, peak_flops
+from zsp_jax.training.stepping import Stepper, initial_state
 from zsp_jax.treebanks.tagged import read_tagged
 
 # config: (tokens, tags) in its vocabularies
 VOCABULARIES = {"small": (8000, 1000), "base": (30_000, 2883)}
 MEGABATCH = 50  # batches that are sorted together, as in transformers' group_by_length
 IGNORED = -100
+MBERT = "google-bert/bert-base-multilingual-cased"
 
 
 class Job(NamedTuple):
@@ -56,27 +62,29 @@ class Job(NamedTuple):
     tokens: int  # real ones, in one run
 
 
-def our_job(task: Task, steps: int) -> Job:
-    state, frozen = map(devices.replicate, initial_state(task, seed=0))
-    take_step, zero, batches = (
-        step_function(task),
-        devices.per_device(0),
-        list(map(task.batch_at, range(steps))),
-    )
+def torch_device() -> str:
+    return "cuda" if jax.default_backend() == "gpu" else "cpu"
+
+
+def our_job(task: Task, steps: int, steps_per_call: int = 1) -> Job:
+    state, frozen = devices.replicate(initial_state(task, seed=0))
+    stepper = Stepper(task, steps_per_call)
+    calls = list(stepper.calls(Schedule(steps), start=0))
 
     def run() -> None:
         nonlocal state
-        for batch in batches:
-            state, _ = jax.block_until_ready(take_step(state, frozen, batch, zero, zero))
+        for call in calls:
+            state, outcome = stepper.program(state, frozen, *stepper.arguments(call))
+        jax.block_until_ready(outcome)
 
-    return Job(run, sum(int((batch[0].segments > 0).sum()) for batch in batches))
+    return Job(run, int(sum(call.work.tokens for call in calls)))
 
 
 def typical_batches(
     sentences: TokenizedSentences, size: int, count: int, grouped: bool
 ) -> list[TokenizedSentences]:
     """A few batches that stand for an epoch: from each band of padded sizes, the one nearest its mean."""
-    order = np.random.default_rng(0).permutation(len(sentences))[: MEGABATCH * size]
+    order = np.resize(np.random.default_rng(0).permutation(len(sentences)), MEGABATCH * size)
     if grouped:
         order = order[np.argsort(sentences.lengths[order], kind="stable")]
     batches = sorted(map(sentences.take, order.reshape(-1, size)), key=lambda batch: batch.lengths.max())
@@ -93,17 +101,19 @@ def pytorch_job(model: Any, optimizer: Any, batches: list[TokenizedSentences], d
         ids, labels = np.zeros(real.shape, int), np.full(real.shape, IGNORED)
         ids[real], labels[real] = batch.ids, np.where(batch.labels < 0, IGNORED, batch.labels)
         arrays = {"input_ids": ids, "labels": labels, "attention_mask": real.astype(int)}
-        return {name: torch.from_numpy(array) for name, array in arrays.items()}
+        return {name: torch.from_numpy(array).to(torch_device()) for name, array in arrays.items()}
 
     inputs = list(map(padded, batches))
 
     def run() -> None:
         for batch in inputs:
-            with torch.autocast("cpu", torch.bfloat16, enabled=dtype == "bfloat16"):
+            with torch.autocast(torch_device(), torch.bfloat16, enabled=dtype == "bfloat16"):
                 loss = model.train()(**batch).loss
             loss.backward()
             optimizer.step()
             optimizer.zero_grad()
+        if torch_device() == "cuda":
+            torch.cuda.synchronize()
 
     return Job(run, sum(len(batch.ids) for batch in batches))
 
@@ -125,54 +135,84 @@ def compare(title: str, jobs: dict[str, Job], repeats: int) -> dict[str, np.ndar
     return rates
 
 
-def product_flops(
-    config: PretrainConfig, corpus: PreparedCorpus, sentences: TokenizedSentences
-) -> tuple[float, float]:
-    """For a real token, forward and backward: the products that pretraining needs, and the tags' part."""
-    width, lengths = config.width, sentences.lengths.astype(float)
-    attention = 2 * width * (lengths**2).sum() / lengths.sum()
-    blocks = config.layers * (4 * width**2 + 2 * width * config.feed_forward + attention)
-    words = config.mask_rate * (1 - 2 / lengths.mean()) * width * (width + corpus.info.vocab_size)
-    tags = np.mean(sentences.labels > 0) * width * len(corpus.info.tags)
-    return 6 * (blocks + words + tags), 6 * tags
+def pretraining(name: str, corpus: Path, args: argparse.Namespace, **changes: Any) -> Pretraining:
+    settings = {"batch_size": args.batch_size, "dtype": args.dtype, "warmup_steps": 0} | changes
+    return Pretraining(corpus, PretrainConfig.load(name).updated(settings))
 
 
-def benchmark_pretraining(name: str, corpus: PreparedCorpus, args: argparse.Namespace) -> None:
-    config = replace(PretrainConfig.load(name), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0)
-    count = 2 if name == "base" else 6
-    sentences = corpus.read("train")
-    ids, masked = Masker(corpus.tokenizer(), config.mask_rate)(sentences, np.random.default_rng(0))
-    examples = TokenizedSentences(ids, np.where(masked, sentences.ids, NO_LABEL), sentences.lengths)
-    settings = bert_settings(build_model(config, corpus).config, pad_id=0)
-    model = transformers.BertForMaskedLM(transformers.BertConfig.from_dict(settings))
+def flops_per_token(tagbert: Pretraining) -> float:
+    work = tagbert.work_at(0)
+    return work.flops / work.tokens
+
+
+def benchmark_pretraining(name: str, corpus: Path, args: argparse.Namespace) -> None:
+    tagbert, steps = pretraining(name, corpus, args), args.steps or (2 if name == "base" else 6)
+    masker = tagbert.stream.masker
+    share = masker.share(np.arange(len(tagbert.stream.split.sentences)))
+    masked = masker.mask(share, np.random.default_rng(0))
+    labels = np.where(masked.chosen, share.sentences.ids, NO_LABEL)
+    examples = TokenizedSentences(masked.ids, labels, share.sentences.lengths)
+    settings = transformers.BertConfig.from_dict(bert_settings(tagbert.model.config, pad_id=0))
+    model = transformers.BertForMaskedLM(settings).to(torch_device())
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
 
-    task, _ = pretraining_task(corpus, config, "")
-    jobs = {"zsp": our_job(task, count)}
-    for label, grouped in (("PyTorch, shuffled", False), ("PyTorch, grouped by length", True)):
-        batches = typical_batches(examples, config.batch_size, count if grouped else count // 2, grouped)
-        jobs[label] = pytorch_job(model, optimizer, batches, args.dtype)
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(task.params))
-    title = f"Pretraining {name}: {parameters:,} parameters, batches of {config.batch_size}, {args.dtype}"
+    jobs = {"zsp": our_job(tagbert.task, steps)}
+    for order in args.pytorch:
+        grouped = order == "grouped"
+        batches = typical_batches(
+            examples, args.batch_size, steps if grouped else max(steps // 2, 1), grouped
+        )
+        jobs[f"PyTorch, {order}"] = pytorch_job(model, optimizer, batches, args.dtype)
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(tagbert.task.params))
+    title = f"Pretraining {name}: {parameters:,} parameters, batches of {args.batch_size}, {args.dtype}"
     rates = compare(title, jobs, args.repeats)
-    flops, _ = product_flops(config, corpus, sentences)
-    peak = best_product_rate()
-    share = rates["zsp"].max() * flops / peak
-    print(f"  share of the float32 product floor ({peak / 1e9:.0f} GFLOP/s): {share:.0%}")
+    mfu = rates["zsp"].max() * flops_per_token(tagbert) / peak_flops()
+    print(f"  zsp's MFU: {mfu:.1%} of {peak_flops() / 1e9:,.0f} GFLOP/s")
 
 
-def benchmark_tag_loss(corpus: PreparedCorpus, args: argparse.Namespace) -> None:
+def benchmark_options(corpus: Path, args: argparse.Namespace) -> None:
+    """The first round includes compiling, so point JAX_COMPILATION_CACHE_DIR at an empty folder."""
+    for changes in ({"blocks": "unroll"}, {"blocks": "scan"}, {"blocks": "scan", "remat": True}):
+        tagbert = pretraining("base", corpus, args, **changes)
+        job, start = our_job(tagbert.task, args.steps or 2), time.perf_counter()
+        job.run()
+        title = f"base with {changes}: the first round took {time.perf_counter() - start:.0f} s"
+        rate = compare(title, {"zsp": job}, args.repeats)["zsp"].max()
+        print(f"  MFU: {rate * flops_per_token(tagbert) / peak_flops():.1%}")
+
+
+def benchmark_tag_loss(corpus: Path, args: argparse.Namespace) -> None:
     """The difference is smaller than a machine's moods, so this takes many short turns."""
-    config = replace(
-        PretrainConfig.load("base"), batch_size=args.batch_size, dtype=args.dtype, warmup_steps=0
-    )
-    configs = {"with": config, "without": replace(config, tag_weight=0)}
-    jobs = {name: our_job(pretraining_task(corpus, each, "")[0], 1) for name, each in configs.items()}
+    runs = {
+        "with": pretraining("base", corpus, args),
+        "without": pretraining("base", corpus, args, tag_weight=0),
+    }
+    jobs = {name: our_job(run.task, 1) for name, run in runs.items()}
     rates = compare("The tag loss in base", jobs, 4 * args.repeats)
     low, median, high = np.percentile(rates["without"] / rates["with"] - 1, [25, 50, 75])
-    flops, tag_flops = product_flops(config, corpus, corpus.read("train"))
+    products = flops_per_token(runs["with"]) / flops_per_token(runs["without"]) - 1
     timed = f"{median:.1%} in time (median; quartiles {low:.1%} and {high:.1%})"
-    print(f"  it adds {timed} and {tag_flops / (flops - tag_flops):.1%} in products")
+    print(f"  it adds {timed} and {products:.1%} in products")
+
+
+def benchmark_kept() -> None:
+    """What `jax.vjp` keeps, read off without running anything."""
+    rows = np.ones((3, 64, 128), np.int32)
+
+    def kept_bytes(layers: int, remat: bool) -> int:
+        encoder = Encoder(EncoderConfig(layers=layers), "bfloat16", remat=remat)
+
+        def encode(params: Any) -> Any:
+            output: Any = encoder.apply(params, *rows, train=True, rngs={"dropout": jax.random.key(0)})
+            return output.hidden[-1]
+
+        params = jax.eval_shape(encoder.init, jax.random.key(0), *rows)
+        kept = jax.eval_shape(lambda params: jax.vjp(encode, params)[1], params)
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(kept))
+
+    for remat in (False, True):
+        size = (kept_bytes(2, remat) - kept_bytes(1, remat)) / rows[0].size
+        print(f"Kept for the backward pass, with remat={remat}: {size / 1e3:.1f} kB a token and block")
 
 
 def benchmark_finetuning(args: argparse.Namespace) -> None:
@@ -184,23 +224,26 @@ def benchmark_finetuning(args: argparse.Namespace) -> None:
     sentences = encode(source.splitter, [s.words for s in splits.train], labels, tagger.max_tokens)
     model = transformers.AutoModelForTokenClassification.from_pretrained(
         source.folder, num_labels=len(tagger.tags)
-    )
+    ).to(torch_device())
     optimizer = torch.optim.Adam(model.parameters(), config.learning_rate, fused=True)
     batches = typical_batches(sentences, config.batch_size, 2, grouped=False)
     jobs = {"zsp": our_job(task, 2), "PyTorch, shuffled": pytorch_job(model, optimizer, batches, args.dtype)}
     compare(f"Fine-tuning all of {args.model}: batches of 32, {args.dtype}", jobs, args.repeats)
 
 
-def benchmark_input(corpus: PreparedCorpus) -> None:
+def benchmark_input(corpus: Path) -> None:
     """Processor time over all threads, so the figure is that of one core."""
-    config = PretrainConfig.load("base")
-    for shards in (1, 32):
-        stream = Stream(corpus, corpus.tokenizer(), config, shards)
+    for batch_size, shards in ((256, Shards()), (8192, Shards(4, 0, 4)), (8192, Shards(16, 0, 4))):
+        config = replace(PretrainConfig(), batch_size=batch_size, steps=256, warmup_steps=0)
+        tagbert = Pretraining(corpus, config, shards=shards, platform="tpu")
         start = time.process_time()
-        for step in range(stream.steps_per_epoch, 3 * stream.steps_per_epoch):
-            stream.batch_at(step)
-        rate = 2 * corpus.info.sentences["train"] / (time.process_time() - start)
-        print(f"Input for {shards} device(s), read, masked and packed: {rate:,.0f} sentences/s on one core")
+        for step in range(config.steps):
+            tagbert.stream.batch_at(step)
+            tagbert.work_at(step)
+        milliseconds = 1e3 * (time.process_time() - start) / config.steps
+        print(
+            f"One host's input, for {batch_size:,} sentences on {shards.hosts} host(s): {milliseconds:.1f} ms"
+        )
 
 
 def benchmark_prepare(aethel: Path, scratch: Path) -> None:
@@ -245,36 +288,48 @@ def benchmark_prepare(aethel: Path, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = [*VOCABULARIES, "tag-loss", "finetune", "input", "prepare"]
+    parts = [*VOCABULARIES, "options", "tag-loss", "kept", "finetune", "input", "prepare"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--aethel", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--lassy-ud", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--aethel", type=Path, metavar="DIR", help="unless --corpora has them already")
+    parser.add_argument("--lassy-ud", type=Path, metavar="DIR", help="for fine-tuning")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--model", default=MBERT, help="for fine-tuning")
     parser.add_argument("--batch-size", type=int, default=64, help="for pretraining")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--steps", type=int, help="in a round (default: 2 for base, 6 for small)")
+    orders = ["shuffled", "grouped"]
+    parser.add_argument("--pytorch", nargs="+", choices=orders, default=orders, help="PyTorch's batches")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--corpora", type=Path, metavar="DIR", help="keep the prepared corpora here")
     args = parser.parse_args()
+    if "finetune" in args.parts and not args.lassy_ud:
+        parser.error("fine-tuning needs --lassy-ud")
+    if not args.aethel and ("prepare" in args.parts or not args.corpora):
+        parser.error("give --aethel")
     use_compilation_cache()
+    print(f"On {describe_devices()}, with JAX {jax.__version__} and PyTorch {torch.__version__}")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
     with tempfile.TemporaryDirectory() as scratch:
 
         @cache
-        def corpus(name: str) -> PreparedCorpus:
+        def corpus(name: str) -> Path:
             folder, (tokens, tags) = (args.corpora or Path(scratch)) / name, VOCABULARIES[name]
             if not folder.exists():
                 train, dev, _ = split_files(args.aethel)
                 prepare([train], [dev], folder, PrepareOptions(vocab_size=tokens, tag_count=tags))
-            return PreparedCorpus(folder)
+            return folder
 
         for part in args.parts:
             if part in VOCABULARIES:
                 benchmark_pretraining(part, corpus(part), args)
+            elif part == "options":
+                benchmark_options(corpus("base"), args)
+            elif part == "kept":
+                benchmark_kept()
             elif part == "tag-loss":
                 benchmark_tag_loss(corpus("base"), args)
             elif part == "finetune":

@@ -51,6 +51,11 @@ def bucket(tmp_path, monkeypatch):
         def _strip_protocol(cls, path):
             return super()._strip_protocol(str(path).removeprefix("gs://"))
 
+        def ls(self, path, detail=True, **options):
+            """Like gcsfs, it lists a folder's placeholder object as the folder itself."""
+            entries = super().ls(path, detail, **options)
+            return entries if detail or not self.isdir(path) else [*entries, self._strip_protocol(path)]
+
     real = fsspec.filesystem
     monkeypatch.setattr(fsspec, "filesystem", lambda name, **_: real(name) if name == "file" else Bucket())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

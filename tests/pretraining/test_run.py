@@ -11,18 +11,23 @@ import torch
 import transformers
 from family_models import write_model
 from flax.traverse_util import flatten_dict
+from torch.utils.flop_counter import FlopCounterMode
 from training_samples import CONFIG, write_config
 
+from zsp_jax import Parser, Preset, evaluate, read_gold
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.flops import block_flops
+from zsp_jax.models.huggingface.export import bert_settings
+from zsp_jax.parsing.preset import Member
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import export_run
-from zsp_jax.pretraining.run import build_model, pretrain, pretraining_task
-from zsp_jax.pretraining.stream import Batch
+from zsp_jax.pretraining.run import Pretraining, build_model, pretrain
+from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, initial_params, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
@@ -47,7 +52,7 @@ def one_step(objective, params, microbatches, weights=None):
 def our_logits(model, params, ids):
     everywhere = Targets(np.arange(len(ids)), np.zeros(len(ids), int))
     rows = Rows(np.array([ids]), np.arange(len(ids))[None], np.ones((1, len(ids)), int))
-    return jax.jit(model.apply)({"params": params}, Batch(rows, everywhere, everywhere))
+    return jax.jit(model.apply)({"params": params}, TagBertBatch(rows, everywhere, everywhere)).logits
 
 
 def load_masked_lm(folder):
@@ -64,10 +69,10 @@ def test_losses_fall_and_are_logged(pretrained):
     assert {"word_accuracy", "tag_accuracy", "dev_word_loss", "dev_tag_accuracy"} <= records[-1].keys()
 
 
-def test_packing_and_accumulation_change_neither_losses_nor_gradients(corpus):
+def test_packing_accumulation_scan_and_remat_change_neither_losses_nor_gradients(corpus):
     results = []
-    for changes in ({"packing": False}, {"microbatches": 3}):
-        task, _ = pretraining_task(PreparedCorpus(corpus), replace(NO_DROPOUT, **changes), "")
+    for changes in ({"packing": False, "remat": True}, {"microbatches": 3, "blocks": "scan", "remat": True}):
+        task = Pretraining(corpus, replace(NO_DROPOUT, **changes)).task
         state, outcome = one_step(task.objective, task.params, task.batch_at(0))
         results.append((state.params, outcome.sums))
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6), *results)
@@ -97,7 +102,7 @@ def test_weight_decay_spares_every_norm_and_bias():
 
 
 def test_the_tag_loss_reaches_only_the_blocks_below_its_classifier(corpus):
-    task, _ = pretraining_task(PreparedCorpus(corpus), NO_DROPOUT, "")
+    task = Pretraining(corpus, NO_DROPOUT).task
     state, _ = one_step(task.objective, task.params, task.batch_at(0), {"word": 0})
     moved = [
         (
@@ -132,7 +137,7 @@ def test_base_is_the_papers_model():
     ("text", "message"),
     [
         ("learning_rat = 1", "did you mean learning_rate"),
-        ("layers = 2.5", "layers must be of type int"),
+        ("layers = 2.5", "layers cannot be 2.5: it must be of type int"),
         ("batch_size = 0", "batch_size must be above 0"),
         ("learning_rate = nan", "must be above 0"),
         ("heads = 5", "not a multiple"),
@@ -190,6 +195,26 @@ def test_dev_accuracy_is_the_exported_taggers_with_unk_counted_wrong(pretrained,
     gold = [tag for sentence in dev for tag in sentence.tags]
     assert set(gold) - set(tagger.tags)
     assert pretrained[1].dev["tag_accuracy"] == pytest.approx(100 * np.mean(np.equal(gold, predicted)))
+
+
+def test_the_logged_parse_f1_is_that_of_evaluating_the_export(pretrained, exported, corpus, synthetic_trees):
+    gold = synthetic_trees / "dev.trees"
+    logged = Pretraining(corpus, replace(CONFIG, parse_gold=str(gold))).task.evaluate(pretrained[1].params)
+    preset = Preset("vote", (str(exported),), tuple(Member(0, layer, 0, "inflow") for layer in (1, 2)))
+    expected = evaluate(read_gold(gold), parser=Parser.load(preset)).sentence_f1
+    assert logged["parse_f1"] == pytest.approx(expected, abs=1e-3) and expected > 0
+
+
+def test_flops_are_those_that_pytorch_counts(corpus):
+    tagbert = Pretraining(corpus, replace(CONFIG, batch_size=1))
+    settings = transformers.BertConfig.from_dict(
+        bert_settings(tagbert.model.config, 0), attn_implementation="eager"
+    )
+    lengths = tagbert.stream.lengths_at(0)
+    with FlopCounterMode(display=False) as counter:
+        transformers.BertModel(settings, add_pooling_layer=False)(torch.ones((1, lengths[0]), dtype=int))
+    assert 2 * block_flops(tagbert.model.config, lengths) == counter.get_total_flops()
+    assert tagbert.work_at(0).flops > 3 * counter.get_total_flops()
 
 
 def test_the_export_can_be_parsed_with(exported, tmp_path, capsys):

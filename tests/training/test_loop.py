@@ -2,7 +2,9 @@ import json
 import os
 import resource
 import signal
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +13,20 @@ import optax
 import pytest
 
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.training.loop import Schedule, Stopped, Task, train
-from zsp_jax.training.optimizer import adamw, linear_schedule
-from zsp_jax.training.step import LossSums, cross_entropy
+from zsp_jax.files.buckets import locate
+from zsp_jax.training import (
+    LossSums,
+    Schedule,
+    Stopped,
+    Task,
+    Work,
+    adamw,
+    cross_entropy,
+    hardware,
+    linear_schedule,
+    train,
+)
+from zsp_jax.training.checkpoints import Checkpoints
 
 
 def squared_error(params, batch, key):
@@ -47,6 +60,68 @@ def test_it_learns_logs_and_prunes(tmp_path):
     assert steps_saved(tmp_path) == [60, 90]
     (events,) = (tmp_path / "tensorboard").iterdir()
     assert b"fit_accuracy" in events.read_bytes()
+
+
+def test_a_run_can_be_watched(tmp_path, capsys):
+    def slow_batch_at(step):
+        time.sleep(0.05)
+        return batch_at(step)
+
+    rate, seen = linear_schedule(0.2, 4, 12), []
+    task = regression(batch_at=slow_batch_at, learning_rate=rate, work_at=lambda step: Work(16, 1e6))
+    train(task, Schedule(24, log_every=4), tmp_path, on_record=seen.append, profile_steps=2)
+    assert seen == records(tmp_path) and [record["learning_rate"] for record in seen[:2]] == [0.2, 0.125]
+    last = seen[-1]
+    assert last["tokens_per_second"] == pytest.approx(16 / last["seconds_per_step"], rel=1e-5)
+    assert last["mfu"] == pytest.approx(1e6 / last["seconds_per_step"] / hardware.peak_flops(), rel=1e-5)
+    assert 0 < last["input_wait_per_step"] < last["seconds_per_step"]
+    assert list(tmp_path.glob("profile/**/*.xplane.pb")) and "training on 1 x cpu" in capsys.readouterr().err
+
+
+def test_an_accelerator_that_is_installed_but_unused_is_warned_of(monkeypatch):
+    monkeypatch.setattr(hardware, "find_spec", lambda name: name == "libtpu")
+    monkeypatch.setattr(type(jax.config), "values", {"jax_platforms": None})
+    with pytest.warns(ZspWarning, match="on the CPU, although libtpu is installed"):
+        hardware.warn_of_unused_accelerator()
+
+
+def test_several_steps_a_call_are_the_same_steps(tmp_path):
+    """Calls end at the logs, and where the batches change their shape."""
+
+    def growing(step):
+        return jax.tree.map(lambda x: x[:, :, : 4 if step < 9 else 8], batch_at(step))
+
+    for size in (1, 4):
+        train(regression(batch_at=growing), Schedule(15, 7, steps_per_call=size), tmp_path / str(size))
+    for single, several in zip(records(tmp_path / "1"), records(tmp_path / "4"), strict=True):
+        for name in ("step", "fit_loss", "fit_accuracy", "gradient_norm"):
+            assert several[name] == pytest.approx(single[name], rel=1e-5)
+
+
+def test_permanent_checkpoints_outlive_the_setting_that_made_them(tmp_path):
+    train(regression(), Schedule(12, checkpoint_every=4, keep_checkpoints=1, keep_every=5), tmp_path)
+    train(regression(), Schedule(20, checkpoint_every=4, keep_checkpoints=1), tmp_path)
+    assert steps_saved(tmp_path) == [5, 10, 20]
+
+
+@pytest.mark.parametrize("files", ["params/**/d/*", "optimizer/**/d/*", "meta/metadata", "**/*"])
+def test_a_damaged_checkpoint_is_set_aside_for_the_one_before(files, tmp_path):
+    schedule = Schedule(8, checkpoint_every=4)
+    whole = train(regression(), schedule, tmp_path)
+    for path in filter(Path.is_file, (tmp_path / "checkpoints" / "8").glob(files)):
+        path.write_bytes(path.read_bytes().replace(b"lines", b"vines") if "meta" in files else b"torn")
+    with pytest.warns(ZspWarning, match="set aside .* goes on from step 4"):
+        resumed = train(regression(), schedule, tmp_path)
+    jax.tree.map(np.testing.assert_array_equal, resumed.params, whole.params)
+    assert steps_saved(tmp_path) == [4, 8] and len(list(tmp_path.glob("damaged-checkpoints/8-*"))) == 1
+
+
+def test_a_run_whose_only_checkpoint_is_damaged_is_left_as_it_is(tmp_path):
+    train(regression(), Schedule(2), tmp_path)
+    (tmp_path / "checkpoints" / "2" / "meta" / "metadata").write_text("{")
+    with pytest.raises(ZspError, match="No earlier checkpoint"):
+        train(regression(), Schedule(4), tmp_path)
+    assert steps_saved(tmp_path) == [2]
 
 
 def test_sigterm_saves_and_the_resumed_run_is_the_same(tmp_path, capsys):
@@ -107,12 +182,14 @@ def test_other_peoples_files_are_not_overwritten(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(tmp_path):
+@pytest.mark.parametrize("steps_per_call", [1, 4])
+def test_a_non_finite_loss_stops_the_run_and_spares_the_checkpoint(steps_per_call, tmp_path):
     def poisoned(step):
-        return jax.tree.map(lambda x: x * (np.nan if step == 7 else 1), batch_at(step))
+        return jax.tree.map(lambda x: x * (np.nan if step == 6 else 1), batch_at(step))
 
-    with pytest.raises(ZspError, match="not finite at step 8"):
-        train(regression(batch_at=poisoned), Schedule(12, checkpoint_every=4, keep_checkpoints=1), tmp_path)
+    schedule = Schedule(12, checkpoint_every=4, keep_checkpoints=1, steps_per_call=steps_per_call)
+    with pytest.raises(ZspError, match="not finite at step 7"):
+        train(regression(batch_at=poisoned), schedule, tmp_path)
     assert steps_saved(tmp_path) == [4]
     assert np.isfinite(train(regression(), Schedule(12), tmp_path).params["layer"]["kernel"]).all()
 
@@ -133,6 +210,21 @@ def test_a_full_disk_stops_the_run_and_spares_the_checkpoint(tmp_path, capsys):
     assert steps_saved(tmp_path) == [4]
     assert train(task, schedule, tmp_path).step == 12
     assert "resumed from step 4" in capsys.readouterr().err
+
+
+def test_a_failed_save_is_reported_by_the_next_check_not_the_next_save(tmp_path):
+    ballast = {"bias": np.random.default_rng(0).normal(size=2_000_000).astype(np.float32)}
+    checkpoints, deadline = Checkpoints(locate(tmp_path)), time.monotonic() + 60
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4_000_000, limits[1]))
+    try:
+        checkpoints.save(1, {"params": ballast}, {})
+        with pytest.raises(ZspError, match="could not write a checkpoint"):
+            while time.monotonic() < deadline:
+                time.sleep(0.2)
+                checkpoints.check()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_cross_entropy_equals_optax_and_skips_padding():

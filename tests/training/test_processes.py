@@ -1,5 +1,9 @@
-"""Real processes on this machine. They find each other on the loopback address, and nowhere else."""
+"""Real processes on this machine. They find each other on the loopback address, and nowhere else.
 
+Stand-ins for `srun` and `gcloud` start some of them from the recipes in train/.
+"""
+
+import fcntl
 import os
 import signal
 import socket
@@ -23,6 +27,9 @@ from zsp_jax.training.logs import read_metrics
 pytestmark = pytest.mark.slow
 PATIENCE = 600
 STEPS = 300
+ROOT = Path(zsp_jax.__file__).parents[1]
+STAND_INS = Path(__file__).with_name("stand_ins")
+PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
 
 
 @pytest.fixture
@@ -30,12 +37,14 @@ def start():
     started = []
 
     def start(*arguments, devices=1):
-        environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+        environment = os.environ | {
+            "PYTHONPATH": PYTHONPATH,
+            "JAX_PLATFORMS": "cpu",
+            "JAX_NUM_CPU_DEVICES": str(devices),
+        }
         command = [sys.executable, "-m", "zsp_jax", "pretrain", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        started.append(
-            subprocess.Popen(command, env=environment, cwd=Path(zsp_jax.__file__).parents[1], **pipes)
-        )
+        started.append(subprocess.Popen(command, env=environment, cwd=ROOT, **pipes))
         return started[-1]
 
     yield start
@@ -44,11 +53,30 @@ def start():
         process.communicate()
 
 
-def cluster():
-    """Each of two processes' options. With a coordinator named, cluster detection is off."""
+def loopback_address():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        address = f"127.0.0.1:{server.getsockname()[1]}"
-    return [["--coordinator", address, "--processes", 2, "--process-id", rank] for rank in range(2)]
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def cluster(processes):
+    """Each process's options. With a coordinator named, cluster detection is off."""
+    address = loopback_address()
+    shared = ["--coordinator", address, "--bind-address", address, "--processes", processes]
+    return [[*shared, "--process-id", rank] for rank in range(processes)]
+
+
+def recipe_environment(folder, hosts):
+    """The stand-ins keep each host's files, process id and output in `folder`."""
+    folder.mkdir(exist_ok=True)
+    return os.environ | {
+        "PATH": f"{STAND_INS}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": PYTHONPATH,
+        "JAX_NUM_CPU_DEVICES": "1",
+        "STAND_IN_PYTHON": sys.executable,
+        "STAND_IN_FOLDER": str(folder),
+        "STAND_IN_HOSTS": str(hosts),
+        "STAND_IN_ADDRESS": loopback_address(),
+    }
 
 
 def wait_for(condition, process):
@@ -111,21 +139,75 @@ def test_four_devices_give_the_losses_of_one_and_one_resumes_them(steady, start,
     finish_here(options, tmp_path, expected, capsys)
 
 
-def test_two_processes_give_the_losses_of_one_and_stop_together(steady, start, tmp_path, capsys):
+def test_four_processes_survive_a_second_start_sigterm_and_kill_9_and_two_finish_their_run(
+    corpus, steady, start, tmp_path
+):
     options, expected = steady
-    processes = [
-        start(*options, *own, "--set", "evaluate_every=3", "-o", tmp_path, devices=2) for own in cluster()
-    ]
-    wait_for(lambda: len(losses(tmp_path)) >= 5, processes[0])
-    processes[1].send_signal(signal.SIGTERM)
-    printed = [output(process, 1) for process in processes]
-    assert all(f"stopped at step {last_checkpoint(tmp_path)[0]} " in text for text in printed)
-    assert 0 < read_metrics(locate(tmp_path))[2]["dev_tag_accuracy"] < 100
-    finish_here(options, tmp_path, expected, capsys)
+    run, config = tmp_path / "run", tmp_path / "config.toml"
+    config.write_text(Path(options[-1]).read_text() + "evaluate_every = 50\n")
+
+    # On Slurm. Starting the same command again is refused, and SIGTERM to one process stops all four.
+    slurm = recipe_environment(tmp_path / "slurm", hosts=4)
+    batch = ["bash", ROOT / "train" / "slurm_gpus.sbatch", corpus, run, config]
+    job = subprocess.Popen(batch, env=slurm, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    try:
+        wait_for(lambda: len(losses(run)) >= 5, job)
+        tasks = [int((tmp_path / "slurm" / f"{rank}.pid").read_text()) for rank in range(4)]
+        os.kill(tasks[3], signal.SIGSTOP)  # holds the run, so that it cannot end in the meantime
+        again = subprocess.run(batch, env=slurm, capture_output=True, text=True, timeout=PATIENCE)
+        os.kill(tasks[2], signal.SIGTERM)
+        os.kill(tasks[3], signal.SIGCONT)
+        printed = output(job, 1)
+    finally:
+        job.terminate()
+    assert again.returncode == 1 and again.stderr.count("is already running on this machine") == 4
+    stopped = last_checkpoint(run)[0]
+    assert printed.count(f"stopped at step {stopped} ") == 4 and "training on 4 x cpu on 4 hosts" in printed
+
+    # One of four is killed. The others say so and end, long before JAX's own time limits.
+    processes = [start("--data", corpus, "--config", config, *own, "-o", run) for own in cluster(4)]
+    wait_for(lambda: len(losses(run)) > stopped + 2, processes[0])
+    processes[1].kill()
+    killed_at = time.monotonic()
+    for process in (processes[0], *processes[2:]):
+        assert "lost contact with another process" in output(process, 1)
+    assert time.monotonic() - killed_at < 60
+
+    # A pod of two finishes. Equal losses at every step show that no sentence was repeated or skipped.
+    started = start_pod(tmp_path / "pod", corpus, run, config, watch=PATIENCE)
+    assert started.returncode == 0, started.stderr
+    log = (tmp_path / "pod" / "0" / "zsp-pod" / "zsp.log").read_text()
+    assert f"resumed from step {stopped}\n" in log and "on 2 hosts" in log
+    np.testing.assert_allclose(losses(run), expected, rtol=1e-4)
+    assert 0 < read_metrics(locate(run))[49]["dev_tag_accuracy"] < 100
+
+
+def start_pod(folder, *arguments, watch):
+    wheel = folder.with_name("zsp_jax-0-py3-none-any.whl")
+    wheel.touch()
+    environment = recipe_environment(folder, hosts=2) | {
+        "ZSP_WHEEL": str(wheel),
+        "ZSP_WATCH_SECONDS": str(watch),
+    }
+    command = [ROOT / "train" / "tpu_pod.sh", "my-tpu", "my-zone", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=2 * PATIENCE)
+
+
+def test_the_pod_recipe_shows_the_log_of_a_run_that_fails_and_leaves_a_live_one_alone(tmp_path):
+    (tmp_path / "bad.toml").write_text("layer = 3")
+    arguments = (tmp_path / "pod", "a corpus", "a run", tmp_path / "bad.toml")
+    failed = start_pod(*arguments, watch=PATIENCE)
+    assert failed.returncode == 1 and failed.stderr.count("did you mean layers?") == 2
+
+    with open(tmp_path / "pod" / "1" / "zsp-pod" / "running.lock") as live_run:
+        fcntl.flock(live_run, fcntl.LOCK_EX)
+        refused = start_pod(*arguments, watch=PATIENCE)
+    assert refused.returncode == 1 and "is already training" in refused.stderr
+    assert (tmp_path / "pod" / "0" / "zsp-pod" / "zsp.log").read_text().count("did you mean") == 1
 
 
 def test_two_processes_without_a_shared_folder_fail_before_the_first_step(steady, start, tmp_path):
-    processes = [start(*steady[0], *own, "-o", tmp_path / str(own[-1])) for own in cluster()]
+    processes = [start(*steady[0], *own, "-o", tmp_path / str(own[-1])) for own in cluster(2)]
     for process in processes:
         assert "all processes must share the run folder" in output(process, 1)
     assert not list(tmp_path.glob("*/metrics.jsonl"))

@@ -3,15 +3,23 @@
 import argparse
 import sys
 
+from zsp_jax.cli.options.hosts import quiet_libraries
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="what `zsp pretrain` wrote: a folder or a bucket path")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL")
     parser.add_argument("--step", type=int, metavar="N", help="(default: the last checkpoint)")
+    parser.add_argument("--overwrite", action="store_true", help="replace the export of another run")
 
 
 def run(args: argparse.Namespace) -> None:
+    import jax
+
+    # Orbax starts JAX's backends, and a TPU or GPU may belong to the run itself.
+    jax.config.update("jax_platforms", "cpu")
+    quiet_libraries()
     from zsp_jax.pretraining.export import export_run
 
-    step = export_run(args.folder, args.output, args.step)
+    step = export_run(args.folder, args.output, args.step, overwrite=args.overwrite)
     print(f"wrote step {step} to {args.output}", file=sys.stderr)

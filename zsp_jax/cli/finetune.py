@@ -5,11 +5,13 @@ import json
 import sys
 from typing import Any
 
-from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
 from zsp_jax.errors import ZspError
+from zsp_jax.files.terminal import write_safely
 from zsp_jax.models.config import DTYPES
 from zsp_jax.tagging.splits import TASKS, TaggedSplits, load_splits, read_splits
+from zsp_jax.training.limits import check_range
 
 _SETTINGS = (
     "epochs",
@@ -57,7 +59,12 @@ def run(args: argparse.Namespace) -> None:
     files = [args.train, args.dev, args.test]
     if any(files) if args.dataset else not all(files):
         raise ZspError("give either --train, --dev and --test, or --dataset")
-    start_jax(args)
+    check_range("seeds", args.seeds)
+    with training_process(args, args.output):
+        _finetune(args)
+
+
+def _finetune(args: argparse.Namespace) -> None:
     from zsp_jax.tagging.finetuning import FinetuneConfig, finetune
 
     settings = {name: value for name in _SETTINGS if (value := vars(args)[name]) is not None}
@@ -68,9 +75,9 @@ def run(args: argparse.Namespace) -> None:
         splits = read_splits(args.task, args.train, args.dev, args.test, layout_from(args))
     words, tags, _ = splits.train[0]
     pairs = ", ".join(f"{word} {tag}" for word, tag in zip(words[:5], tags, strict=False))
-    print(f"{len(splits.train):,} training sentences, beginning: {pairs}", file=sys.stderr)
+    write_safely(sys.stderr, f"{len(splits.train):,} training sentences, beginning: {pairs[:300]}\n")
     results = finetune(args.model, splits, config, args.output)
-    print(json.dumps(results) if args.json else _report(results))
+    write_safely(sys.stdout, f"{json.dumps(results) if args.json else _report(results)}\n")
 
 
 def _report(results: dict[str, Any]) -> str:

@@ -2,9 +2,13 @@
 
 import argparse
 import os
+import sys
 from typing import Any
 
 from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
+from zsp_jax.files.finding import readable_name
+from zsp_jax.files.terminal import write_safely
+from zsp_jax.training.limits import MAX_WORD_CHARACTERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,12 +59,15 @@ def run(args: argparse.Namespace) -> None:
     info, counts, examples, excluded = prepare(args.train, args.dev, args.output, options, args.exclude)
     print("The first words and their tags:")
     for word, tag in examples:
-        print(f"  {word:<20} {tag}")
+        write_safely(sys.stdout, f"  {word:<20} {tag}\n")
     for path, (count, first) in excluded.items():
-        print(f"Excluding the {count:,} sentences of {path}, which begin: {' '.join(first[:8])}")
-    train_share, dev_share = (
-        counts[f"{split}_known"] / counts[f"{split}_words"] for split in ("train", "dev")
-    )
+        beginning = " ".join(first[:8])[:200]
+        write_safely(
+            sys.stdout,
+            f"Excluding the {count:,} sentences of {readable_name(path)}, which begin: {beginning}\n",
+        )
+    train_share = counts["train_known"] / counts["train_words"]
+    dev_share = counts["dev_known"] / counts["dev_words"]
     rows = {
         "training sentences read": counts["read"],
         "dropped: also in the dev or excluded files": counts["overlap"],
@@ -73,5 +80,9 @@ def run(args: argparse.Namespace) -> None:
         f"tags of {counts['distinct_tags']:,}, covering {train_share:.1%} of the training words and "
         f"{dev_share:.1%} of dev; the rest are UNK": len(info.tags) - 1,
     }
+    if counts["long_words"]:
+        rows[f"words of over {MAX_WORD_CHARACTERS:,} characters, cut and not learnt from"] = counts[
+            "long_words"
+        ]
     for name, count in rows.items():
         print(f"{count:>12,}  {name}")

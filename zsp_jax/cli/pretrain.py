@@ -1,13 +1,17 @@
 """`zsp pretrain`: pretrain tagBERT, or resume a run."""
 
 import argparse
+import json
 import tomllib
+from dataclasses import asdict
 from typing import Any
 
-from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.errors import ZspError
 from zsp_jax.models.config import DTYPES
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.topology import Topology
+from zsp_jax.training.limits import check_range
 
 _FLAGS = (
     "steps",
@@ -17,6 +21,7 @@ _FLAGS = (
     "tag_weight",
     "microbatches",
     "checkpoint_every",
+    "keep_every",
     "seed",
 )
 
@@ -28,8 +33,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="RUN", help="a folder or a bucket path; a run there resumes"
     )
     parser.add_argument(
-        "--dry-run", action="store_true", help="only print size, memory and expected duration"
+        "--profile",
+        type=int,
+        nargs="?",
+        const=5,
+        default=0,
+        metavar="STEPS",
+        help="write a JAX trace of this many steps to RUN/profile (default: 5)",
     )
+    group = parser.add_argument_group("planning")
+    group.add_argument(
+        "--dry-run", action="store_true", help="only print shapes, padding, memory and duration"
+    )
+    group.add_argument("--topology", metavar="v5e:4x4", help="with --dry-run: plan for this TPU slice")
+    group.add_argument("--json", action="store_true", help="with --dry-run: print the plan as JSON")
     group = parser.add_argument_group("settings that override the config")
     for name in _FLAGS:
         kind = type(getattr(PretrainConfig, name))
@@ -37,30 +54,50 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--dtype", choices=DTYPES)
     group.add_argument("--start-from", metavar="NAME|DIR", help="continue a pretrained model")
     group.add_argument(
+        "--parse-gold", metavar="GOLD", help="log the current weights' parse F1 on this treebank"
+    )
+    group.add_argument(
+        "--parse-preset", metavar="PRESET", help="with these heads (default: every layer votes)"
+    )
+    group.add_argument(
         "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other"
     )
     add_cluster_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    flags = {
-        name: value for name in (*_FLAGS, "dtype", "start_from") if (value := vars(args)[name]) is not None
-    }
-    config = PretrainConfig.load(args.config).updated(dict(args.set) | flags)
-    if not args.output and not args.dry_run:
-        raise ZspError("name the run's folder with -o")
-    start_jax(args)
+    changes = dict(args.set)
+    for name in (*_FLAGS, "dtype", "start_from", "parse_gold", "parse_preset"):
+        if vars(args)[name] is not None:
+            changes[name] = vars(args)[name]
+    config = PretrainConfig.load(args.config).updated(changes)
+    check_range("--profile", args.profile, may_be_zero=True)
     if args.dry_run:
+        _dry_run(args, config)
+        return
+    if args.topology or args.json:
+        raise ZspError("--topology and --json go with --dry-run")
+    if not args.output:
+        raise ZspError("name the run's folder with -o")
+    with training_process(args, args.output):
+        from zsp_jax.pretraining.run import pretrain
+
+        trained = pretrain(args.data, config, args.output, profile_steps=args.profile)
+    scores = [f"dev_{name} {value:.2f}" for name, value in trained.dev.items()]
+    print(f"step {trained.step}", *scores, sep="  ")
+
+
+def _dry_run(args: argparse.Namespace, config: PretrainConfig) -> None:
+    topology = Topology.parse(args.topology) if args.topology else None
+    if topology and (args.distributed or args.coordinator):
+        raise ZspError("--topology plans on this machine alone; leave out --distributed and --coordinator")
+    if topology:
+        topology.keep_offline()
+    with training_process(args):
         from zsp_jax.pretraining.dry_run import dry_run
 
-        print(dry_run(args.data, config))
-        return
-    from zsp_jax.pretraining.run import pretrain
-
-    trained = pretrain(args.data, config, args.output)
-    print(
-        f"step {trained.step}", *(f"dev_{name} {value:.2f}" for name, value in trained.dev.items()), sep="  "
-    )
+        report = dry_run(args.data, config, topology)
+    print(json.dumps(asdict(report)) if args.json else report)
 
 
 def _setting(text: str) -> tuple[str, Any]:

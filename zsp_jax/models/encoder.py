@@ -38,6 +38,8 @@ class Encoder(nn.Module):
 
     config: EncoderConfig
     dtype: Any = jnp.float32
+    scan: bool = False  # compile one block and loop over it; every block then runs, used or not
+    remat: bool = False  # keep only each block's input for the backward pass, and compute the rest again
 
     @nn.compact
     def __call__(
@@ -52,15 +54,45 @@ class Encoder(nn.Module):
         visible = segments[:, :, None] == segments[:, None, :]
         if config.causal:
             visible &= jnp.tri(ids.shape[1], dtype=bool)
-        hidden = [Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)]
-        attention = []
-        for layer in range(config.layers):
-            output, weights = Block(config, self.dtype, name=f"block_{layer}")(hidden[-1], visible, train)
-            hidden.append(output)
-            attention.append(weights)
+        embedded = Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)
+        blocks = self._scan_blocks if self.scan and not self.is_initializing() else self._unroll_blocks
+        outputs, attention = blocks(embedded, visible, train)
+        hidden = [embedded, *outputs]
         if config.final_norm:
             hidden[-1] = layer_norm(config, "final_norm")(hidden[-1])
         return EncoderOutput(tuple(hidden), tuple(attention))
+
+    @nn.nowrap
+    def _unroll_blocks(self, x: Array, visible: Array, train: bool) -> tuple[list[Array], list[Array]]:
+        block = nn.remat(Block, static_argnums=(3,)) if self.remat else Block
+        outputs, attention = [], []
+        for layer in range(self.config.layers):
+            x, weights = block(self.config, self.dtype, name=f"block_{layer}")(x, visible, train)
+            outputs.append(x)
+            attention.append(weights)
+        return outputs, attention
+
+    @nn.nowrap
+    def _scan_blocks(self, x: Array, visible: Array, train: bool) -> tuple[list[Array], list[Array]]:
+        """The weights are stacked here, so that checkpoints and optimisers see the same tree either way."""
+        layers, block = self.config.layers, Block(self.config, self.dtype, parent=None)
+
+        def stack(path: Any, *weights: Array) -> Array:
+            return jnp.stack(weights, dtype=self.dtype if path[-1].key == "kernel" else None)
+
+        def apply_block(x: Array, inputs: Any) -> tuple[Array, tuple[Array, Array]]:
+            params, rngs = inputs
+            result: Any = block.apply({"params": params}, x, visible, train, rngs=rngs)
+            return result[0], result
+
+        own = [self.variables["params"][f"block_{layer}"] for layer in range(layers)]
+        rngs = (
+            {"dropout": jax.random.split(self.make_rng("dropout"), layers)} if self.has_rng("dropout") else {}
+        )
+        body: Any = jax.checkpoint(apply_block, prevent_cse=False) if self.remat else apply_block
+        scanned: Any = jax.lax.scan(body, x, (jax.tree.map_with_path(stack, *own), rngs))
+        outputs, attention = scanned[1]
+        return [outputs[layer] for layer in range(layers)], [attention[layer] for layer in range(layers)]
 
 
 class Embeddings(nn.Module):

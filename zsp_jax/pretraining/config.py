@@ -1,18 +1,34 @@
 """The settings of a pretraining run. The defaults are the tagBERT paper's."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import checked_value, load_settings, override
 from zsp_jax.models.config import DType
+from zsp_jax.training.limits import check_range
 
 NAMED_CONFIGS = ("tiny", "small", "base")
+
+_MAY_BE_ZERO = [
+    "dropout",
+    "attention_dropout",
+    "weighted_blocks",
+    "tag_weight",
+    "tag_noise",
+    "steps",
+    "warmup_steps",
+    "weight_decay",
+    "clip_norm",
+    "seed",
+    "keep_every",
+    "steps_per_call",
+]
+_BELOW_ONE = ("dropout", "attention_dropout", "mask_rate", "tag_noise", "adam_b2")
 
 
 @dataclass(frozen=True)
@@ -52,21 +68,25 @@ class PretrainConfig:
     evaluate_every: int = 10_000
     checkpoint_every: int = 2000
     keep_checkpoints: int = 2
+    keep_every: int = 0  # if set, a checkpoint at every multiple of it is kept for good
+
+    blocks: Literal["auto", "scan", "unroll"] = "auto"  # a scan compiles faster; auto is that on a TPU
+    remat: bool = False  # compute each block again in the backward pass, to save memory
+    steps_per_call: int = 0  # of pmap; 0 chooses
+
+    parse_gold: str = ""  # a treebank on which each evaluation also scores the trees of the current weights
+    parse_preset: str = ""  # the heads and method for that; by default every layer's mean attention votes
 
     def __post_init__(self) -> None:
-        may_be_zero = ("dropout", "attention_dropout", "weighted_blocks", "tag_weight", "tag_noise", "steps")
-        may_be_zero += ("warmup_steps", "weight_decay", "clip_norm", "seed")  # type: ignore[assignment]
         for field in fields(self):
-            name, value = field.name, getattr(self, field.name)
-            checked_value(name, value, field.type)
-            lowest = "at least 0" if name in may_be_zero else "above 0"
-            if field.type in (int, float) and not (
-                0 < value < math.inf or value == 0 and name in may_be_zero
-            ):
-                raise ZspError(f"{name} must be {lowest}, not {value}")
-        for name in ("dropout", "attention_dropout", "mask_rate", "tag_noise", "adam_b2"):
+            value = checked_value(field.name, getattr(self, field.name), field.type)
+            if field.type in (int, float):
+                check_range(field.name, value, field.name in _MAY_BE_ZERO)
+        for name in _BELOW_ONE:
             if getattr(self, name) >= 1:
                 raise ZspError(f"{name} must be below 1, not {getattr(self, name)}")
+        if self.parse_preset and not self.parse_gold:
+            raise ZspError("parse_preset needs a treebank in parse_gold")
         if self.width % self.heads:
             raise ZspError(f"the width, {self.width}, is not a multiple of the {self.heads} heads")
 

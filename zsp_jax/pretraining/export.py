@@ -1,9 +1,10 @@
 """Turn a pretraining run into a folder that transformers loads as a masked language model."""
 
+import hashlib
 import json
 import re
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,71 +12,119 @@ import jax
 from etils import epath
 
 from zsp_jax import __version__
-from zsp_jax.errors import InputError
-from zsp_jax.files.buckets import bucket_errors, copy_file, locate
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.buckets import bucket_errors, locate
 from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.versioned import write_json
+from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import load_tokenizer
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER
+from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
 from zsp_jax.pretraining.run import SOURCE_CONFIG
-from zsp_jax.training.checkpoints import Checkpoints
+from zsp_jax.training.checkpoints import Checkpoints, Damaged
+from zsp_jax.training.folders import claimed, copy_folder
+from zsp_jax.training.guards import read_description
 
 _MARKER = "pretraining.json"
+_MARKER_VERSION = 1
+# Settings in which an export may differ from its own run's later ones.
+_MAY_CHANGE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "keep_checkpoints")
 _FACTS_BEGIN, _FACTS_END = "<!-- zsp export rewrites this table -->", "<!-- and nothing else -->"
 
 
 @bucket_errors()
-def export_run(folder: StrPath, output: StrPath, step: int | None = None) -> int:
-    """Export the checkpoint of `step`, by default the last. Returns its step."""
+def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, overwrite: bool = False) -> int:
+    """Export the checkpoint of `step`, by default the last. Returns its step.
+
+    A run may update its own export. That of another run is replaced only with `overwrite`.
+    """
     run = locate(folder)
     if not (run / "checkpoints").exists():
         raise InputError(folder, None, "not a run of `zsp pretrain`: it has no checkpoints")
     target = output_folder(output, _MARKER)
-    with closing(Checkpoints(run, read_only=True)) as checkpoints:
-        steps = checkpoints.steps()
-        if not steps or step not in (None, *steps):
-            raise InputError(
-                folder, None, f"has checkpoints for steps {steps}" if steps else "has no checkpoint yet"
-            )
-        step = step or steps[-1]
-        meta = checkpoints.meta(step)
-        if meta["identity"].get("task") != "pretrain":
-            raise InputError(folder, None, "not a run of `zsp pretrain`")
-        params = checkpoints.restore(step, "params")
-
-    identity, tokenizer = meta["identity"], _read_tokenizer(run)
-    dropout = {name: meta["settings"][name] for name in ("dropout", "attention_dropout")}
-    config = EncoderConfig(**identity["model"], **dropout)
-    settings = export.bert_settings(config, tokenizer.pad_token_id)
-    if meta["settings"]["start_from"]:
-        settings = json.loads((run / SOURCE_CONFIG).read_bytes())
-    tokenizer.model_max_length = config.max_tokens
-    with whole_folder(target, _MARKER, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
-        word_classifier = export.word_classifier_tensors(params["word_classifier"], settings["model_type"])
-        export.write_model(
-            draft, export.for_task(settings, "MaskedLM"), params["encoder"], tokenizer, word_classifier
-        )
-        if identity["tag_blocks"]:
-            _write_supertagger(draft, params["tag_classifier"], identity)
-        write_json(
-            locate(draft / _MARKER), 1, {"step": step, "settings": meta["settings"], "dev": meta["dev"]}
-        )
-        card = _keeping_edits(_model_card(target.name, step, meta, params), target / "README.md")
-        (draft / "README.md").write_text(card, encoding="utf-8")
+    step, meta, params = _read_checkpoint(folder, step)
+    identity_sha256 = hashlib.sha256(json.dumps(meta["identity"], sort_keys=True).encode()).hexdigest()
+    origin = {"id": (read_description(run) or {}).get("id"), "identity_sha256": identity_sha256}
+    marker = {"step": step, "settings": meta["settings"], "dev": meta["dev"], "run": origin}
+    with claimed(target):
+        if (target / _MARKER).exists() and not overwrite and not _is_same_run(target, marker):
+            cause = "holds the export of another run; choose a new folder, or replace it with --overwrite"
+            raise InputError(output, None, cause)
+        with whole_folder(target, _MARKER, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
+            _write_weights(draft, run, meta, params)
+            write_json(locate(draft / _MARKER), _MARKER_VERSION, marker)
+            card = _keeping_edits(_model_card(target.name, step, meta, params), target / "README.md")
+            (draft / "README.md").write_text(card, encoding="utf-8")
     return step
 
 
-def _read_tokenizer(run: epath.Path) -> Any:
+def _read_checkpoint(folder: StrPath, step: int | None) -> tuple[int, dict[str, Any], Params]:
+    with closing(Checkpoints(locate(folder), read_only=True)) as checkpoints:
+        steps = checkpoints.steps()
+        if not steps:
+            raise InputError(folder, None, "has no checkpoint yet")
+        if step not in (None, *steps):
+            raise InputError(folder, None, f"has checkpoints for steps {steps}")
+        step = step or steps[-1]
+        try:
+            meta = checkpoints.meta(step)
+            if meta["identity"].get("task") != "pretrain":
+                raise InputError(folder, None, "not a run of `zsp pretrain`")
+            return step, meta, checkpoints.restore(step, "params")
+        except Damaged as error:
+            raise ZspError(f"{error}; {_whole_alternative(checkpoints, step)}") from None
+
+
+def _whole_alternative(checkpoints: Checkpoints, damaged: int) -> str:
+    for step in reversed(checkpoints.steps()):
+        if step != damaged:
+            with suppress(Damaged):
+                checkpoints.restore(step, "params")
+                return f"--step {step} is whole"
+    return "no other checkpoint is whole"
+
+
+def _is_same_run(export_folder: Path, ours: dict[str, Any]) -> bool:
+    """Release 0.1.0 recorded nothing but the settings, and gave its runs no id."""
+    theirs = read_json(locate(export_folder / _MARKER), _MARKER_VERSION)
+    origin = theirs.get("run", {})
+    if origin.get("id"):
+        return origin == ours["run"]
+    if origin and origin["identity_sha256"] != ours["run"]["identity_sha256"]:
+        return False
+    settings = theirs.get("settings", {})
+    return all(settings[name] == ours["settings"].get(name) for name in settings if name not in _MAY_CHANGE)
+
+
+def _write_weights(folder: Path, run: epath.Path, meta: dict[str, Any], params: Params) -> None:
+    identity = meta["identity"]
+    tokenizer = _read_tokenizer(run, identity["vocabulary"]["sha256"])
+    dropout = {name: meta["settings"][name] for name in ("dropout", "attention_dropout")}
+    config = EncoderConfig(**identity["model"], **dropout)
+    tokenizer.model_max_length = config.max_tokens
+    if meta["settings"]["start_from"]:
+        settings = json.loads((run / SOURCE_CONFIG).read_bytes())
+    else:
+        settings = export.bert_settings(config, tokenizer.pad_token_id)
+    word_classifier = export.word_classifier_tensors(params["word_classifier"], settings["model_type"])
+    settings = export.for_task(settings, "MaskedLM")
+    export.write_model(folder, settings, params["encoder"], tokenizer, word_classifier)
+    if identity["tag_blocks"]:
+        _write_supertagger(folder, params["tag_classifier"], identity)
+
+
+def _read_tokenizer(run: epath.Path, sha256: str) -> Any:
     with tempfile.TemporaryDirectory() as local:
-        for path in (run / TOKENIZER_FOLDER).iterdir():
-            copy_file(path, locate(local) / path.name)
-        return load_tokenizer(local)
+        copy_folder(run / TOKENIZER_FOLDER, locate(local))
+        tokenizer = load_tokenizer(local)
+    if vocabulary_sha256(tokenizer) != sha256:
+        cause = "this is not the tokenizer that the run was trained with; copy the corpus's in its place"
+        raise InputError(run / TOKENIZER_FOLDER, None, cause)
+    return tokenizer
 
 
 def _write_supertagger(folder: Path, classifier: Params, identity: dict[str, Any]) -> None:

@@ -1,161 +1,200 @@
 """Pretrain tagBERT on a prepared corpus."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jaxtyping import Array
 
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.buckets import bucket_errors, copy_file, locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.finite import check_finite_weights
+from zsp_jax.models.flops import TRAINING_PASSES, block_flops
 from zsp_jax.models.huggingface.export import read_word_classifier
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, PreparedCorpus, vocabulary_sha256
-from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
-from zsp_jax.pretraining.stream import Batch, Stream
-from zsp_jax.pretraining.tagbert import TagBert, initial_params, loss_sums
-from zsp_jax.tokens.packing import balanced_batches, round_up
-from zsp_jax.tokens.rows import RowShape, pack
-from zsp_jax.tokens.tokenized import NO_LABEL
-from zsp_jax.training.devices import Shards, from_all_hosts
-from zsp_jax.training.logs import averages
-from zsp_jax.training.loop import Schedule, Task, Trained, train
+from zsp_jax.pretraining.dev import DevScorer
+from zsp_jax.pretraining.stream import Stream, TagBertBatch
+from zsp_jax.pretraining.tagbert import TagBert, initial_params
+from zsp_jax.training.devices import Shards
+from zsp_jax.training.folders import copy_folder
+from zsp_jax.training.guards import read_description
+from zsp_jax.training.hardware import row_multiple
+from zsp_jax.training.loop import train
 from zsp_jax.training.optimizer import adamw, linear_schedule
 from zsp_jax.training.step import LossSums
+from zsp_jax.training.task import Record, Schedule, Task, Trained, Work
 
 SOURCE_CONFIG = "source_config.json"  # in a run that started from a pretrained model
-_DEV_BATCH = 128
 
 
 @bucket_errors()
-def pretrain(data: StrPath, config: PretrainConfig, output: StrPath) -> Trained:
-    """Train in the folder `output`, or resume from its last checkpoint."""
-    return train(*pretraining_task(PreparedCorpus(data), config, output), output)
+def pretrain(
+    data: StrPath,
+    config: PretrainConfig,
+    output: StrPath,
+    *,
+    on_record: Callable[[Record], None] | None = None,
+    profile_steps: int = 0,
+) -> Trained:
+    """Train in the folder `output`, or resume from its last checkpoint. The keywords are those of `train`."""
+    tagbert = Pretraining(data, config, output)
+    return train(tagbert.task, tagbert.schedule, output, on_record=on_record, profile_steps=profile_steps)
 
 
-def pretraining_task(
-    corpus: PreparedCorpus, config: PretrainConfig, output: StrPath
-) -> tuple[Task, Schedule]:
-    shards, tokenizer, info = Shards.here(config.microbatches), corpus.tokenizer(), corpus.info
-    source = _source_model(config.start_from, corpus) if config.start_from else None
-    model = build_model(config, corpus, source)
-    params = initial_params(model, config.seed, config.sinusoid_start)
-    if source:
-        params["encoder"] = source.params
-        params["word_classifier"] = read_word_classifier(source.folder) or params["word_classifier"]
-    if config.batch_size < shards.total:
-        raise ZspError(f"a batch of {config.batch_size} cannot feed {shards.total} devices and microbatches")
-    stream = Stream(corpus, tokenizer, config, shards.total)
-    steps = config.steps or math.ceil(config.epochs * stream.steps_per_epoch)
-    if config.warmup_steps > steps:
-        message = f"the run ends at step {steps}, before the warm-up of {config.warmup_steps} steps does"
-        warnings.warn(message, ZspWarning, stacklevel=2)
-    rate = linear_schedule(config.learning_rate, config.warmup_steps, steps)
+class Pretraining:
+    """The parts of a run: its `model`, and the `task` and `schedule` to change and give to `train`.
 
-    identity = {
-        "task": "pretrain",
-        "data": {
-            "sentences": info.sentences["train"],
-            "max_tokens": info.max_tokens,
-            "sha256": info.data_sha256,
-        },
-        "vocabulary": {"size": info.vocab_size, "sha256": info.vocabulary_sha256},
-        "tags": info.tags,
-        "model": {name: value for name, value in asdict(model.config).items() if "dropout" not in name},
-        "tag_blocks": list(model.tag_blocks) if model.tags else [],
-        "batch_size": config.batch_size,
-    }
-    task = Task(
-        objective=partial(loss_sums, model),
-        params=params,
-        optimizer=adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9),
-        batch_at=lambda step: shards.local(stream.batch_at(step)),
-        identity=identity,
-        settings=asdict(config) | {"steps": steps},
-        weights={"tag": config.tag_weight},
-        evaluate=_dev_metrics(model, corpus, stream, shards),
-        on_start=partial(_copy_export_files, corpus, source, output),
-    )
-    periods = (config.log_every, config.evaluate_every, config.checkpoint_every)
-    return task, Schedule(steps, *periods, config.keep_checkpoints, config.seed)
+    `shards` and `platform` stand in for this machine's devices, to plan a run on others.
+    """
+
+    def __init__(
+        self,
+        data: StrPath,
+        config: PretrainConfig,
+        output: StrPath | None = None,
+        *,
+        shards: Shards | None = None,
+        platform: str | None = None,
+    ) -> None:
+        self.config = config = _with_saved_retention(config, output) if output else config
+        self.shards = shards or Shards.here(config.microbatches)
+        if config.batch_size < self.shards.total:
+            raise ZspError(
+                f"a batch of {config.batch_size} cannot feed {self.shards.total} devices and microbatches"
+            )
+        platform = platform or jax.default_backend()
+        self.corpus, self._output = PreparedCorpus(data), output
+        self._tokenizer = self.corpus.tokenizer()
+        self._source = _source_model(config.start_from, self.corpus) if config.start_from else None
+        self.model = build_model(config, self.corpus, self._source, platform)
+        self.stream = Stream(self.corpus, self._tokenizer, config, self.shards, row_multiple(platform))
+
+        steps = self.stream.steps
+        if config.warmup_steps > steps:
+            message = f"the run ends at step {steps}, before the warm-up of {config.warmup_steps} steps does"
+            warnings.warn(message, ZspWarning, stacklevel=2)
+        self.schedule = Schedule(
+            steps,
+            config.log_every,
+            config.evaluate_every,
+            config.checkpoint_every,
+            config.keep_checkpoints,
+            config.seed,
+            config.keep_every,
+            config.steps_per_call,
+        )
+
+    @cached_property
+    def task(self) -> Task:
+        config = self.config
+        rate = linear_schedule(config.learning_rate, config.warmup_steps, self.schedule.steps)
+        return Task(
+            objective=self._objective,
+            params=self._initial_params(),
+            optimizer=adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9),
+            batch_at=self.stream.batch_at,
+            identity=self._identity(),
+            settings=asdict(config) | {"steps": self.schedule.steps},
+            weights={"tag": config.tag_weight},
+            evaluate=self._evaluation(),
+            on_start=self._copy_export_files,
+            learning_rate=rate,
+            work_at=self.work_at,
+        )
+
+    def work_at(self, step: int) -> Work:
+        """The classifiers count with their expected number of targets."""
+        encoder, lengths = self.model.config, self.stream.lengths_at(step)
+        tokens = int(lengths.sum())
+        words = int(self.stream.split.words[self.stream.order.at(step)].sum())
+        masked = self.config.mask_rate * (tokens - 2 * len(lengths))
+        outputs = masked * (encoder.width + encoder.vocab_size) + words * self.model.tags
+        forward = encoder.layers * block_flops(encoder, lengths) + 2 * encoder.width * outputs
+        return Work(tokens, TRAINING_PASSES * forward)
+
+    def _objective(self, params: Params, batch: TagBertBatch, key: Array) -> dict[str, LossSums]:
+        return self.model.forward(params, batch, key).losses
+
+    def _evaluation(self) -> Callable[[Params], dict[str, float]]:
+        score_dev = DevScorer(self.model, self.corpus, self._tokenizer, self.config.mask_rate)
+        if not self.config.parse_gold:
+            return score_dev
+        from zsp_jax.pretraining.parse_f1 import parse_f1  # most runs can do without importing the parser
+
+        score_trees = parse_f1(self.config, self.model.config, self.corpus.folder / TOKENIZER_FOLDER)
+        return lambda params: score_dev(params) | {"parse_f1": float(score_trees(params["encoder"]))}
+
+    def _initial_params(self) -> Params:
+        params = initial_params(self.model, self.config.seed, self.config.sinusoid_start)
+        if self._source:
+            params["encoder"] = self._source.params
+            params["word_classifier"] = read_word_classifier(self._source.folder) or params["word_classifier"]
+        return params
+
+    def _identity(self) -> dict[str, Any]:
+        info, model = self.corpus.info, self.model
+        return {
+            "task": "pretrain",
+            "data": {
+                "sentences": info.sentences["train"],
+                "max_tokens": info.max_tokens,
+                "sha256": info.data_sha256,
+            },
+            "vocabulary": {"size": info.vocab_size, "sha256": info.vocabulary_sha256},
+            "tags": info.tags,
+            "model": {name: value for name, value in asdict(model.config).items() if "dropout" not in name},
+            "tag_blocks": list(model.tag_blocks) if model.tags else [],
+            "batch_size": self.config.batch_size,
+        }
+
+    def _copy_export_files(self) -> None:
+        """So that a run can be exported without its corpus."""
+        if not self._output:
+            return
+        run = locate(self._output)
+        copy_folder(locate(self.corpus.folder / TOKENIZER_FOLDER), run / TOKENIZER_FOLDER)
+        if self._source:
+            copy_file(locate(self._source.folder / "config.json"), run / SOURCE_CONFIG)
 
 
-def build_model(config: PretrainConfig, corpus: PreparedCorpus, source: LoadedModel | None = None) -> TagBert:
+def build_model(
+    config: PretrainConfig, corpus: PreparedCorpus, source: LoadedModel | None = None, platform: str = "cpu"
+) -> TagBert:
     info = corpus.info
     shape = (config.width, config.layers, config.heads, config.feed_forward, config.max_tokens)
     encoder = source.config if source else EncoderConfig(info.vocab_size, *shape)
     encoder = replace(encoder, dropout=config.dropout, attention_dropout=config.attention_dropout)
-    if max(config.tag_blocks) > encoder.layers:
-        raise ZspError(
-            f"the tag classifier reads block {max(config.tag_blocks)}, but there are {encoder.layers}"
-        )
+    highest = max(config.tag_blocks)
+    if highest > encoder.layers:
+        raise ZspError(f"the tag classifier reads block {highest}, but there are {encoder.layers}")
     if info.max_tokens > encoder.max_tokens:
         raise ZspError(f"the corpus allows {info.max_tokens} tokens, but max_tokens is {encoder.max_tokens}")
-    return TagBert(
-        encoder, len(info.tags) if config.tag_weight else 0, config.tag_blocks, jnp.dtype(config.dtype)
-    )
+    tags = len(info.tags) if config.tag_weight else 0
+    scan = platform == "tpu" if config.blocks == "auto" else config.blocks == "scan"
+    return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat)
 
 
 def _source_model(name: str, corpus: PreparedCorpus) -> LoadedModel:
     source = load_model(name)
+    check_finite_weights(source.params, name)
     if vocabulary_sha256(source.tokenizer) != corpus.info.vocabulary_sha256:
         raise ZspError(f"the corpus has another vocabulary than {name}; prepare it with --tokenizer {name}")
     return source
 
 
-def _copy_export_files(corpus: PreparedCorpus, source: LoadedModel | None, output: StrPath) -> None:
-    """So that a run can be exported without its corpus."""
-    run = locate(output)
-    (run / TOKENIZER_FOLDER).mkdir(exist_ok=True)
-    for path in (corpus.folder / TOKENIZER_FOLDER).iterdir():
-        copy_file(locate(path), run / TOKENIZER_FOLDER / path.name)
-    if source:
-        copy_file(locate(source.folder / "config.json"), run / SOURCE_CONFIG)
-
-
-def _dev_metrics(
-    model: TagBert, corpus: PreparedCorpus, stream: Stream, shards: Shards
-) -> Callable[[Params], dict[str, float]]:
-    """Words are predicted under one fixed mask. Tags are predicted from unmasked text, and UNK is wrong."""
-    dev, rng = corpus.read("dev"), np.random.default_rng(0)
-    parts = [dev.take(batch) for batch in balanced_batches(dev.lengths, _DEV_BATCH, rng)]
-    masks = [stream.masker(part, rng) for part in parts]
-    shape = RowShape.plan([part.lengths for part in parts], 1, row_tokens=128)
-    word_slots = round_up(max(masked.sum() for _, masked in masks))
-    tag_slots = round_up(max((part.labels > UNKNOWN_TAG).sum() for part in parts))
-    words = int((dev.labels != NO_LABEL).sum())
-
-    @jax.jit
-    def sums_of(params: Params, masked: Batch, plain: Batch) -> dict[str, LossSums]:
-        return loss_sums(model, params, plain) | {"word": loss_sums(model, params, masked)["word"]}
-
-    def part_sums(params: Params, number: int) -> dict[str, LossSums]:
-        part, (ids, masked) = parts[number], masks[number]
-        packed = pack(part, shape)
-        tags = packed.targets(part.labels > UNKNOWN_TAG, part.labels, tag_slots)
-        plain = Batch(packed.rows, packed.targets(masked, part.ids, word_slots), tags)
-        both = plain._replace(rows=pack(replace(part, ids=ids), shape).rows), plain
-        return sums_of(params, *jax.tree.map(lambda x: x[0], both))
-
-    def evaluate(params: Params) -> dict[str, float]:
-        total = {name: LossSums(0.0, 0.0, 0.0) for name in ("word", "tag")[: 2 if model.tags else 1]}
-        for number in range(shards.host, len(parts), shards.hosts):
-            total = jax.tree.map(lambda a, b: a + float(b), total, part_sums(params, number))
-        total = jax.tree.map(np.sum, from_all_hosts(total))
-        metrics = averages(total)
-        if model.tags:
-            metrics["tag_accuracy"] = 100 * total["tag"].correct / words
-        if model.tags and len(model.tag_blocks) > 1:
-            shares = jax.nn.softmax(params["tag_classifier"]["block_weights"]).tolist()
-            metrics |= {f"block_{n}_share": share for n, share in zip(model.tag_blocks, shares, strict=True)}
-        return metrics
-
-    return evaluate
+def _with_saved_retention(config: PretrainConfig, output: StrPath) -> PretrainConfig:
+    """A default must not delete checkpoints that the run was told to keep."""
+    saved = read_description(locate(output))
+    kept = saved["settings"].get("keep_checkpoints", 0) if saved else 0
+    if config.keep_checkpoints == PretrainConfig.keep_checkpoints < kept:
+        return replace(config, keep_checkpoints=kept)
+    return config

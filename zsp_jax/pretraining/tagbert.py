@@ -1,6 +1,7 @@
 """tagBERT: the encoder with a masked-word loss on its last block and a supertag loss on a lower one."""
 
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -8,13 +9,25 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from zsp_jax.errors import ZspError
 from zsp_jax.models.classifiers import TagClassifier, WordClassifier, gather
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.stream import Batch
+from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.tokens.rows import Rows, Targets
 from zsp_jax.training.step import LossSums, cross_entropy
+
+STATE_BYTES = 12  # for a parameter and AdamW's two moments
+
+
+class TagBertOutput(NamedTuple):
+    """`losses` and `logits` have the keys "word" and "tag". Under jit, what is not used is not computed."""
+
+    losses: dict[str, LossSums]
+    logits: dict[str, Float[Array, "_targets _classes"]]
+    hidden: tuple[Float[Array, "batch tokens width"], ...]  # the embeddings, then each block's output
+    attention: tuple[Float[Array, "batch heads tokens tokens"], ...]
 
 
 class TagBert(nn.Module):
@@ -22,33 +35,35 @@ class TagBert(nn.Module):
     tags: int  # 0 leaves a plain masked language model
     tag_blocks: tuple[int, ...]
     dtype: Any = jnp.float32
+    scan: bool = False  # as in `Encoder`
+    remat: bool = False
 
     @nn.compact
-    def __call__(self, batch: Batch, train: bool = False) -> dict[str, Float[Array, "targets classes"]]:
-        encoder = Encoder(self.config, self.dtype, name="encoder")
-        hidden = encoder(*batch.rows, train=train).hidden
+    def __call__(self, batch: TagBertBatch, train: bool = False) -> TagBertOutput:
+        encoder = Encoder(self.config, self.dtype, self.scan, self.remat, name="encoder")
+        hidden, attention = encoder(*batch.rows, train=train)
         embeddings = encoder.variables["params"]["embeddings"]["tokens"]
         words = WordClassifier(self.config, self.dtype, name="word_classifier")
         logits = {"word": words(gather(hidden[-1], batch.words.places), embeddings)}
+        losses = {"word": cross_entropy(logits["word"], batch.words.labels)}
         if self.tags:
             tags = TagClassifier(self.tags, self.tag_blocks, dtype=self.dtype, name="tag_classifier")
             logits["tag"] = tags(hidden, batch.tags.places)
-        return logits
+            losses["tag"] = cross_entropy(logits["tag"], batch.tags.labels)
+        return TagBertOutput(losses, logits, hidden, attention)
 
-
-def loss_sums(model: TagBert, params: Params, batch: Batch, key: Array | None = None) -> dict[str, LossSums]:
-    """The objective. Without a key there is no dropout."""
-    rngs = None if key is None else {"dropout": key}
-    logits: Any = model.apply({"params": params}, batch, train=key is not None, rngs=rngs)
-    labels = {"word": batch.words.labels, "tag": batch.tags.labels}
-    return {name: cross_entropy(logits[name], labels[name]) for name in logits}
+    @nn.nowrap
+    def forward(self, params: Params, batch: TagBertBatch, key: Array | None = None) -> TagBertOutput:
+        """On one microbatch. Without a key there is no dropout. Parameters of other names are ignored."""
+        rngs = None if key is None else {"dropout": key}
+        output: Any = self.apply({"params": params}, batch, train=key is not None, rngs=rngs)
+        return output
 
 
 def parameter_shapes(model: TagBert) -> Params:
     row, targets = np.zeros((1, 1), np.int32), Targets(np.zeros(1, np.int32), np.zeros(1, np.int32))
-    return jax.eval_shape(model.init, jax.random.key(0), Batch(Rows(row, row, row), targets, targets))[
-        "params"
-    ]
+    batch = TagBertBatch(Rows(row, row, row), targets, targets)
+    return jax.eval_shape(model.init, jax.random.key(0), batch)["params"]
 
 
 def initial_params(model: TagBert, seed: int, sinusoid_start: bool = False) -> Params:
@@ -68,7 +83,19 @@ def initial_params(model: TagBert, seed: int, sinusoid_start: bool = False) -> P
             return _sinusoids(*shape.shape)
         return 0.02 * rng.standard_normal(shape.shape, np.float32)
 
-    return jax.tree.map_with_path(draw, parameter_shapes(model))
+    shapes = parameter_shapes(model)
+    _check_fits_in_memory(sum(shape.size for shape in jax.tree.leaves(shapes)))
+    return jax.tree.map_with_path(draw, shapes)
+
+
+def _check_fits_in_memory(parameters: int) -> None:
+    """Every host holds a whole checkpoint: the weights, and AdamW's two moments."""
+    needed, memory = STATE_BYTES * parameters, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise ZspError(
+            f"a model of {parameters:,} parameters needs {needed / 1e9:,.0f} GB with its optimiser, "
+            f"but this machine has {memory / 1e9:,.0f} GB; lower width, layers or feed_forward"
+        )
 
 
 def _sinusoids(positions: int, width: int) -> np.ndarray:

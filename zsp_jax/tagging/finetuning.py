@@ -25,6 +25,8 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.models.config import DTYPES, DType
+from zsp_jax.models.finite import check_finite_weights
+from zsp_jax.models.flops import TRAINING_PASSES, block_flops
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
@@ -36,11 +38,15 @@ from zsp_jax.tagging.tagger import WINDOW_TOKENS, Tagger, TaggerModel
 from zsp_jax.tokens.packing import balanced_batches, round_up
 from zsp_jax.tokens.rows import Rows, RowShape, Targets, pack
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
-from zsp_jax.training.devices import Shards, from_all_hosts
+from zsp_jax.training.devices import Shards, wait_for_all_hosts
+from zsp_jax.training.folders import claimed
 from zsp_jax.training.guards import differences, read_description
-from zsp_jax.training.loop import Schedule, Task, train
+from zsp_jax.training.hardware import row_multiple
+from zsp_jax.training.limits import check_range
+from zsp_jax.training.loop import train
 from zsp_jax.training.optimizer import adamw, linear_schedule
 from zsp_jax.training.step import LossSums, cross_entropy
+from zsp_jax.training.task import Schedule, Task, Work
 from zsp_jax.treebanks.tagged import TaggedSentence
 
 RESULTS_FILE = "results.json"
@@ -65,13 +71,14 @@ class FinetuneConfig:
         for name, choices in (("task", TASKS), ("dtype", DTYPES)):
             if getattr(self, name) not in choices:
                 raise ZspError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
-        for name in ("epochs", "batch_size", "learning_rate", "microbatches"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise ZspError(f"{name} must be above 0, not {getattr(self, name)}")
-        if not self.seeds or min(self.seeds) < 0 or (self.freeze or 0) < 0 or self.max_tokens < 8:
-            raise ZspError(
-                "there must be a seed, seeds and freeze cannot be negative, and a window needs 8 tokens"
-            )
+        for name in ("epochs", "batch_size", "learning_rate", "microbatches", "max_tokens"):
+            check_range(name, getattr(self, name))
+        check_range("freeze", self.freeze or 0, may_be_zero=True)
+        check_range("seeds", len(self.seeds))
+        for seed in self.seeds:
+            check_range("seed", seed, may_be_zero=True)
+        if self.max_tokens < 8:
+            raise ZspError(f"max_tokens must be at least 8, not {self.max_tokens}")
 
     @property
     def metric(self) -> str:
@@ -103,6 +110,7 @@ def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, outpu
     source = load_model(os.fspath(model))
     if folder == source.folder.resolve():
         raise ZspError(f"{output} holds the model to start from; write to another folder")
+    check_finite_weights(source.params, model)
     _warn_of_strictness(splits, config)
     runs: list[dict[str, Any]] = []
     best = None  # only this run's weights are kept in memory
@@ -118,7 +126,7 @@ def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, outpu
     results = _results(config, runs, best)
     if jax.process_index() == 0:
         _save(folder, source, best.tagger, results, splits.test, best.predicted)
-    from_all_hosts(np.int32(0))  # a host that left early would take the others down
+    wait_for_all_hosts()  # a host that left early would take the others down
     return results
 
 
@@ -181,6 +189,11 @@ def finetuning_task(
         _, scores = _score(tagger.with_params(params), splits.dev, config)
         return {config.metric: scores.total.f1}
 
+    def work_at(step: int) -> Work:
+        lengths, frozen = batches.sentences_at(step).lengths, config.freeze or 0
+        passes = frozen + TRAINING_PASSES * (layers - frozen)  # no gradient reaches the frozen blocks
+        return Work(int(lengths.sum()), passes * block_flops(source.config, lengths))
+
     task = Task(
         objective=objective,
         params=params,
@@ -191,6 +204,8 @@ def finetuning_task(
         is_frozen=lambda path: _is_frozen(path, config.freeze),
         evaluate=evaluate,
         select=config.metric,
+        learning_rate=rate,
+        work_at=work_at,
     )
     every = batches.per_epoch
     return task, Schedule(steps, 100, every, every, keep_checkpoints=1, seed=seed), tagger
@@ -217,12 +232,15 @@ class _Batches:
         self._epoch = lru_cache(1)(self._shuffle)
         lengths = [sentences.lengths[batch] for batch in self._epoch(0)]
         self.per_epoch = len(lengths)
-        self._shape = RowShape.plan(lengths, shards, WINDOW_TOKENS)
+        self._shape = RowShape.plan(lengths, shards, WINDOW_TOKENS, row_multiple(jax.default_backend()))
         self._slots = round_up(self._shape.rows * self._shape.tokens)
 
-    def at(self, step: int) -> TaggingBatch:
+    def sentences_at(self, step: int) -> TokenizedSentences:
         epoch, number = divmod(step, self.per_epoch)
-        batch = self._sentences.take(self._epoch(epoch)[number])
+        return self._sentences.take(self._epoch(epoch)[number])
+
+    def at(self, step: int) -> TaggingBatch:
+        batch = self.sentences_at(step)
         packed = pack(batch, self._shape)
         return TaggingBatch(packed.rows, packed.targets(batch.labels != NO_LABEL, batch.labels, self._slots))
 
@@ -300,7 +318,7 @@ def _save(
     settings["id2label"] = dict(enumerate(tagger.tags))
     settings["label2id"] = {tag: number for number, tag in enumerate(tagger.tags)}
     classifier = export.linear_tensors("classifier", tagger.params["tag_classifier"]["output"])
-    with whole_folder(output, RESULTS_FILE) as draft:
+    with claimed(output), whole_folder(output, RESULTS_FILE) as draft:
         export.write_model(draft, settings, tagger.params["encoder"], source.tokenizer, classifier)
         write_json(locate(draft / TAGGER_FILE), TAGGER_VERSION, {"max_tokens": tagger.max_tokens})
         write_json(locate(draft / RESULTS_FILE), 1, results)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
+from zsp_jax.pretraining.corpus.storage import require_array_record
 from zsp_jax.pretraining.corpus.vocabulary import check_tags_match, count_tags
 from zsp_jax.tagging.scores import is_entity_label
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, read_for_task
@@ -44,6 +45,7 @@ def read_splits(
 
 def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
     """A dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
+    require_array_record()
     with redirect_stdout(sys.stderr):  # TFDS reports its progress on standard output
         builder = _prepared_builder(name, data_dir)
     info = builder.info

@@ -23,6 +23,7 @@ from zsp_jax.files.versioned import read_json
 from zsp_jax.models.classifiers import TagClassifier
 from zsp_jax.models.config import DTYPES, DType, EncoderConfig
 from zsp_jax.models.encoder import Encoder, EncoderOutput
+from zsp_jax.models.finite import check_finite_weights
 from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import load_model, model_folder
 from zsp_jax.models.huggingface.weight_files import open_checkpoint
@@ -79,9 +80,10 @@ class Tagger:
         classifier = _read_classifier(classifier_folder, len(tags), source.config.width)
         blocks = tuple(saved.get("blocks", [source.config.layers]))
         model = TaggerModel(source.config, len(tags), blocks, jnp.dtype(check_choice("dtype", dtype, DTYPES)))
-        params = jax.device_put({"encoder": source.params, "tag_classifier": classifier})
+        params = {"encoder": source.params, "tag_classifier": classifier}
+        check_finite_weights(params, folder)
         max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)
-        return cls(model, params, source.splitter, tags, max_tokens)
+        return cls(model, jax.device_put(params), source.splitter, tags, max_tokens)
 
     def tag(self, sentence: str | Sequence[str]) -> list[tuple[str, str]]:
         """(word, tag) pairs of one sentence, given as text or as words."""
@@ -130,7 +132,7 @@ class _BestClass:
 def _read_classifier(folder: Path, classes: int, width: int) -> Params:
     tensors = open_checkpoint(folder)
     weight = tensors["classifier.weight"]() if "classifier.weight" in tensors else None
-    if weight is None or weight.shape != (classes, width):
+    if weight is None or weight.shape != (classes, width) or "classifier.bias" not in tensors:
         raise InputError(folder, None, f"the classifier's weights are missing or do not fit {classes} tags")
     classifier: Params = {"output": {"kernel": weight.T, "bias": tensors["classifier.bias"]()}}
     if "block_weights" in tensors:

@@ -1,7 +1,7 @@
 """Decide where each sentence goes: into which batch, which row, and at which offset in it.
 
-Inference fills as few rows as it can (`fill_rows`). A training step has a fixed number of sentences and
-of rows, so it balances them (`balance_rows`). `rows.lay_out` then makes the arrays for either.
+Inference and pretraining's template fill as few rows as they can (`fill_rows`). A fine-tuning step has a
+fixed number of rows, so it balances them (`balance_rows`). `rows.lay_out` then makes the arrays.
 """
 
 import heapq
@@ -84,15 +84,25 @@ def balance_rows(lengths: Int[np.ndarray, " sentences"], rows: int) -> tuple[Pla
 def balanced_batches(
     lengths: Int[np.ndarray, " sentences"], batch_size: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Random batches that each draw one sentence from every band of lengths, and so match in tokens."""
+    """Random batches that each draw one sentence from every band of lengths, and so match in tokens.
+
+    Each batch lists its longest sentence first.
+    """
     count = math.ceil(len(lengths) / batch_size)
     shuffled = rng.permutation(len(lengths))
-    by_length = shuffled[np.argsort(-lengths[shuffled], kind="stable")]
-    batches = np.full((count, batch_size), -1)
-    tokens = np.zeros(count, int)
-    for band, start in enumerate(range(0, len(lengths), count)):
-        sentences = by_length[start : start + count]
-        emptiest = np.argsort(tokens, kind="stable")[: len(sentences)]
-        batches[emptiest, band] = sentences
-        tokens[emptiest] += lengths[sentences]
+    shortfall = lengths.max() - lengths[shuffled]
+    narrow = shortfall.astype(np.min_scalar_type(shortfall.max()))  # NumPy sorts small types in linear time
+    by_length = shuffled[np.argsort(narrow, kind="stable")]
+    bands = np.pad(by_length, (0, -len(lengths) % count), constant_values=-1).reshape(-1, count)
+    band_lengths = np.where(bands >= 0, lengths[bands], 0)
+
+    # A band's longest sentence goes to the emptiest batch. A band of equal lengths leaves the batches'
+    # order as it was, so it is dealt together with the next band that has different ones.
+    uneven = np.flatnonzero(band_lengths[:, 0] != band_lengths[:, -1]).tolist()
+    batches, tokens, first = np.empty((count, len(bands)), int), np.zeros(count, int), 0
+    for last in [*uneven, len(bands) - 1]:
+        emptiest = np.argsort(tokens, kind="stable")
+        batches[emptiest, first : last + 1] = bands[first : last + 1].T
+        tokens[emptiest] += band_lengths[last]
+        first = last + 1
     return [batch[batch >= 0] for batch in rng.permutation(batches)]

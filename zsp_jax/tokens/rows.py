@@ -39,7 +39,9 @@ class RowShape(NamedTuple):
         total = max(int(lengths.sum()) for lengths in batches)
         most = max(1, round(total / shards / row_tokens))
         shapes = []
-        for rows in range(most, max(0, most - 3), -1):
+        # A row or two more may be what brings the rows within a large multiple.
+        extra = 2 if multiple >= row_tokens else 0
+        for rows in range(most + extra, max(0, most - 3), -1):
             longest = max(balance_rows(lengths, shards * rows)[1] for lengths in batches)
             shapes.append(cls(shards, rows, round_up(longest, multiple)))
         return min(shapes, key=lambda shape: shape.rows * shape.tokens)

@@ -17,12 +17,13 @@ from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.buckets import is_remote
 from zsp_jax.files.locks import locked
 from zsp_jax.files.versioned import read_json, write_json
-from zsp_jax.training.checkpoints import VERSION
 from zsp_jax.training.devices import from_all_hosts
-from zsp_jax.training.logs import METRICS_FILE
+from zsp_jax.training.folders import check_path_is_text
+from zsp_jax.training.logs import METRICS_FILE, PROFILE_FOLDER
 
 RUN_FILE = "run.json"
-_RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer")
+VERSION = 1
+_RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer", PROFILE_FOLDER)
 
 
 def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
@@ -73,36 +74,47 @@ def read_description(run: epath.Path) -> dict[str, Any] | None:
     """A run's identity and settings, or None if `run` is no run of ours."""
     try:
         description = read_json(run / RUN_FILE, VERSION)
-    except (InputError, FileNotFoundError):
+    except (InputError, FileNotFoundError, NotADirectoryError):
         return None
     return description if "identity" in description else None
 
 
+def write_description(run: epath.Path, description: Mapping[str, Any]) -> None:
+    """The run keeps the id that it got first, by which its exports know it."""
+    run_id = (read_description(run) or {}).get("id") or secrets.token_hex(8)
+    write_json(run / RUN_FILE, VERSION, {**description, "id": run_id})
+
+
 def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
+    check_path_is_text(run)
     run.mkdir(parents=True, exist_ok=True)
     if read_description(run) is None:
         if taken := [name for name in _RUN_ENTRIES if (run / name).exists()]:
-            cause = (
-                f"is not a run of this release, and one would overwrite its {taken[0]}; choose a new folder"
-            )
-            raise InputError(run, None, cause)
-        write_json(run / RUN_FILE, VERSION, description)
+            cause = f"is not a run of this release, and one would overwrite its {taken[0]}"
+            raise InputError(run, None, f"{cause}; choose a new folder")
+        write_description(run, description)
 
 
 def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
-    """A change of "identity" is refused; a change of "settings" is allowed, with a warning."""
     if changes := differences(saved["identity"], current["identity"]):
         cause = "; ".join(changes)
         raise InputError(run, None, f"cannot resume, because {cause}. Choose another folder for a new run")
-    if changes := differences(saved["settings"], current["settings"]):
+
+
+def warn_of_other_settings(run: epath.Path, current: Mapping[str, Any]) -> None:
+    """Settings that the run's release did not have yet are no change."""
+    before = (read_description(run) or current)["settings"]
+    if changes := differences(before, {name: current["settings"].get(name) for name in before}):
         warnings.warn(f"resuming with other settings: {'; '.join(changes)}", ZspWarning, stacklevel=2)
 
 
 def differences(before: Any, after: Any, name: str = "") -> list[str]:
     """Between two JSON values, in words."""
     if isinstance(before, dict) and isinstance(after, dict):
-        inner = (differences(before.get(key), after.get(key), f"{name}.{key}") for key in before | after)
-        return [change for changes in inner for change in changes]
+        changes = []
+        for key in before | after:
+            changes += differences(before.get(key), after.get(key), f"{name}.{key}")
+        return changes
     if before == after:
         return []
     if isinstance(before, list) and isinstance(after, list) and len(before) > 4:

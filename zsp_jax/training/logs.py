@@ -1,22 +1,30 @@
-"""A run's metrics: in `metrics.jsonl`, in TensorBoard and as progress lines on standard error."""
+"""A run's metrics: in `metrics.jsonl`, in TensorBoard and as progress lines. Also its profile."""
 
 import json
 import sys
 import tempfile
+import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
+import jax
 from etils import epath
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
-from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.files.buckets import bucket_errors, copy_file, is_remote, locate, write_text
+from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.files.buckets import bucket_errors, is_remote, locate, write_text
+from zsp_jax.training.folders import copy_folder
 from zsp_jax.training.step import LossSums
+from zsp_jax.training.task import Record
 
 METRICS_FILE = "metrics.jsonl"
+PROFILE_FOLDER = "profile"
 
 
 def averages(sums: Mapping[str, LossSums]) -> dict[str, float]:
@@ -32,51 +40,99 @@ def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def read_metrics(run: epath.Path) -> list[dict[str, float]]:
+def read_metrics(run: epath.Path) -> list[Record]:
     """The whole records; a killed run may have left half of one at the end."""
     path = run / METRICS_FILE
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    records = []
+    for number, line in enumerate(lines, 1):
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            raise InputError(path, number, "this record is damaged; delete the line") from None
+    return records
 
 
 class RunLog:
     """Only the first host keeps one. A bucket cannot append, so it gets a copy at each `publish`."""
 
-    def __init__(self, run: epath.Path, start: int, steps: int) -> None:
-        self._run, self._steps, self._exit = run, steps, ExitStack()
+    def __init__(
+        self, run: epath.Path, start: int, steps: int, on_record: Callable[[Record], None] | None = None
+    ) -> None:
+        self._run, self._steps, self._on_record, self._exit = run, steps, on_record, ExitStack()
         self._local = Path(self._exit.enter_context(tempfile.TemporaryDirectory()) if is_remote(run) else run)
         # Steps after the last checkpoint will be taken again, and logged again.
         kept = [record for record in read_metrics(run) if record["step"] <= start] if start else []
         write_text(locate(self._local / METRICS_FILE), "".join(f"{json.dumps(record)}\n" for record in kept))
-        board = SummaryWriter(str(self._local / "tensorboard"), purge_step=start + 1)
-        self._board = self._exit.enter_context(board)
+        (self._local / "tensorboard").mkdir(exist_ok=True)
+        # SummaryWriter would write in a thread of its own, where a full disk is a traceback.
+        self._board = EventsWriter(str(self._local / "tensorboard" / "events"))
+        self._exit.callback(self._board.close)
+        self._add_event(start + 1, session_log=SessionLog(status=SessionLog.START))
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
         record = {"step": step} | {name: float(f"{value:.7g}") for name, value in metrics.items()}
         with open(self._local / METRICS_FILE, "a") as stream:
             stream.write(f"{json.dumps(record)}\n")
-        for name, value in metrics.items():
-            self._board.add_scalar(name, value, step)
-
-        shown = {name: value for name, value in metrics.items() if name.endswith(("loss", "accuracy", "f1"))}
-        left = duration((self._steps - step) * metrics["seconds_per_step"])
-        for dev, title in ((False, f"step {step}/{self._steps}, {left} left"), (True, f"step {step}")):
-            values = [f"{name} {value:.2f}" for name, value in shown.items() if name.startswith("dev") == dev]
-            if values:
-                print(title, *values, sep="  ", file=sys.stderr, flush=True)
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
+        self._add_event(step, summary=Summary(value=values))
+        self._print_progress(step, metrics)
+        if self._on_record:
+            self._on_record(record)
 
     def publish(self) -> None:
-        self._board.flush()
-        if not is_remote(self._run):
-            return
-        try:
-            with bucket_errors():
-                (self._run / "tensorboard").mkdir(exist_ok=True)
-                for path in [self._local / METRICS_FILE, *self._local.glob("tensorboard/*")]:
-                    copy_file(locate(path), self._run / path.relative_to(self._local))
-        except (ZspError, OSError) as error:  # not worth a pod's run; the next copy makes up for it
-            warnings.warn(f"the logs were not copied: {error}", ZspWarning, stacklevel=2)
+        if is_remote(self._run):
+            _copy_or_warn(self._local, self._run)
 
     def close(self) -> None:
         with self._exit:
-            self._board.close()
             self.publish()
+
+    def _add_event(self, step: int, **content: Any) -> None:
+        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._board.flush()
+
+    def _print_progress(self, step: int, metrics: Mapping[str, float]) -> None:
+        training: list[str] = []
+        dev: list[str] = []
+        for name, value in metrics.items():
+            if name.endswith(("loss", "accuracy", "f1")):
+                (dev if name.startswith("dev_") else training).append(f"{name} {value:.2f}")
+        if "mfu" in metrics:
+            training.append(f"{metrics['tokens_per_second']:,.0f} tokens/s  MFU {metrics['mfu']:.0%}")
+        left = duration((self._steps - step) * metrics["seconds_per_step"])
+        print(f"step {step}/{self._steps}, {left} left", *training, sep="  ", file=sys.stderr, flush=True)
+        if dev:
+            print(f"step {step}", *dev, sep="  ", file=sys.stderr, flush=True)
+
+
+class Profile:
+    """A JAX trace of at least `steps` steps. It begins after the first call, whose time is compilation."""
+
+    def __init__(self, run: epath.Path, steps: int) -> None:
+        self._target, self._steps = run / PROFILE_FOLDER, steps
+        self._last: int | None = None
+        self._tracing = ExitStack()
+
+    def after_step(self, step: int, outcome: Any) -> None:
+        if self._last is None:
+            self._last = step + self._steps
+            local = self._tracing.enter_context(tempfile.TemporaryDirectory())
+            self._tracing.callback(_copy_or_warn, Path(local), self._target)
+            self._tracing.enter_context(jax.profiler.trace(local, create_perfetto_trace=True))
+        elif step >= self._last:
+            jax.block_until_ready(outcome)
+            self._last = sys.maxsize
+            self.close()
+
+    def close(self) -> None:
+        self._tracing.close()
+
+
+def _copy_or_warn(local: Path, target: epath.Path) -> None:
+    """A failure is not worth a pod's run."""
+    try:
+        with bucket_errors():
+            copy_folder(locate(local), target)
+    except (ZspError, OSError) as error:
+        warnings.warn(f"the logs were not copied to {target}: {error}", ZspWarning, stacklevel=2)

@@ -33,11 +33,13 @@ class State(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of the whole batch, so the same on every device."""
+    """Of one step, or added up over several. It is of the whole batch, so the same on every device."""
 
     sums: dict[str, LossSums]
     gradient_norm: Array
-    stop: Array
+    stop: Array  # above 0 if any host wishes to stop
+    steps: Array
+    finite: Array  # whether the last step's losses and gradient were
 
 
 def cross_entropy(logits: Float[Array, "*targets classes"], labels: Int[Array, " *targets"]) -> LossSums:
@@ -80,15 +82,53 @@ def train_step(
 
     def loss(params: Params, microbatch: Any, key: Array) -> tuple[Array, dict[str, LossSums]]:
         sums = sums_of(params, frozen, microbatch, key)
-        weighted = {name: weights.get(name, 1.0) for name in sums}
-        terms = [w * sums[name].loss / jnp.maximum(counts[name], 1) for name, w in weighted.items() if w]
-        return sum(terms, jnp.zeros(())), sums
+        total = jnp.zeros(())
+        for name, term in sums.items():
+            if weight := weights.get(name, 1.0):
+                total += weight * term.loss / jnp.maximum(counts[name], 1)
+        return total, sums
 
-    local = _sum_over(lambda *inputs: jax.grad(loss, has_aux=True)(state.params, *inputs), microbatches, keys)
+    def gradient(microbatch: Any, key: Array) -> tuple[Params, dict[str, LossSums]]:
+        return jax.grad(loss, has_aux=True)(state.params, microbatch, key)
+
+    local = _sum_over(gradient, microbatches, keys)
     gradients, sums = jax.lax.psum(local, AXIS) if jax.lax.axis_size(AXIS) > 1 else local
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
     state = State(optax.apply_updates(state.params, updates), optimizer_state, state.key)
-    return state, Outcome(sums, optax.tree.norm(gradients), jax.lax.psum(stop, AXIS))
+    norm = optax.tree.norm(gradients)
+    finite = jnp.isfinite(jnp.array([norm, *(term.loss for term in sums.values())])).all()
+    return state, Outcome(sums, norm, jax.lax.psum(stop, AXIS), jnp.int32(1), finite)
+
+
+def train_steps(
+    one_step: Callable[..., tuple[State, Outcome]],
+    state: State,
+    frozen: Params,
+    batches: Any,
+    first: Int[Array, ""],
+    last: Int[Array, ""],
+    stop: Int[Array, ""],
+) -> tuple[State, Outcome]:
+    """Steps `first` to `last`, on the leading slices of `batches`. One that is not finite ends them early.
+
+    The number of steps is data, so one compiled program serves however many there are until the next log.
+    """
+
+    @jax.jit  # so that it is traced once, although it is used twice
+    def take(state: State, frozen: Params, done: Array) -> tuple[State, Outcome]:
+        return one_step(state, frozen, jax.tree.map(lambda x: x[done], batches), first + done, stop)
+
+    def goes_on(carry: tuple[State, Outcome]) -> Array:
+        _, total = carry
+        return total.finite & (first + total.steps <= last)
+
+    def add_step(carry: tuple[State, Outcome]) -> tuple[State, Outcome]:
+        state, total = carry
+        state, outcome = take(state, frozen, total.steps)
+        return state, optax.tree.add(total, outcome)._replace(finite=outcome.finite)
+
+    nothing = optax.tree.zeros_like(jax.eval_shape(take, state, frozen, jnp.int32(0))[1])
+    return jax.lax.while_loop(goes_on, add_step, (state, nothing._replace(finite=jnp.bool_(True))))
 
 
 def _sum_over(function: Callable[..., Any], *inputs: Any) -> Any:
@@ -97,15 +137,22 @@ def _sum_over(function: Callable[..., Any], *inputs: Any) -> Any:
     if len(jax.tree.leaves(inputs)[0]) == 1:
         return function(*first)
     zeros = optax.tree.zeros_like(jax.eval_shape(function, *first))
-    return jax.lax.scan(lambda total, xs: (optax.tree.add(total, function(*xs)), None), zeros, inputs)[0]
+
+    def add(total: Any, slices: Any) -> tuple[Any, None]:
+        return optax.tree.add(total, function(*slices)), None
+
+    return jax.lax.scan(add, zeros, inputs)[0]
 
 
 def split(params: Params, is_frozen: Callable[[str], bool]) -> tuple[Params, Params]:
     """(trainable, frozen), by paths such as "encoder/block_0/expand/kernel"."""
-    parts: tuple[Params, Params] = ({}, {})
+    trainable, frozen = {}, {}
     for path, value in flatten_dict(params).items():
-        parts[is_frozen("/".join(path))][path] = value
-    return unflatten_dict(parts[0]), unflatten_dict(parts[1])
+        if is_frozen("/".join(path)):
+            frozen[path] = value
+        else:
+            trainable[path] = value
+    return unflatten_dict(trainable), unflatten_dict(frozen)
 
 
 def merge(params: Params, frozen: Params) -> Params:

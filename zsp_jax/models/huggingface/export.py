@@ -13,6 +13,7 @@ from safetensors.numpy import save_file
 from zsp_jax.errors import InputError
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.huggingface.families import FAMILIES
+from zsp_jax.models.huggingface.tokenizer_files import write_tokenizer
 from zsp_jax.models.huggingface.weight_files import open_checkpoint
 from zsp_jax.models.huggingface.weights import Params
 
@@ -74,7 +75,7 @@ def write_model(
     )
     text = json.dumps({**settings, "dtype": "float32"}, indent=2, ensure_ascii=False)
     (folder / "config.json").write_text(f"{text}\n", encoding="utf-8")
-    tokenizer.save_pretrained(folder)
+    write_tokenizer(tokenizer, folder)
 
 
 def write_tensors(path: Path, tensors: Tensors) -> None:

@@ -1,6 +1,8 @@
 """Turn tagged files into a pretraining corpus, with the sanitation of the tagBERT paper (3.1)."""
 
 import os
+import secrets
+import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +17,7 @@ import numpy as np
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate
+from zsp_jax.files.finding import readable_name
 from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
@@ -22,7 +25,14 @@ from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.pretraining.corpus import spill
 from zsp_jax.pretraining.corpus.overlap import Overlap
-from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, CorpusInfo, copy_corpus, write_corpus
+from zsp_jax.pretraining.corpus.storage import (
+    INFO_FILE,
+    SHARD_FILES,
+    CorpusInfo,
+    copy_corpus,
+    require_array_record,
+    write_corpus,
+)
 from zsp_jax.pretraining.corpus.vocabulary import (
     check_tags_match,
     choose_tags,
@@ -33,9 +43,12 @@ from zsp_jax.pretraining.corpus.vocabulary import (
 from zsp_jax.progress import track
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import TokenizedSentences, encode
+from zsp_jax.training.folders import claimed
+from zsp_jax.training.limits import MAX_WORD_CHARACTERS, check_range
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
 
 _PARTITION_BYTES = 16 << 20
+_SHOWN_CHARACTERS = 100
 _CHUNK_SENTENCES = 20_000
 _TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words
 
@@ -57,6 +70,9 @@ class PrepareOptions:
     def __post_init__(self) -> None:
         if (self.tokenizer is None) == (self.vocab_size is None):
             raise ZspError("give either a tokenizer or the size of a vocabulary to train")
+        for name in ("vocab_size", "max_tokens"):
+            if getattr(self, name) is not None:
+                check_range(name, getattr(self, name))
         if not 0 < self.tag_coverage <= 1:
             raise ZspError(f"the tag coverage is a share above 0 and at most 1, not {self.tag_coverage}")
         if self.max_tokens < max(3, self.min_tokens):
@@ -81,14 +97,16 @@ def prepare(
     exclude: Sequence[StrPath] = (),
 ) -> Prepared:
     """Write a corpus to `output`, a folder or a bucket path. Dev sentences are never dropped."""
+    require_array_record()
     with _draft(output) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
         partitions = _make_partitions(Path(scratch), train)
-        dev_files = {path: list(_read_some(path, options.layout)) for path in dev}
+        counts: Counter[str] = Counter()
+        dev_files = {path: list(_cut_words(_read_some(path, options.layout), counts)) for path in dev}
         dev_sentences = list(chain.from_iterable(dev_files.values()))
         excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
         overlap = _overlap(dev_sentences, excluded.values(), options.partial_overlap)
         tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
-        counts = Counter(dev=len(dev_sentences))
+        counts["dev"] = len(dev_sentences)
 
         with worker_pool(min(options.workers, len(partitions))) as in_parallel:
             chunks = _training_chunks(train, options.layout, counts)
@@ -137,7 +155,7 @@ def _remove_duplicates(
         counts["duplicates"] += duplicates
         tag_counts.update(tags)
         if word_counts.total() < _TOKENIZER_WORDS:
-            word_counts.update(words)
+            word_counts.update({word: n for word, n in words.items() if len(word) <= MAX_WORD_CHARACTERS})
     return tag_counts, word_counts
 
 
@@ -163,27 +181,48 @@ def _tag_vocabulary(
 
 
 def _names(paths: Sequence[StrPath]) -> list[str]:
-    return [Path(path).name for path in paths]
+    return [readable_name(Path(path).name) for path in paths]
 
 
 def _first_words(path: StrPath, layout: Layout, count: int = 8) -> list[tuple[str, str]]:
     pairs: list[tuple[str, str]] = []
     for sentence in islice(_read_some(path, layout), count):
-        pairs += zip(sentence.words, sentence.tags, strict=True)
+        pairs += zip([word[:_SHOWN_CHARACTERS] for word in sentence.words], sentence.tags, strict=True)
     return pairs[:count]
 
 
 @contextmanager
 def _draft(output: StrPath) -> Iterator[Path]:
-    if not is_remote(output):
-        with whole_folder(output_folder(output, INFO_FILE), INFO_FILE, stale=[SHARD_FILES]) as draft:
+    if is_remote(output):
+        with _draft_for_bucket(output) as draft:
             yield draft
         return
-    if (locate(output) / INFO_FILE).exists():  # runs may be reading it, and a bucket cannot swap it at once
+    folder = output_folder(output, INFO_FILE)
+    with claimed(folder), whole_folder(folder, INFO_FILE, stale=[SHARD_FILES]) as draft:
+        yield draft
+
+
+@contextmanager
+def _draft_for_bucket(output: StrPath) -> Iterator[Path]:
+    target = locate(output)
+    if (target / INFO_FILE).exists():  # runs may be reading it, and a bucket cannot swap it at once
         raise InputError(output, None, "already holds a corpus; choose a new path")
-    with tempfile.TemporaryDirectory() as local:
-        yield Path(local)
-        copy_corpus(local, output)
+    probe = target / f".probe-{secrets.token_hex(4)}"  # only writing proves the right to write
+    probe.write_text("")
+    probe.unlink()
+    local = Path(tempfile.mkdtemp(prefix="zsp-corpus-"))
+    try:
+        yield local
+    except BaseException:
+        shutil.rmtree(local)
+        raise
+    try:
+        with bucket_errors():
+            copy_corpus(local, output)
+    except (ZspError, OSError) as error:
+        cause = f"the upload failed ({error}). The corpus is kept in {local}; copy it, with {INFO_FILE} last"
+        raise InputError(output, None, cause) from None
+    shutil.rmtree(local)
 
 
 def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[str]) -> Iterator[list[Any]]:
@@ -192,7 +231,7 @@ def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[s
     def sentences() -> Iterator[TaggedSentence]:
         earlier: set[str] = set()
         for path in paths:
-            rest = _read_some(path, layout)
+            rest = _cut_words(_read_some(path, layout), counts)
             first = list(islice(rest, _CHUNK_SENTENCES))
             tags = count_tags(first)
             if earlier:
@@ -204,6 +243,17 @@ def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[s
     while chunk := list(islice(numbered, _CHUNK_SENTENCES)):
         counts["read"] += len(chunk)
         yield chunk
+
+
+def _cut_words(sentences: Iterable[TaggedSentence], counts: Counter[str]) -> Iterator[TaggedSentence]:
+    """An enormous word is cut to just over the limit, which keeps it out of a new tokenizer's training."""
+    for sentence in sentences:
+        if max(map(len, sentence.words)) > MAX_WORD_CHARACTERS:
+            counts["long_words"] += sum(len(word) > MAX_WORD_CHARACTERS for word in sentence.words)
+            sentence = sentence._replace(
+                words=tuple(word[: MAX_WORD_CHARACTERS + 1] for word in sentence.words)
+            )
+        yield sentence
 
 
 def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[TaggedSentence]:

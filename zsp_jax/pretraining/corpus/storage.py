@@ -4,22 +4,26 @@ A record holds many sentences, because reading one costs the same whatever is in
 """
 
 import hashlib
-import os
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zsp_jax.errors import InputError
-from zsp_jax.files.buckets import copy_file, is_remote, locate
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.buckets import is_remote, locate
 from zsp_jax.files.locks import locked
+from zsp_jax.files.provenance import cache_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.files.writing import whole_folder
+from zsp_jax.models.huggingface.tokenizer_files import write_tokenizer
 from zsp_jax.tokens.tokenized import TokenizedSentences
+from zsp_jax.training.folders import claimed, copy_folder
 
 VERSION = 1
 RECORD_SENTENCES = 64
@@ -30,6 +34,7 @@ _NAME = "tagged_sentences"
 SHARD_FILES = f"{_NAME}-*.array_record-*"
 _COLUMNS = ("ids", "labels", "lengths")
 _SHARD_RECORDS = 16_384
+_RECORDS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -47,33 +52,82 @@ class PreparedCorpus:
     """A prepared corpus. One in a bucket is first copied to the local cache, since it is read at random."""
 
     def __init__(self, path: StrPath) -> None:
+        require_array_record()
         import tensorflow_datasets as tfds
 
-        source = locate(path)
+        self._path, source = path, locate(path)
         if not (source / INFO_FILE).exists():
             raise InputError(path, None, f"not a corpus made by `zsp prepare`: it has no {INFO_FILE}")
-        self.info = CorpusInfo(**read_json(source / INFO_FILE, VERSION))
+        try:
+            self.info = CorpusInfo(**read_json(source / INFO_FILE, VERSION))
+        except TypeError:
+            raise self._damaged(f"its {INFO_FILE} has the wrong fields") from None
         self.folder = _fetch(source, self.info) if is_remote(source) else Path(source)
         try:
             builder = tfds.builder_from_directory(self.folder)
             self._records = {split: builder.as_data_source(split=split) for split in self.info.sentences}
         except Exception as error:
-            raise InputError(path, None, f"the corpus is damaged ({error})") from None
+            raise self._damaged(str(error)) from None
 
     def tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
-        return AutoTokenizer.from_pretrained(self.folder / TOKENIZER_FOLDER)
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(self.folder / TOKENIZER_FOLDER)
+        except Exception as error:  # the tokenizers library has no class of its own
+            raise self._damaged(f"its tokenizer cannot be read: {error}") from None
+        if vocabulary_sha256(tokenizer) != self.info.vocabulary_sha256:
+            raise self._damaged(f"its tokenizer is not the one that {INFO_FILE} describes")
+        return tokenizer
 
     def read(self, split: str, records: Iterable[int] | None = None) -> TokenizedSentences:
         """The sentences of the numbered records, by default of all."""
+        return _sentences(self._rows(split, records))
+
+    def checked_training_parts(self) -> Iterator[TokenizedSentences]:
+        """The training split, in order. It raises at its end if any split differs from what was written."""
+        digest = hashlib.sha256()
+        for split, sentences in self.info.sentences.items():
+            records = range(math.ceil(sentences / RECORD_SENTENCES))
+            for first in records[::_RECORDS_AT_ONCE]:
+                rows = self._rows(split, records[first : first + _RECORDS_AT_ONCE])
+                for row in rows:
+                    digest.update(b"".join(row[name] for name in _COLUMNS))
+                if split == "train":
+                    yield _sentences(rows)
+        if digest.hexdigest() != self.info.data_sha256:
+            raise self._damaged(f"its records do not have the checksum that is in {INFO_FILE}")
+
+    def _rows(self, split: str, records: Iterable[int] | None) -> list[dict[str, bytes]]:
         source = self._records[split]
         try:
-            rows = [source[number] for number in (range(len(source)) if records is None else records)]
-        except (RuntimeError, OSError, ValueError) as error:
-            raise InputError(self.folder, None, f"the {split} records are damaged ({error})") from None
-        columns = (np.frombuffer(b"".join(row[name] for row in rows), "<i4") for name in _COLUMNS)
-        return TokenizedSentences(*columns)
+            return [source[number] for number in (range(len(source)) if records is None else records)]
+        except Exception as error:  # each of the libraries under TFDS fails in its own way
+            raise self._damaged(f"its {split} records cannot be read: {error}") from None
+
+    def _damaged(self, cause: str) -> InputError:
+        cure = (
+            f"delete its copy, {self.folder}, or "
+            if is_remote(self._path) and hasattr(self, "folder")
+            else ""
+        )
+        first_line = cause.strip().partition("\n")[0]
+        return InputError(self._path, None, f"the corpus is damaged ({first_line}); {cure}prepare it again")
+
+
+def require_array_record() -> None:
+    if not find_spec("array_record"):
+        raise ZspError(
+            "a corpus needs the array_record package, which exists for Linux and Apple Silicon; "
+            "on Windows, use WSL"
+        )
+
+
+def _sentences(rows: list[dict[str, bytes]]) -> TokenizedSentences:
+    columns = []
+    for name in _COLUMNS:
+        columns.append(np.frombuffer(b"".join(row[name] for row in rows), "<i4"))
+    return TokenizedSentences(*columns)
 
 
 def write_corpus(
@@ -111,7 +165,7 @@ def write_corpus(
         check_data=False,
         description=f"Tokenised sentences with a tag on each word, {RECORD_SENTENCES} to a record.",
     )
-    tokenizer.save_pretrained(folder / TOKENIZER_FOLDER)
+    write_tokenizer(tokenizer, folder / TOKENIZER_FOLDER)
     vocabulary = vocabulary_sha256(tokenizer)
     info = CorpusInfo(tags, len(tokenizer), max_tokens, sentences, tokens, digest.hexdigest(), vocabulary)
     write_json(locate(folder / INFO_FILE), VERSION, asdict(info))
@@ -124,21 +178,16 @@ def vocabulary_sha256(tokenizer: Any) -> str:
 
 def copy_corpus(folder: StrPath, destination: StrPath) -> None:
     """The info file goes last, so an interrupted copy is never taken for a corpus."""
-    source, target = locate(folder), locate(destination)
-    (target / TOKENIZER_FOLDER).mkdir(parents=True, exist_ok=True)
-    names = [f"{TOKENIZER_FOLDER}/{path.name}" for path in (source / TOKENIZER_FOLDER).iterdir()]
-    names += [path.name for path in source.iterdir() if path.name not in (TOKENIZER_FOLDER, INFO_FILE)]
-    for name in [*names, INFO_FILE]:
-        copy_file(source / name, target / name)
+    copy_folder(locate(folder), locate(destination), last=INFO_FILE)
 
 
 def _fetch(source: StrPath, info: CorpusInfo) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zsp-jax" / "corpora"
+    cache = cache_folder() / "corpora"
     folder = cache / hashlib.sha256(repr(info).encode()).hexdigest()[:24]
     cache.mkdir(parents=True, exist_ok=True)
     with locked(folder.with_suffix(".lock"), wait=True):  # a host's processes share one copy
         if not (folder / INFO_FILE).exists():
-            with whole_folder(folder, INFO_FILE) as draft:
+            with claimed(folder), whole_folder(folder, INFO_FILE) as draft:
                 copy_corpus(source, draft)
     return folder
 

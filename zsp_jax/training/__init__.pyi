@@ -1,0 +1,11 @@
+from .devices import Shards as Shards
+from .loop import Stopped as Stopped
+from .loop import train as train
+from .optimizer import adamw as adamw
+from .optimizer import linear_schedule as linear_schedule
+from .step import LossSums as LossSums
+from .step import cross_entropy as cross_entropy
+from .task import Schedule as Schedule
+from .task import Task as Task
+from .task import Trained as Trained
+from .task import Work as Work

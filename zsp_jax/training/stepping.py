@@ -1,0 +1,206 @@
+"""Keep the devices busy: batches are made ahead of them, and outcomes are read behind them."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from zsp_jax.errors import ZspError
+from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.training import devices
+from zsp_jax.training.hardware import peak_flops
+from zsp_jax.training.logs import Profile, averages
+from zsp_jax.training.step import Outcome, State, split, train_step, train_steps
+from zsp_jax.training.task import Record, Schedule, Task, Work
+
+_CALLS_AHEAD = 3
+# With several processes, pmap spends time on every array of the state, in every call.
+STEPS_PER_CALL_ON_SEVERAL_HOSTS = 16
+
+
+class Call(NamedTuple):
+    """The steps of one call of pmap."""
+
+    first: int  # counted from 1
+    last: int
+    batches: Any  # with an axis of steps after that of devices, if a call may take several
+    work: Work
+
+
+class Pause(NamedTuple):
+    """A step after which there is something to log, evaluate or save."""
+
+    step: int
+    state: State  # on the devices, and valid until the next step
+    metrics: Record
+    stopping: bool
+
+
+class Stepper:
+    """The task's compiled step. With `steps_per_call` above 1, a call loops over steps on the devices."""
+
+    def __init__(self, task: Task, steps_per_call: int = 1) -> None:
+        self._task, self._size = task, steps_per_call
+        step = _one_step(task)
+        self.program = devices.parallel(step if steps_per_call == 1 else partial(train_steps, step))
+
+    def calls(self, schedule: Schedule, start: int) -> Iterator[Call]:
+        """The rest of a run. A call ends where the run logs, and where the batches' shape changes."""
+        batches: list[Any] = []
+        works: list[Work] = []
+        for step in range(start + 1, schedule.steps + 1):
+            batch = self._task.batch_at(step - 1)
+            if batches and _shapes(batch) != _shapes(batches[0]):
+                yield self._call(step - 1, batches, works)
+                batches, works = [], []
+            batches.append(batch)
+            works.append(self._task.work_at(step - 1) if self._task.work_at else Work(0, 0))
+            if len(batches) == self._size or schedule.logs(step):
+                yield self._call(step, batches, works)
+                batches, works = [], []
+
+    def arguments(self, call: Call, stop: bool = False) -> tuple[Any, ...]:
+        """Those of `program` that follow the state and the frozen parameters."""
+        numbers = [call.first] if self._size == 1 else [call.first, call.last]
+        return call.batches, *(devices.per_device(number) for number in [*numbers, stop])
+
+    def _call(self, last: int, batches: list[Any], works: list[Work]) -> Call:
+        first = last - len(batches) + 1
+        work = Work(sum(work.tokens for work in works), sum(work.flops for work in works))
+        if self._size == 1:
+            return Call(first, last, batches[0], work)
+        filled = batches + batches[-1:] * (self._size - len(batches))  # the spare ones are never read
+        return Call(first, last, jax.tree.map(lambda *arrays: np.stack(arrays, axis=1), *filled), work)
+
+
+def initial_state(task: Task, seed: int) -> tuple[State, Params]:
+    """The state as NumPy arrays, and the frozen parameters."""
+    params, frozen = split(task.params, task.is_frozen)
+    key = jax.random.key_data(jax.random.key(seed))
+    return jax.device_get(State(params, jax.jit(task.optimizer.init)(params), key)), frozen
+
+
+def lower_step(task: Task, on: Sequence[jax.Device], platform: str | None = None) -> jax.stages.Lowered:
+    """The step for devices that need not be there, or for another platform than theirs. Nothing runs."""
+    params, frozen = split(task.params, task.is_frozen)
+    state = State(params, jax.eval_shape(task.optimizer.init, params), np.zeros(2, np.uint32))  # type: ignore[arg-type]
+    microbatches = jax.tree.map(lambda array: array[0], task.batch_at(0))
+    return devices.lower(
+        _one_step(task), (state, frozen, microbatches, np.int32(0), np.int32(0)), on, platform
+    )
+
+
+def _one_step(task: Task) -> Callable[..., tuple[State, Outcome]]:
+    return partial(train_step, task.objective, task.weights, task.optimizer)
+
+
+def steps_per_call(schedule: Schedule) -> int:
+    return schedule.steps_per_call or (STEPS_PER_CALL_ON_SEVERAL_HOSTS if jax.process_count() > 1 else 1)
+
+
+def take_steps(
+    task: Task,
+    schedule: Schedule,
+    state: State,
+    frozen: Params,
+    start: int,
+    stop: threading.Event,
+    profile: Profile | None = None,
+) -> Generator[Pause, None, None]:
+    """A call's outcome is read only after the next call has been sent off, so the devices never wait."""
+    stepper, meter = Stepper(task, steps_per_call(schedule)), _Meter(task)
+    state, frozen = devices.replicate(state), devices.replicate(frozen)
+    with closing(_made_ahead(stepper.calls(schedule, start))) as calls:
+        for call, waited in calls:
+            state, outcome = stepper.program(state, frozen, *stepper.arguments(call, stop.is_set()))
+            meter.add(call, outcome, waited)
+            if meter.read_outcomes(leave=1) or schedule.logs(call.last):
+                stopping = meter.read_outcomes(leave=0)
+                yield Pause(call.last, state, meter.take_metrics(call.last), stopping)
+                meter.restart_clock()
+            elif call.first == start + 1:  # its time is mostly compilation
+                jax.block_until_ready(outcome)
+                meter.restart_clock()
+            if profile:
+                profile.after_step(call.last, outcome)
+
+
+def diverged(step: int) -> ZspError:
+    return ZspError(
+        f"the loss or its gradient is not finite at step {step}; earlier checkpoints are intact. "
+        "A lower learning rate or gradient clipping may help"
+    )
+
+
+class _Meter:
+    """Adds up the losses and times of the steps since the last pause."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._peak = peak_flops() if task.work_at else None
+        self._unread: deque[tuple[int, Outcome]] = deque()
+        self._outcomes: list[Outcome] = []
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._began = time.monotonic()
+        self._steps, self._tokens, self._flops, self._waited = 0, 0.0, 0.0, 0.0
+
+    def add(self, call: Call, outcome: Outcome, waited: float) -> None:
+        self._unread.append((call.first, outcome))
+        self._steps += call.last - call.first + 1
+        self._tokens += call.work.tokens
+        self._flops += call.work.flops
+        self._waited += waited
+
+    def read_outcomes(self, leave: int) -> bool:
+        """Wait for all but the last `leave` calls. Returns whether any host has asked to stop."""
+        while len(self._unread) > leave:
+            first, replicated = self._unread.popleft()
+            outcome = devices.to_host(replicated)
+            if not outcome.finite:
+                raise diverged(first + int(outcome.steps) - 1)
+            self._outcomes.append(outcome)
+        return bool(self._outcomes and self._outcomes[-1].stop)
+
+    def take_metrics(self, step: int) -> Record:
+        seconds = time.monotonic() - self._began
+        total = jax.tree.map(lambda *terms: np.sum(terms), *self._outcomes)
+        self._outcomes.clear()
+        metrics = averages(total.sums)
+        metrics["gradient_norm"] = float(total.gradient_norm / total.steps)
+        if (rate := self._task.learning_rate) is not None:
+            metrics["learning_rate"] = float(rate(step - 1) if callable(rate) else rate)  # type: ignore[arg-type]
+        metrics["seconds_per_step"] = seconds / self._steps
+        metrics["input_wait_per_step"] = self._waited / self._steps
+        if self._peak:
+            metrics["tokens_per_second"] = self._tokens / seconds
+            metrics["mfu"] = self._flops / seconds / self._peak
+        return metrics
+
+
+def _made_ahead(calls: Iterator[Call]) -> Generator[tuple[Call, float], None, None]:
+    """Each call, made in a thread, and the seconds for which it was awaited."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        ahead = deque(thread.submit(next, calls, None) for _ in range(_CALLS_AHEAD))
+        while True:
+            start = time.monotonic()
+            call = ahead.popleft().result()
+            if call is None:
+                return
+            ahead.append(thread.submit(next, calls, None))
+            yield call, time.monotonic() - start
+    finally:
+        thread.shutdown(cancel_futures=True)
+
+
+def _shapes(batch: Any) -> list[tuple[int, ...]]:
+    return [np.shape(array) for array in jax.tree.leaves(batch)]
