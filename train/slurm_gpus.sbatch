@@ -12,6 +12,10 @@
 #SBATCH --dependency=singleton
 # SIGTERM three minutes before the time limit makes the run save and stop. Submit it again to resume.
 #SBATCH --signal=TERM@180
+# To stop it by hand use `scancel --signal=TERM JOB`: a plain scancel may kill it before it has saved.
 set -euo pipefail
 
-srun zsp pretrain --distributed --data "${1:?the corpus}" -o "${2:?the run folder}" --config "${3:-base}"
+# From Slurm 22.05 to 23.11, srun does not inherit --cpus-per-task. A process that fails is not made to end
+# the others, since they must have time to save when all stop; they notice a lost process themselves.
+srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-4}" --kill-on-bad-exit=0 \
+    zsp pretrain --distributed --data "${1:?the corpus}" -o "${2:?the run folder}" --config "${3:-base}"
