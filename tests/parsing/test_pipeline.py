@@ -92,7 +92,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(parser, monkeypatch, when):
 
 def test_halving_ends_with_a_message(parser, monkeypatch):
     def never(*_):
-        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        raise ValueError("RESOURCE_EXHAUSTED: Out of memory")
 
     monkeypatch.setattr(parser._reader, "budget", parser._reader.budget)
     monkeypatch.setattr(runner.EncoderRunner, "run", never)
@@ -157,13 +157,21 @@ def test_required_spans_are_in_the_tree_and_change_no_other(parser):
         tree, other = parser.parse_all([Sentence(1, words, required_spans=tuple(required)), SENTENCES[0]])
         assert set(required) <= set(tree.spans) and len(tree.spans) == 5 and other == free
         assert Tree.from_spans(words, tree.spans) == tree
+    for text, span in (
+        ('the " old sea " dog', (2, 4)),
+        ("old sea . the dog", (0, 3)),
+        ("the dog .", (0, 2)),
+        ("a b c", (1, 2)),
+    ):
+        tree = parser.parse(Sentence(1, tuple(text.split()), required_spans=(span,)))
+        assert span in tree.spans and Tree.from_spans(tree.words, tree.spans) == tree
+        assert len(tree.confidence) == len(tree.spans)
     with pytest.raises(ZspError, match="cross"):
         parser.parse(Sentence(1, words, required_spans=((0, 2), (1, 3))))
 
 
-@pytest.mark.parametrize("punctuation", ["remove", "context"])
-def test_counts_on_the_device_are_the_plain_scorers(parser, tiny_bert, tmp_path, punctuation):
-    gold = read_gold(write_gold(tmp_path / "gold", SENTENCES[:37]), punctuation)
+def test_counts_on_the_device_are_the_plain_scorers(parser, tiny_bert, tmp_path):
+    gold = read_gold(write_gold(tmp_path / "gold", SENTENCES[:37]), "context")
     result = evaluate(gold, parser=parser)
     plain = [
         count_matches(scored_spans(ours), scored_spans(s.tree))
@@ -173,7 +181,9 @@ def test_counts_on_the_device_are_the_plain_scorers(parser, tiny_bert, tmp_path,
 
     model = load_model(tiny_bert)
     scorer = DeviceScorer(gold, parser.preset, model, batch_size=8)
-    counts, f1 = jax.jit(lambda params: (scorer.counts(params), scorer.sentence_f1(params)))(model.params)
+    score = jax.jit(lambda params: (scorer.counts(params), scorer.sentence_f1(params)))
+    assert np.isnan(score(jax.tree.map(lambda weight: np.full_like(weight, np.nan), model.params))[1])
+    counts, f1 = score(model.params)
     assert list(map(tuple, counts.tolist())) == plain
     assert f1 == pytest.approx(result.sentence_f1)
 

@@ -116,7 +116,7 @@ def _write(args: argparse.Namespace, result: Evaluation, rival: Evaluation | Non
 
 
 def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
-    preset = None if args.preset is None else Preset.load(args.preset)
+    preset = None if args.preset is None else Preset.load(args.preset).in_scheme(args.scheme)
     if preset is None and args.min_confidence:
         raise ZspError("--min-confidence needs --preset")
     if not args.coo and args.right_bias is None:
@@ -151,11 +151,13 @@ def _score(
     settings = {"protocol": args.protocol, "seed": args.seed}
     if preset is not None:
         scheme = args.scheme or scheme_of(sentence.tree for sentence in gold.sentences)
-        if args.scheme or scheme in preset.settings.get("schemes", ()):
+        if scheme in preset.settings.get("schemes", ()):
             preset = preset.in_scheme(scheme)
         result = evaluate(gold, parser=load_parser(args, preset, min_confidence=min_confidence), **settings)
         if preset.settings.get("scheme") == "dependency":
             result.flags.append("the preset parsed in its scheme for the yields of dependency subtrees")
+        if args.binary and preset.labels:
+            result.flags.append("the full binary trees were scored")
         if args.dtype != "float32":
             result.flags.append(f"the model ran in {args.dtype}")
         return result

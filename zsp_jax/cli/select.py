@@ -67,9 +67,10 @@ def run(args: argparse.Namespace) -> None:
         args.punctuation = "keep"  # it parses punctuation as words
     options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
     treebanks = [read_gold_from(args, [path]) for path in args.treebanks]
-    dev = [read_gold_from(args, [path]) for path in args.dev or ()]
+    dev_args = argparse.Namespace(**vars(args) | {"split": "dev"})
+    dev = [read_gold_from(dev_args, [path]) for path in args.dev or ()]
 
-    outputs = [args.output, tensor_file(args.output) if METHODS[method].labelled else None]
+    outputs = [args.output, tensor_file(args.output) if METHODS[method].keeps_tensors else None]
     inputs = [*args.treebanks, *(args.dev or ()), *(args.model or ()), *(start.files if start else ())]
     for treebank in treebanks + dev:
         inputs += treebank.files

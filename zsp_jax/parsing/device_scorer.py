@@ -1,5 +1,6 @@
 """Score an encoder's weights against gold trees inside your own `jit`."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,13 +15,14 @@ from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.parsing.charts.f1 import f1_score
+from zsp_jax.parsing.charts.span_scores import SpanScore
 from zsp_jax.parsing.marked import chart_lengths
 from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.methods import load_method, method_info
 from zsp_jax.parsing.pipeline.programs import NO_SENTENCE, pick
 from zsp_jax.parsing.pipeline.reader import sentence_features
 from zsp_jax.parsing.pipeline.sources import WordReadout, tokenize_chart_words, word_places
-from zsp_jax.parsing.pipeline.spans import chosen_spans, span_masks, thresholds
+from zsp_jax.parsing.pipeline.spans import chosen_spans, phrase_thresholds, span_masks
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.tokens.packing import balance_rows, balanced_batches, round_up
 from zsp_jax.tokens.rows import Rows, lay_out
@@ -55,14 +57,15 @@ class DeviceScorer:
         *,
         dtype: DType = "float32",
         batch_size: int = 32,
+        scores: Mapping[str, SpanScore] | None = None,
     ) -> None:
         preset = preset if isinstance(preset, Preset) else Preset.load(preset)
         if not isinstance(gold, Gold):
-            gold = read_gold(gold, preset.options.punctuation, split="dev")
+            gold = read_gold(gold, split="dev")
         if not isinstance(model, LoadedModel):
             model = load_model(str(model or preset.models[0]), preset.depth(0))
         _check_suits(preset, model, gold)
-        ensemble = Ensemble(preset.members)
+        ensemble = Ensemble(preset.members, scores)
         self._encoder = Encoder(model.config, jnp.dtype(dtype))
         self._readout = WordReadout(ensemble.heads_of(0), ensemble.layers_of(0), preset.options.pooling)
         self._decoder = load_method(preset.method).decoder(preset, ensemble)
@@ -70,13 +73,18 @@ class DeviceScorer:
         self._batches, self._order = _pack_gold(gold, model, batch_size)
 
     def counts(self, params: Params) -> Int[Array, "sentences 3"]:
-        """Each gold sentence's matched, predicted and gold spans. `params` are the encoder's."""
+        """Each gold sentence's matched, predicted and gold spans. `params` are the encoder's.
+
+        A sentence for which the encoder gives values that are not finite has -1 for all three.
+        """
         with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
             by_batch = jax.lax.map(lambda batch: self._count_batch(params, batch), self._batches)
         return by_batch.reshape(-1, 3)[self._order]
 
     def sentence_f1(self, params: Params) -> Float[Array, ""]:
-        return f1_score(*self.counts(params).T).mean()
+        """NaN if the encoder gives values that are not finite."""
+        counts = self.counts(params)
+        return jnp.where(counts.min() < 0, jnp.nan, f1_score(*counts.T).mean())
 
     def _count_batch(self, params: Params, batch: _GoldBatch) -> Int[Array, "sentences 3"]:
         output: Any = self._encoder.apply({"params": params}, *batch.rows)
@@ -86,7 +94,9 @@ class DeviceScorer:
         def count(first_slot: Array, length: Array, gold: Array) -> Any:
             features = sentence_features(rows, first_slot, length, words, self._renormalise)
             parse = decoder.decode(decoder.weights, length, features)
-            return chosen_spans(parse, length, thresholds(decoder), gold=gold).counts
+            counts: Any = chosen_spans(parse, length, phrase_thresholds(decoder), gold=gold).counts
+            is_finite = jnp.isfinite(sum(array.sum() for array in jax.tree.leaves(features)))
+            return jnp.where(is_finite, counts, -1)
 
         return jax.vmap(count)(batch.first_slot, batch.length, batch.gold)
 

@@ -25,6 +25,7 @@ TABLES = ("tsv", "csv")  # of phrases
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": "html", ".tex": "latex"}
 _COLUMNS = ("id", "label", "text", "start", "end", "start_character", "end_character", "confidence", "status")
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
+_TAB_OR_BREAK = re.compile(r"[\t\r\n]")
 _FORMULA = re.compile(r"\s*[=+@\-]")
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
@@ -118,11 +119,15 @@ class Formatter:
         ]
 
     def _table(self, rows: Sequence[Sequence[Any]]) -> str:
+        if self.format == "tsv":  # no quoting, so that `cut` gives the text as it is
+            return "".join(_tab_separated(row) for row in rows)
         text = io.StringIO()
-        writer = csv.writer(text, delimiter="," if self.format == "csv" else "\t", lineterminator="\n")
-        for row in rows:
-            writer.writerow(map(_as_spreadsheet_text, row) if self.format == "csv" else row)
+        csv.writer(text, lineterminator="\n").writerows(map(_as_spreadsheet_text, row) for row in rows)
         return text.getvalue()
+
+
+def _tab_separated(row: Sequence[Any]) -> str:
+    return "\t".join(_TAB_OR_BREAK.sub(" ", str(cell)) for cell in row) + "\n"
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:

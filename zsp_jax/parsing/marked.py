@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple, Protocol
 
+from zsp_jax.trees.punctuation import chart_span
 from zsp_jax.trees.tree import Span
 
 
@@ -18,7 +19,7 @@ class HasChartWords(Protocol):
 
 
 class Marked(NamedTuple):
-    """Spans are over the chart words: those that the tree must hold, and those to score it against."""
+    """`required` spans are over `words`; the `gold` spans to score against are over the chart words."""
 
     words: tuple[str, ...]
     in_chart: tuple[bool, ...]
@@ -30,10 +31,13 @@ class Marked(NamedTuple):
     def chart_words(self) -> tuple[str, ...]:
         return tuple(compress(self.words, self.in_chart))
 
+    def required_in_chart(self) -> list[Span]:
+        return [chart_span(span, self.in_chart) for span in self.required]
+
     def without_others(self) -> "Marked":
         """With only the chart words left for the model to read."""
         words = self.chart_words
-        return Marked(words, (True,) * len(words), self.required, self.gold)
+        return Marked(words, (True,) * len(words), self.required_in_chart(), self.gold)
 
 
 def chart_lengths(sentences: Iterable[HasChartWords]) -> list[int]:

@@ -39,7 +39,7 @@ class Ensemble:
 
     def __init__(self, members: Sequence[Member], scores: Mapping[str, SpanScore] | None = None) -> None:
         self.members = members
-        self.own_scores = dict(scores or {})
+        self.given_scores = dict(scores or {})
         on_attention = [member for member in members if member.score not in STATE_SCORES]
         on_states = [member for member in members if member.score in STATE_SCORES]
         self.heads = sorted({(member.model, member.layer, member.head) for member in on_attention})
@@ -52,7 +52,7 @@ class Ensemble:
         return tuple(layer for owner, layer in self.layers if owner == model)
 
     def score_function(self, name: str) -> SpanScore:
-        known = SPAN_SCORES | self.own_scores
+        known = SPAN_SCORES | self.given_scores
         if name not in known:
             raise ZspError(
                 f"unknown span score {name!r}: pass it in `scores`, or use one of {', '.join(known)}"

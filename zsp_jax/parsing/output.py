@@ -44,6 +44,7 @@ def write_parses(
     same sentences and `settings` (whatever else fixes the trees) carries on from there.
     With `phrases`, the phrases with these labels are listed.
     """
+    phrases = [phrases] if isinstance(phrases, str) else phrases
     chosen = choose_format(format, output, phrases)
     sentences = iter(sentences)
     if output is None or is_stream(output):

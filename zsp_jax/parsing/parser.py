@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
-from zsp_jax.models.huggingface.loading import load_model
+from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.local_devices import one_ahead
 from zsp_jax.parsing.charts.span_scores import SpanScore
 from zsp_jax.parsing.marked import HasChartWords, Marked
@@ -28,7 +27,7 @@ from zsp_jax.streams import with_results
 from zsp_jax.text.segmentation import find_words
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks.gold import PunctuationMode
-from zsp_jax.trees.punctuation import chart_span, is_punctuation, restore_punctuation
+from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation, with_required_spans
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
 
@@ -50,11 +49,11 @@ class Parser:
         self.preset = preset
         self._reader, self._min_confidence, self._binary = reader, min_confidence, binary
         self._method = method_info(preset.method)
-        for score in {member.score for member in preset.members}.difference(self._method.own_scores):
-            reader.ensemble.score_function(
-                score
-            )  # an unknown score is refused now, not at the first sentence
+        for score in {member.score for member in preset.members}.difference(self._method.extra_scores):
+            # An unknown score is refused now, not at the first sentence.
+            reader.ensemble.score_function(score)
         self._decoder = load_method(preset.method).decoder(preset, reader.ensemble)
+        # The method runs inside this program, which `FeatureReader` starts on every batch of sentences.
         self._spans_program = spans_program(self._decoder, min_confidence, binary)
         self._explaining_program = SentenceProgram(
             self._explain, self._decoder.charts, [self._decoder.weights]
@@ -67,7 +66,7 @@ class Parser:
         *,
         punctuation: PunctuationMode | None = None,
         min_confidence: float = 0.0,
-        models: Mapping[str, AttentionSource] | None = None,
+        models: Mapping[str, AttentionSource | LoadedModel] | None = None,
         scores: Mapping[str, SpanScore] | None = None,
         dtype: DType = "float32",
         binary: bool = False,
@@ -75,7 +74,8 @@ class Parser:
         """Load a shipped preset or a preset file, and the models that it names.
 
         `punctuation` overrides the preset's mode. Brackets below `min_confidence` are flattened.
-        `models` and `scores` supply, by name, adapters and span scores of your own. `dtype` is that of
+        `models` and `scores` supply, by name, adapters or loaded models and span scores of your own.
+        `dtype` is that of
         the models' weights and activations. With `binary`, a labelled preset flattens no bracket.
         """
         if not 0 <= min_confidence <= 1:
@@ -83,12 +83,15 @@ class Parser:
         check_choice("dtype", dtype, DTYPES)
         if not isinstance(preset, Preset):
             preset = Preset.load(preset)
-        if punctuation is not None:
+        if method_info(preset.method).labelled:
+            if punctuation == "remove":
+                raise ZspError("a labelled preset parses and tags the punctuation, so it cannot be removed")
+        elif punctuation is not None:
             preset = replace(preset, options=replace(preset.options, punctuation=punctuation))
         sources: list[Source] = []
         for index, name in enumerate(preset.models):
             if models and name in models:
-                sources.append(as_source(models[name]))
+                sources.append(as_source(models[name], dtype))
             else:
                 sources.append(EncoderSource(load_model(name, preset.depth(index)), dtype))
         reader = FeatureReader(sources, Ensemble(preset.members, scores), preset.options)
@@ -107,12 +110,14 @@ class Parser:
         for window in self._parse_windows(self._reader.windows(marked), hide_punctuation):
             for sentence, chart_tree, _ in window:
                 tree = restore_punctuation(chart_tree, sentence.words, sentence.in_chart)
+                if sentence.required and not tree.labels:
+                    tree = with_required_spans(tree, sentence.required, sentence.in_chart)
                 yield replace(tree, offsets=sentence.offsets) if sentence.offsets else tree
 
     def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
         """Trees over the chart words of sentences whose punctuation is already marked."""
         marked = (Marked(sentence.words, sentence.in_chart) for sentence in sentences)
-        return [parsed.tree for parsed in self._parse_marked(marked)]
+        return [parsed.tree for parsed in self._parse_gold_marked(marked)]
 
     def score_gold(
         self, sentences: Iterable[HasChartWords], gold: Iterable[set[Span]]
@@ -123,7 +128,7 @@ class Parser:
             for sentence, spans in zip(sentences, gold, strict=True)
         )
         trees, all_counts = [], []
-        for sentence, tree, counts in self._parse_marked(marked):
+        for sentence, tree, counts in self._parse_gold_marked(marked):
             trees.append(tree)
             # A tree that the host put together from pieces is counted there too.
             all_counts.append(counts or count_matches(scored_spans(tree), set(sentence.gold or ())))
@@ -138,20 +143,27 @@ class Parser:
         if length < 2 or is_too_long(marked.words) or not self._reader.fits(marked.words):
             raise ZspError("only a sentence of two or more words that the model reads whole can be explained")
         attention, chart = next(self._reader.map(self._explaining_program, [marked]))
+        if not self._reader.ensemble.heads:  # members that read states: show their layers' mean heads
+            layers = Ensemble([member._replace(head=0, score="inflow") for member in self.preset.members])
+            mean = SentenceProgram(lambda _, features: features.attention.mean(0), len(layers.heads))
+            attention = next(self._reader.for_ensemble(layers).map(mean, [marked]))
         return Explanation(marked.chart_words, attention[:length, :length], chart[: length + 1, : length + 1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the preset and settings, not the models, which load again where it is opened."""
-        adapters, dtype = {}, "float32"
+        adapters: dict[str, AttentionSource | LoadedModel] = {}
+        dtype = "float32"
         for name, source in zip(self.preset.models, self._reader.sources, strict=True):
             if isinstance(source, AdapterSource):
                 adapters[name] = source.adapter
             else:
                 dtype = source.dtype
+                if source.given is not None:  # its weights may differ from those on disk
+                    adapters[name] = source.given
         settings = {"min_confidence": self._min_confidence, "binary": self._binary, "dtype": dtype}
         return _load_again, (
             self.preset,
-            settings | {"models": adapters, "scores": self._reader.ensemble.own_scores},
+            settings | {"models": adapters, "scores": self._reader.ensemble.given_scores},
         )
 
     def _mark(self, sentence: str | Sequence[str] | Sentence, number: int = 1) -> Marked:
@@ -169,11 +181,9 @@ class Parser:
         if self.preset.options.punctuation == "keep" or is_too_long(words):
             return Marked(words, (True,) * len(words), required, offsets=offsets_of_words)
         in_chart = tuple([not is_punctuation(word) for word in words])
-        return Marked(
-            words, in_chart, [chart_span(span, in_chart) for span in required], offsets=offsets_of_words
-        )
+        return Marked(words, in_chart, required, offsets=offsets_of_words)
 
-    def _parse_marked(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
+    def _parse_gold_marked(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
         if self._method.labelled:  # it parses all that it reads, and the other words go afterwards
             for sentence, (_, tree, _) in with_results(sentences, self._parse_all_words):
                 yield Parsed(sentence, tree.restricted_to(sentence.in_chart), None)
@@ -201,8 +211,9 @@ class Parser:
             )
             for window in windows
         )
-        for job in islice(jobs, 1):  # the first trees do not wait for a second window of input
-            yield job.finish()
+        first = next(jobs, None)
+        if first is not None:  # its trees do not wait for a second window of input
+            yield first.finish()
         for job in one_ahead(jobs):
             yield job.finish()
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -87,16 +88,21 @@ class Preset:
     card: dict[str, Any] = field(default_factory=dict, compare=False)
     sentence_hashes: str = field(default="", repr=False)
     name: str = field(default="", compare=False)
-    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    _tensors_sha256: str = field(default="", init=False, repr=False)  # stands for them in comparisons
 
     def __post_init__(self) -> None:
+        if self.tensors:
+            object.__setattr__(self, "_tensors_sha256", _sha256(safetensors.numpy.save(dict(self.tensors))))
         method = method_info(self.method)
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
         for member in self.members:
             typed = list(map(type, member)) == [int, int, int, str]
-            if not (typed and 0 <= member.model < len(self.models) and member.layer > 0 <= member.head):
+            if not (
+                typed and 0 <= member.model < len(self.models) and member.layer >= 1 and member.head >= 0
+            ):
                 raise ZspError(f"{list(member)} is not a valid [model, layer, head, score]")
         record: list[tuple[object, type]] = [
             (self.sentence_hashes, str),
@@ -125,7 +131,7 @@ class Preset:
         """A hash of all that decides the trees."""
         parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
         if self.settings or self.tensors:
-            parts += [self.settings, _sha256(safetensors.numpy.save(dict(self.tensors)))]
+            parts += [self.settings, self._tensors_sha256]
         return _sha256(json.dumps(parts).encode())
 
     @property
@@ -200,7 +206,7 @@ class Preset:
     def save(self, path: StrPath) -> None:
         """Any tensors go beside it, in a file of the same name that ends in .safetensors."""
         stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
-        del stored["name"], stored["tensors"]
+        del stored["name"], stored["tensors"], stored["_tensors_sha256"]
         if not self.settings and not self.tensors:
             stored["version"] = 1
             del stored["settings"]
@@ -218,14 +224,14 @@ class Preset:
 
 
 def tensor_file(preset: StrPath) -> Path:
-    if is_stream(preset) or Path(preset).suffix == ".safetensors":
+    if str(preset) == "-" or is_stream(preset):
         raise ZspError(f"{preset}: a preset with a file of weights needs a name such as mine.json")
-    return Path(preset).with_suffix(".safetensors")
+    return Path(f"{os.fspath(preset).removesuffix('.json')}.safetensors")
 
 
 def _read_tensors(preset: Path, file: str, sha256: str) -> dict[str, np.ndarray]:
     """The file is looked for under the name that it was saved with, and as if renamed with its preset."""
-    places = [preset.with_suffix(".safetensors"), preset.parent / Path(file).name]
+    places = [tensor_file(preset), preset.parent / Path(file).name]
     found = [path for path in places if path.is_file()]
     if not found:
         raise InputError(preset, None, f"its weights are missing: {Path(file).name} must lie beside it")

@@ -72,7 +72,9 @@ def select(
 
     start = start_from if isinstance(start_from, Preset | None) else Preset.load(start_from)
     if start:
-        _check_start(start, method, models, bool(scores or top_k or layers))
+        _check_start(
+            start, method, models, bool(scores or top_k or layers) or options != Options(options.punctuation)
+        )
         sources = _load_sources(start.models, max(map(start.depth, range(len(start.models)))), dtype)
         members, options = list(start.members), start.options
     else:
@@ -91,6 +93,7 @@ def select(
     dev_treebanks = _read_treebanks(dev, options.punctuation) if dev else []
     for treebank in dev_treebanks:
         dev_sentences += _usable(treebank, reader, max_words)
+    _check_held_out(dev_sentences, sentences)
     if max(chart_lengths(sentences)) < 3:
         raise ZspError("there is nothing to tune on: no sentence has three or more words")
     yields = _dependency_yields(treebanks + dev_treebanks)
@@ -99,7 +102,7 @@ def select(
         Tuning(reader, sentences, options, size, partial, dev_sentences, start, yields)
     )
 
-    hashes = {sentence_hash(sentence.tree.words) for sentence in sentences}
+    hashes = {sentence_hash(sentence.tree.words) for sentence in sentences + dev_sentences}
     hashes |= start.seen_hashes if start else set()
     kept = [members[index] for index in tuned.members]
     used_models = sorted({member.model for member in kept})
@@ -147,7 +150,16 @@ def _check_start(start: Preset, method: str, models: object, chooses_members: bo
     if named and list(map(_model_name, named)) != list(map(_model_name, start.models)):
         raise ZspError(f"the preset to start from reads {', '.join(start.models)}; name no other model")
     if chooses_members:
-        raise ZspError("the preset to start from fixes the members, so name no scores, top-k or layers")
+        raise ZspError("the preset to start from fixes the members and how they are read, so change neither")
+
+
+def _check_held_out(dev: Sequence[GoldSentence], training: Sequence[GoldSentence]) -> None:
+    seen = {sentence.tree.words for sentence in training}
+    if (shared := sum(sentence.tree.words in seen for sentence in dev)) > len(dev) / 2:
+        raise ZspError(
+            f"{shared} of the {len(dev)} dev sentences are also tuned on; "
+            "to train on a folder's training files, add --split train"
+        )
 
 
 def _dependency_yields(treebanks: Sequence[Gold]) -> frozenset[str]:
@@ -169,7 +181,7 @@ def _load_sources(
     dtype: DType,
 ) -> dict[str, Source]:
     if isinstance(models, Mapping):
-        return {name: as_source(model) for name, model in models.items()}
+        return {name: as_source(model, dtype) for name, model in models.items()}
     sources: dict[str, Source] = {}
     for path in [models] if isinstance(models, str | os.PathLike) else models:
         sources[_model_name(path)] = EncoderSource(load_model(_model_name(path), layers), dtype)
@@ -201,7 +213,7 @@ def _score_names(
     method: str, scores: Sequence[str] | Mapping[str, SpanScore] | None, thorough: bool
 ) -> list[str]:
     info = method_info(method)
-    if thorough and (scores or info.own_scores):
+    if thorough and (scores or info.extra_scores):
         raise ZspError(
             "thorough selection tries every span score: name none, and use a method without scores of its own"
         )
@@ -211,8 +223,8 @@ def _score_names(
             name for name in SPAN_SCORES if not name.endswith("-jsd") and name != "characteristic-hellinger"
         ]
     names = list(dict.fromkeys([scores] if isinstance(scores, str) else scores or load_method(method).SCORES))
-    known = [*SPAN_SCORES, *info.own_scores]
-    if STATES in info.own_scores and STATES not in names:  # the method cannot do without them
+    known = [*SPAN_SCORES, *info.extra_scores]
+    if STATES in info.extra_scores and STATES not in names:  # the method cannot do without them
         names.append(STATES)
     for name in names:
         if name not in known and not isinstance(scores, Mapping):

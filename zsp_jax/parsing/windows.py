@@ -1,4 +1,4 @@
-"""One window of sentences on the host: what is sent to the device, and the trees built from its answer."""
+"""A window of sentences on the host: what is sent to the device, and the trees built from its answer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from zsp_jax.parsing.marked import Marked
 from zsp_jax.parsing.methods.protocol import Decoder
 from zsp_jax.parsing.pieces import cut_into_pieces
 from zsp_jax.parsing.pipeline.programs import NO_SENTENCE, Chunk, SentenceProgram
-from zsp_jax.parsing.pipeline.reader import FeatureReader, Window
+from zsp_jax.parsing.pipeline.reader import FeatureReader, Tokenized
 from zsp_jax.parsing.pipeline.spans import span_masks
 from zsp_jax.trees.scoring import Counts
 from zsp_jax.trees.tree import UNLABELLED, Span, Tree
@@ -61,7 +61,7 @@ class WindowJob:
         if window is not None and not window.fits.all():
             self._pieces = list(self._cut_what_does_not_fit(window))
             window = self._tokenize()
-        self._required = [piece.marked.required for piece in self._pieces]
+        self._required = [piece.marked.required_in_chart() for piece in self._pieces]
         self._gold = [piece.marked.gold or () for piece in self._pieces]
         self._has_required = any(self._required)
         self._running = None if window is None else reader.start(window, program, self._masks)
@@ -85,10 +85,10 @@ class WindowJob:
                 parsed.append(Parsed(sentence, Tree(words, ((0, len(words)),), (), (), (1.0,), status), None))
         return parsed
 
-    def _tokenize(self) -> Window | None:
+    def _tokenize(self) -> Tokenized | None:
         return self._reader.tokenize([piece.marked for piece in self._pieces]) if self._pieces else None
 
-    def _cut_what_does_not_fit(self, window: Window) -> Iterator[_Piece]:
+    def _cut_what_does_not_fit(self, window: Tokenized) -> Iterator[_Piece]:
         for piece, is_whole in zip(self._pieces, window.fits, strict=True):
             if is_whole:
                 yield piece
@@ -124,10 +124,12 @@ class WindowJob:
             piece, size = self._pieces[index], sizes[row]
             words = piece.marked.chart_words
             spans = tuple(zip(starts[row][:size], ends[row], strict=False))
-            if labels is None or tags is None:
+            if labels is None:
                 tree = Tree(words, spans, (), (), tuple(confidences[row][:size]))
             else:
-                tree = self._labelled(words, spans, confidences[row], labels[row], tags[row].tolist())
+                tree = self._labelled(
+                    words, spans, confidences[row], labels[row], [] if tags is None else tags[row].tolist()
+                )
             yield piece, tree, None if counts is None else Counts(*counts[row].tolist())
 
     def _labelled(
@@ -160,8 +162,8 @@ class WindowJob:
                 phrases.append(((start + shift, end + shift), label, 0.0 if is_piece else value))
             tags[shift : shift + len(tree.tags)] = tree.tags
         parsed = {span for span, _, _ in phrases}
-        phrases += [(span, UNLABELLED, 0.0) for span in set(joins) - parsed]
         whole = (0, len(words))
+        phrases += [(span, UNLABELLED, 0.0) for span in {whole, *joins} - parsed]
         phrases = [(span, label, 1.0 if span == whole else value) for span, label, value in phrases]
         phrases = [phrase for phrase in phrases if phrase[2] >= self._min_confidence]
         phrases.sort(key=lambda phrase: (phrase[0][0], -phrase[0][1]))

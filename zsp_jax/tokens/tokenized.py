@@ -8,9 +8,9 @@ from itertools import chain
 import numpy as np
 from jaxtyping import Int
 
-from zsp_jax.tokens.subwords import Subwords, WordSplitter
+from zsp_jax.tokens.subwords import NO_WORD, Subwords, WordSplitter
 
-NO_LABEL = -1
+NO_LABEL = NO_WORD
 
 
 @dataclass(frozen=True)

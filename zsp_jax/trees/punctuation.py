@@ -3,10 +3,11 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, compress
 
-from zsp_jax.trees.tree import Span, Tree
+from zsp_jax.trees.tree import Span, Tree, cross
 
 # Unicode calls these punctuation, but they are read aloud and treebanks tag them as words.
 _SPOKEN = frozenset("%‰&@§")
@@ -54,7 +55,7 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
         spans = [(places[start], places[end - 1] + 1) for start, end in chart_tree.spans]
         roots = chart_tree.spans.count((0, len(places)))
         spans[:roots] = [whole] * roots
-        return _over_all_words(chart_tree, words, in_chart, spans)
+        return _over_all_words(chart_tree, words, spans)
 
     before = [0, *accumulate(map(int, in_chart))]
     openers, closers = defaultdict(list), defaultdict(list)
@@ -71,18 +72,26 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
         last = max([places[end - 1], *(mark for mark, reach in closers[end] if reach >= start)])
         return first, last + 1
 
-    return _over_all_words(chart_tree, words, in_chart, [widen(*span) for span in chart_tree.spans])
+    return _over_all_words(chart_tree, words, [widen(*span) for span in chart_tree.spans])
 
 
-def _over_all_words(tree: Tree, words: Sequence[str], in_chart: Sequence[bool], spans: list[Span]) -> Tree:
-    """A mark that stayed out of the chart is its own tag, as in the Penn Treebank."""
-    own_tags = iter(tree.tags)
-    tags = (
-        [next(own_tags) if kept else word for word, kept in zip(words, in_chart, strict=True)]
-        if tree.tags
-        else []
-    )
-    return Tree(tuple(words), tuple(spans), tree.labels, tuple(tags), tree.confidence, tree.status)
+def with_required_spans(tree: Tree, required: Sequence[Span], in_chart: Sequence[bool]) -> Tree:
+    """An unlabelled tree in which each required span has exactly the marks that it was given with."""
+    confidence = dict(zip(tree.spans, tree.confidence, strict=True))
+    by_chart_words = {chart_span(span, in_chart): span for span in tree.spans[1:]}
+    for span in required:
+        twin = by_chart_words.get(chart_span(span, in_chart))
+        if span not in confidence:
+            confidence[span] = confidence.get(twin or span, 1.0)
+            if twin is not None and twin not in required:
+                confidence.pop(twin, None)
+    spans = [span for span in confidence if not any(cross(span, other) for other in required)]
+    ordered = Tree.from_spans(tree.words, spans).spans
+    return replace(tree, spans=ordered, confidence=tuple(confidence[span] for span in ordered))
+
+
+def _over_all_words(tree: Tree, words: Sequence[str], spans: list[Span]) -> Tree:
+    return Tree(tuple(words), tuple(spans), tree.labels, (), tree.confidence, tree.status)
 
 
 def _find_pairs(words: Sequence[str], in_chart: Sequence[bool]) -> Iterator[tuple[int, int]]:

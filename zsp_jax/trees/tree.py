@@ -168,6 +168,10 @@ class Tree:
         return abridge(self).to_svg()
 
 
+def cross(first: Span, second: Span) -> bool:
+    return first[0] < second[0] < first[1] < second[1] or second[0] < first[0] < second[1] < first[1]
+
+
 def category(label: str) -> str:
     """A label without its function tags and indices: NP for NP-SBJ-1, but -LRB- stays whole."""
     return _CATEGORY.match(label)[0]  # type: ignore[index]

@@ -76,6 +76,7 @@ def test_a_binary_tree_holds_the_flat_one(parser):
 def test_odd_sentences_get_whole_labelled_trees(parser):
     required = Sentence(1, tuple(TEXT.split()), required_spans=((2, 4),))
     one, long, constrained = parser.parse_all([["Anna"], TEXT.split() * 4, required])
+    assert parser.parse(["-" * 300]).status == "pieces"
     assert (one.spans[0], len(one.tags), long.status) == ((0, 1), 1, "pieces")
     assert len(long.tags) == len(long.words) and len(long.labels) == len(long.spans)
     assert constrained.labels[constrained.spans.index((2, 4))] in parser.preset.labels
@@ -142,6 +143,8 @@ def test_labels_are_in_every_output_and_corrected_output_is_gold(
 def test_the_weights_travel_with_the_preset(tiny_probe, tmp_path):
     preset, weights = Preset.load(tiny_probe), Path(tiny_probe).with_suffix(".safetensors")
     assert weights.stat().st_size < 3e6 and json.loads(Path(tiny_probe).read_text())["version"] == 2
+    other = replace(preset, tensors={name: 2 * tensor for name, tensor in preset.tensors.items()})
+    assert len({preset, Preset.load(tiny_probe), other}) == 2
     shutil.copy(tiny_probe, tmp_path / "renamed.json")
     with pytest.raises(InputError, match="probe.safetensors must lie beside it"):
         Preset.load(tmp_path / "renamed.json")
@@ -193,13 +196,14 @@ def test_dependency_yields_are_told_from_phrases():
     ("flags", "message"),
     [
         ("--method vote --model m --partial", "--partial does not apply"),
+        ("--start-from PROBE --dev DEV", "also tuned on"),
         ("--method probe", "name a model"),
         ("--start-from multi-vote --method probe", "has the method vote"),
         ("--start-from PROBE --model other", "name no other model"),
     ],
 )
 def test_flags_that_cannot_work_are_refused(tiny_probe, synthetic_trees, tmp_path, capsys, flags, message):
-    arguments = flags.replace("PROBE", tiny_probe).split()
+    arguments = flags.replace("PROBE", tiny_probe).replace("DEV", str(synthetic_trees / "dev.trees")).split()
     assert (
         main(["select", str(synthetic_trees / "dev.trees"), *arguments, "-o", str(tmp_path / "p.json")]) == 1
     )

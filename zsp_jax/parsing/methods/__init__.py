@@ -19,10 +19,11 @@ class MethodInfo:
     supervision: str  # shown wherever a preset is named
     top_k: int | None = None  # how many members it keeps by default; None if it keeps all
     weighs_members: bool = False  # its presets store a weight for each member
-    own_scores: tuple[str, ...] = ()  # scores that it understands beside the span scores
+    extra_scores: tuple[str, ...] = ()  # scores that it understands beside the span scores
     uses_distances: bool = False  # it decodes syntactic distances, so COO and the right bias apply
     max_tuning_words: int = 128  # tuning holds thousands of charts of a sentence at once
     labelled: bool = False  # it gives labels and tags, and parses punctuation as words
+    keeps_tensors: bool = False  # its presets have a safetensors file beside them
     accepts: tuple[str, ...] = ()  # which of `Tuning`'s `partial`, `dev` and `start_from` it heeds
 
 
@@ -33,7 +34,7 @@ METHODS = {
         f"{__name__}.paper",
         "training-free",
         top_k=20,
-        own_scores=_TOP_DOWN,
+        extra_scores=_TOP_DOWN,
         uses_distances=True,
         max_tuning_words=512,
     ),
@@ -44,8 +45,9 @@ METHODS = {
         "supervised",
         top_k=480,
         weighs_members=True,
-        own_scores=("states",),
+        extra_scores=("states",),
         labelled=True,
+        keeps_tensors=True,
         accepts=("partial", "dev", "start_from"),
     ),
 }

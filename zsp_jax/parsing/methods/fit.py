@@ -127,9 +127,8 @@ class SpanTable:
         self._width = np.concatenate([ends - starts for starts, ends in spans])
         self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])
         self._is_known = np.ones(len(self._gold), bool)
-        if (
-            partial
-        ):  # of the spans that a partial tree lacks, only those that cross its own are known to be wrong
+        # Of the spans that a partial tree lacks, only those that cross its own are known to be wrong.
+        if partial:
             crossing = [_crosses_any(*found, mask[0]) for mask, found in zip(self._masks, spans, strict=True)]
             self._is_known = self._gold | np.concatenate(crossing)
 

@@ -1,5 +1,6 @@
 """Divide a window of sentences into batches of packed rows that fit the devices' memory."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,7 +37,7 @@ class Budget:
             return cls((64, 128, 256, 512), batch_tokens(), 2**27, 2**18, 32, 1024)
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**34)
         # A power of two, so that a device's programs are found again in the compilation cache.
-        feature_bytes = 1 << (memory // 8).bit_length() - 1
+        feature_bytes = 2 ** int(math.log2(memory / 8))
         return cls((128, 256, 512), batch_tokens(), feature_bytes, feature_bytes // 128, 512, 4096)
 
     def halved(self) -> "Budget":

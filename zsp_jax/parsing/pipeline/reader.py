@@ -39,9 +39,10 @@ Inputs = Callable[[np.ndarray, int], Sequence[Any]]
 
 _WINDOW_CHARACTERS = 2**20  # for each 1,024 sentences
 _QUARTIC_MAX_WORDS = 128
+_DEVICE_ERRORS = (jax.errors.JaxRuntimeError, ValueError)  # a lack of memory is reported as either
 
 
-class Window(NamedTuple):
+class Tokenized(NamedTuple):
     """Sentences that every model has tokenised."""
 
     lengths: Int[np.ndarray, " sentences"]  # in chart words
@@ -52,7 +53,7 @@ class Window(NamedTuple):
 class Running(NamedTuple):
     """Work that the device has been given, and all that is needed to give it again."""
 
-    window: Window
+    window: Tokenized
     program: SentenceProgram
     inputs: Inputs | None
     chunks: list[Chunk]
@@ -95,23 +96,23 @@ class FeatureReader:
         if window:
             yield window
 
-    def tokenize(self, sentences: Sequence[HasChartWords]) -> Window:
+    def tokenize(self, sentences: Sequence[HasChartWords]) -> Tokenized:
         by_model = [source.prepare(sentences) for source in self.sources]
         fits = np.array([len(sentence.words) <= self.max_words for sentence in sentences])
         for prepared in by_model:
             fits &= prepared.fits
-        return Window(np.array(chart_lengths(sentences)), by_model, fits)
+        return Tokenized(np.array(chart_lengths(sentences)), by_model, fits)
 
     def fits(self, words: Sequence[str]) -> bool:
         """Whether every model can read these words whole."""
         return bool(self.tokenize([Marked(tuple(words), (True,) * len(words))]).fits[0])
 
-    def start(self, window: Window, program: SentenceProgram, inputs: Inputs | None = None) -> Running:
+    def start(self, window: Tokenized, program: SentenceProgram, inputs: Inputs | None = None) -> Running:
         """Start `program(length, features, *inputs)` on every sentence, without waiting for it."""
         while True:
             try:
                 return Running(window, program, inputs, list(self._start_batches(window, program, inputs)))
-            except jax.errors.JaxRuntimeError as error:
+            except _DEVICE_ERRORS as error:
                 self._halve_budget(error)
 
     def finish(self, running: Running) -> list[Chunk]:
@@ -120,13 +121,12 @@ class FeatureReader:
             try:
                 fetched = jax.device_get(running.chunks)
                 break
-            except jax.errors.JaxRuntimeError as error:
+            except _DEVICE_ERRORS as error:
                 self._halve_budget(error)
                 running.chunks.clear()
                 running = self.start(running.window, running.program, running.inputs)
-        if not all(
-            is_finite.all() for _, (_, is_finite) in fetched
-        ):  # CKY would make a confident tree of NaN
+        # CKY would make a confident tree of NaN.
+        if not all(is_finite.all() for _, (_, is_finite) in fetched):
             raise ZspError("the model gave NaN or infinite values; are its weights damaged?")
         return [Chunk(sentences, output) for sentences, (output, _) in fetched]
 
@@ -139,7 +139,7 @@ class FeatureReader:
             yield from by_sentence(self.finish(self.start(self.tokenize(part), program)), len(part))
 
     def _start_batches(
-        self, window: Window, program: SentenceProgram, inputs: Inputs | None
+        self, window: Tokenized, program: SentenceProgram, inputs: Inputs | None
     ) -> Iterator[Chunk]:
         # All models share one placement, so that a sentence's features lie on one device.
         token_counts = np.max([prepared.token_counts for prepared in window.by_model], axis=0).tolist()

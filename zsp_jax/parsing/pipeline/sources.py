@@ -124,6 +124,7 @@ class EncoderSource:
     def __init__(self, model: LoadedModel, dtype: DType = "float32") -> None:
         self.layers, self.heads, self.width = model.config.layers, model.config.heads, model.config.width
         self.dtype = dtype
+        self.given: LoadedModel | None = None  # if it came from the user's memory, not from its name
         self._max_tokens, self._splitter = model.config.max_tokens, model.splitter
         self._runner = EncoderRunner(model.config, {"encoder": model.params}, dtype)
 
@@ -195,7 +196,11 @@ class AdaptedWindow:
 Source = EncoderSource | AdapterSource
 
 
-def as_source(model: AttentionSource | Source) -> Source:
+def as_source(model: AttentionSource | LoadedModel | Source, dtype: DType = "float32") -> Source:
+    if isinstance(model, LoadedModel):
+        source = EncoderSource(model, dtype)
+        source.given = model
+        return source
     return model if isinstance(model, EncoderSource | AdapterSource) else AdapterSource(model)
 
 

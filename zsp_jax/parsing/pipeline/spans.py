@@ -36,12 +36,12 @@ def spans_program(decoder: Decoder, min_confidence: float, binary: bool) -> Sent
         return chosen_spans(decoder.decode(weights, length, features), length, thresholds, required, gold)
 
     return SentenceProgram(
-        decode, decoder.charts, [decoder.weights, thresholds(decoder, min_confidence, binary)]
+        decode, decoder.charts, [decoder.weights, phrase_thresholds(decoder, min_confidence, binary)]
     )
 
 
-def thresholds(decoder: Decoder, min_confidence: float = 0.0, binary: bool = False) -> np.ndarray:
-    """The confidence that a span of several words needs to be a phrase, and that one word needs."""
+def phrase_thresholds(decoder: Decoder, min_confidence: float = 0.0, binary: bool = False) -> np.ndarray:
+    """The confidence that a span of the binary tree needs to stay, and that any span needs to get a label."""
     own = max(min_confidence, decoder.threshold)
     return np.array([min_confidence if binary else own, own], np.float32)
 
@@ -66,14 +66,15 @@ def chosen_spans(
         start = jnp.concatenate([start, single])
         end = jnp.concatenate([end, jnp.where(single < length, single + 1, 0)])
 
+    to_stay, to_be_labelled = thresholds
     is_root = (start == 0) & (end == length)
     confidence = jnp.where(is_root, 1, jnp.minimum(parse.confidence[start, end], 1))
-    is_phrase = is_root | (confidence >= jnp.where(end - start > 1, thresholds[0], thresholds[1]))
+    is_phrase = is_root | (confidence >= jnp.where(end - start > 1, to_stay, to_be_labelled))
     is_given = is_root if required is None else is_root | required[start, end]
     label = None
     if parse.label is not None:
         # In a binary tree, the spans that the method would have flattened get no label.
-        has_label = is_given | (confidence >= thresholds[1])
+        has_label = is_given | (confidence >= to_be_labelled)
         label = jnp.where(has_label, parse.label(start, end), -1).astype(jnp.int16)
     end = jnp.where(is_phrase | is_given, end, 0)
     counts = None if gold is None else span_counts(start, end, gold, length)

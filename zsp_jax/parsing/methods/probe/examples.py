@@ -58,7 +58,8 @@ def chains(tree: Tree) -> dict[Span, Chain]:
     """Each phrase's unary chain, without function tags."""
     found: dict[Span, Chain] = {}
     for span, label in zip(tree.spans, tree.labels or [UNLABELLED] * len(tree.spans), strict=True):
-        found[span] = (*found.get(span, ()), category(label))
+        if category(label) not in found.get(span, ()):  # losing punctuation can leave NP over NP
+            found[span] = (*found.get(span, ()), category(label))
     return found
 
 

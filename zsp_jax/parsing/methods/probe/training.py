@@ -224,7 +224,7 @@ class _Batches:
                 states[row, own], logits[row, own, own] = example.states, example.attention_logits
                 segments[row, own], scheme[row, own] = segment, self._schemes.index(example.scheme)
                 tags[row, own] = [self._tags.get(tag, _NO_TARGET) for tag in plain_tags(example.tree)]
-                is_phrase[row, own, own] = -np.tri(length, k=-1)
+                is_phrase[row, own, own] = np.where(np.tri(length, k=-1), _NO_TARGET, 0)
                 for (start, end), chain in chains(example.tree).items():
                     is_phrase[row, offset + start, offset + end - 1] = 1
                     phrases.append((offset + start, offset + end - 1, self._labels.get(chain, _NO_TARGET)))

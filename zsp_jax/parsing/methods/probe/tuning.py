@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zsp_jax.errors import ZspError
 from zsp_jax.parsing.members import STATES, Ensemble
 from zsp_jax.parsing.methods import fit
 from zsp_jax.parsing.methods.probe.examples import (
@@ -26,10 +27,11 @@ from zsp_jax.parsing.schemes import Scheme
 from zsp_jax.treebanks.gold import GoldSentence
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.trees.scoring import count_matches, scored_spans
-from zsp_jax.trees.tree import UNLABELLED, Span, Tree
+from zsp_jax.trees.tree import UNLABELLED, Span, Tree, cross
 
 LAYERS_READ = 4
 ATTENTION_TREES = 200  # are enough to weigh the attention, which the network only takes as a hint
+MOST_HELD_OUT = 500
 FEW_TREES = 200  # with fewer, none can be spared for good, so the estimate comes from a trial run
 FROM_NOTHING = Recipe()
 ADAPTING = Recipe(epochs=8, min_steps=40, learning_rate=1e-3, weight_decay=0.0)
@@ -43,7 +45,7 @@ class Inputs(NamedTuple):
     bias: float
 
     def reader(self, candidates: FeatureReader) -> FeatureReader:
-        return candidates.for_ensemble(Ensemble(self.members, candidates.ensemble.own_scores))
+        return candidates.for_ensemble(Ensemble(self.members, candidates.ensemble.given_scores))
 
     def examples(
         self, reader: FeatureReader, trees: Sequence[Tree], schemes: Sequence[Scheme]
@@ -62,7 +64,7 @@ def tune(tuning: Tuning) -> Tuned:
         folds = tuning.folds()
         held_out = np.flatnonzero(folds.fold == 1).tolist()
         is_few = len(everything) < FEW_TREES
-        held_out = held_out if is_few else held_out[: min(len(everything) // 10, 500)]
+        held_out = held_out if is_few else held_out[:: max(2, len(held_out) // MOST_HELD_OUT)]
         unseen = {tuning.sentences[index].tree.words for index in held_out}
         rest = [index for index in everything if tuning.sentences[index].tree.words not in unseen]
         dev = [tuning.sentences[index] for index in held_out]
@@ -79,8 +81,10 @@ def choose_inputs(
 ) -> Inputs:
     """Whole heads, by how much `fit` leans on them, up to `top_k` members; and evenly spaced layers."""
     on_attention = [member for member in candidates.ensemble.members if member.score != STATES]
+    if not on_attention:
+        raise ZspError("the probe needs a span score beside the hidden states")
     sample = sentences[:: 1 + (len(sentences) - 1) // ATTENTION_TREES]
-    reader = candidates.for_ensemble(Ensemble(on_attention, candidates.ensemble.own_scores))
+    reader = candidates.for_ensemble(Ensemble(on_attention, candidates.ensemble.given_scores))
     table = fit.SpanTable(reader, sample, partial)
     kept = table.best_heads(on_attention, top_k)
     weights, bias = table.learn(np.arange(len(sample)), kept)
@@ -164,7 +168,7 @@ def _completed(examples: list[Example], probe: StoredProbe, keep_labels: bool) -
             del given[whole]
         phrases: list[tuple[Span, str]] = []
         for span, chain in chains(guess).items():
-            is_open = span not in given and not any(_cross(span, other) for other in given)
+            is_open = span not in given and not any(cross(span, other) for other in given)
             if is_open and keep_labels:
                 phrases += [(span, label) for label in chain if label not in marked or span == whole]
             elif is_open and span[1] - span[0] > 1:
@@ -175,7 +179,3 @@ def _completed(examples: list[Example], probe: StoredProbe, keep_labels: bool) -
         tags = guess.tags if keep_labels and not has_tags else example.tree.tags
         completed.append(example._replace(tree=labelled_tree(guess.words, phrases, tags)))
     return completed
-
-
-def _cross(first: Span, second: Span) -> bool:
-    return first[0] < second[0] < first[1] < second[1] or second[0] < first[0] < second[1] < first[1]
