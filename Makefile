@@ -18,7 +18,7 @@ pretrain-demo: .venv/installed
 
 # Set up, then run the linters and the offline tests.
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 # The tests that download real models.
 test-hub: .venv/installed-dev

@@ -1,4 +1,5 @@
 import os
+from importlib import metadata
 from pathlib import Path
 
 import jaxtyping
@@ -6,6 +7,12 @@ import pytest
 
 os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# The tests' programs are tiny, so compiling is most of their time, and these flags halve it.
+# XLA aborts on a flag that it does not know, so the second is given only to releases that have it.
+_QUICK_COMPILING = "--xla_backend_optimization_level=1"
+if metadata.version("jaxlib").startswith("0.10."):
+    _QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
 # Tests and the processes that they start share compiled programs, outside the user's own cache.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import zsp_jax
-from zsp_jax import arrays, typelogic
+from zsp_jax import arrays, training, typelogic
 from zsp_jax.cli.main import main
 from zsp_jax.parsing import methods
 
@@ -65,7 +65,7 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("module", [zsp_jax, arrays, typelogic])
+@pytest.mark.parametrize("module", [zsp_jax, arrays, training, typelogic])
 def test_the_api_page_lists_exactly_the_public_names(module):
     section = (
         (ROOT / "docs" / "api.md").read_text("utf-8").split(f"## `{module.__name__}`\n")[1].split("\n## ")[0]

@@ -1,6 +1,7 @@
 """Zero-shot constituency parsing and syntax-aware BERT pretraining in JAX.
 
-The names here, in `zsp_jax.arrays` and in `zsp_jax.typelogic` are the public API; docs/api.md lists them.
+The names here, in `zsp_jax.arrays`, `zsp_jax.training` and `zsp_jax.typelogic` are the public API.
+docs/api.md lists them.
 """
 
 import lazy_loader

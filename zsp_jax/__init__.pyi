@@ -21,6 +21,7 @@ from .pretraining.config import PretrainConfig as PretrainConfig
 from .pretraining.corpus.preparation import PrepareOptions as PrepareOptions
 from .pretraining.corpus.preparation import prepare as prepare
 from .pretraining.export import export_run as export_run
+from .pretraining.run import Pretraining as Pretraining
 from .pretraining.run import pretrain as pretrain
 from .tagging.finetuning import FinetuneConfig as FinetuneConfig
 from .tagging.finetuning import finetune as finetune

@@ -23,7 +23,7 @@ from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.methods import fit
 from zsp_jax.parsing.preset import SHIPPED
-from zsp_jax.treebanks.gold import Gold
+from zsp_jax.treebanks.gold import Gold, PunctuationMode
 from zsp_jax.trees.scoring import scored_spans
 
 PANEL = tomllib.loads((Path(__file__).parents[1] / "study" / "panel.toml").read_text())
@@ -32,6 +32,7 @@ MBERT, XLMR = "google-bert/bert-base-multilingual-cased", "FacebookAI/xlm-robert
 ROBERTA, ROBERTA_LARGE = "FacebookAI/roberta-base", "FacebookAI/roberta-large"
 DISTILLED = "distilbert/distilbert-base-multilingual-cased"
 RANDOM = "random:"
+MODES: tuple[PunctuationMode, ...] = ("remove", "context")
 
 FAMILIES = {
     "flows": ("root-inflow", "root-outflow", "cohesion"),
@@ -62,7 +63,7 @@ class Work:
     def _source(self, name: str) -> CachedAttention:
         return CachedAttention(name.removeprefix(RANDOM), self.folder / "attention", name.startswith(RANDOM))
 
-    def _gold(self, language: str, split: str, punctuation: str = "remove") -> Gold:
+    def _gold(self, language: str, split: str, punctuation: PunctuationMode = "remove") -> Gold:
         if language == "craft":
             return _sample(
                 read_gold(self.corpora / "treebanks/en_craft/test.trees", punctuation, max_words=50), 300
@@ -81,7 +82,7 @@ class Work:
         name: str,
         languages: list[str],
         models: list[str],
-        punctuation: str = "remove",
+        punctuation: PunctuationMode = "remove",
         draw: int | None = None,
         **settings: Any,
     ) -> str:
@@ -103,7 +104,9 @@ class Work:
     def path(self, name: str) -> Path:
         return self.folder / "presets" / f"{name}.json"
 
-    def result(self, name: str, language: str, punctuation: str = "remove", split: str = "test") -> Any:
+    def result(
+        self, name: str, language: str, punctuation: PunctuationMode = "remove", split: str = "test"
+    ) -> Any:
         """Sentence F1, and each inner span's confidence with whether gold holds it."""
         preset = Preset.load(self.path(name))
         path = self.folder / "scores" / f"{preset.sha256[:16]}.{language}.{split}.{punctuation}.json"
@@ -122,10 +125,12 @@ class Work:
                 json.dump({"f1": found.sentence_f1, "spans": spans}, stream)
         return json.loads(path.read_text())
 
-    def f1(self, name: str, language: str, punctuation: str = "remove", split: str = "test") -> float:
+    def f1(
+        self, name: str, language: str, punctuation: PunctuationMode = "remove", split: str = "test"
+    ) -> float:
         return self.result(name, language, punctuation, split)["f1"]
 
-    def own(self, language: str, model: str, method: str, punctuation: str = "remove") -> str:
+    def own(self, language: str, model: str, method: str, punctuation: PunctuationMode = "remove") -> str:
         name = (
             f"{language}-{method}.{model.split('/')[-1]}{'.random' * model.startswith(RANDOM)}.{punctuation}"
         )
@@ -160,7 +165,7 @@ def twenty_trees(work: Work) -> None:
 
 def multilingual(work: Work) -> None:
     print("Multilingual presets:", *LANGUAGES, "mean")
-    for punctuation in ("remove", "context"):
+    for punctuation in MODES:
         for name in ("multi-vote", "multi-fit", "multi-fast"):
             scores = [work.f1(work.main(name), language, punctuation) for language in LANGUAGES]
             print_row(f"{name}, {punctuation}", scores)
@@ -168,7 +173,7 @@ def multilingual(work: Work) -> None:
 
 def english(work: Work) -> None:
     print("English: MASC removed, MASC context, CRAFT removed, CRAFT context")
-    cells = [(corpus, punctuation) for corpus in ("en", "craft") for punctuation in ("remove", "context")]
+    cells = [(corpus, punctuation) for corpus in ("en", "craft") for punctuation in MODES]
     print_row(
         "right-branching",
         [evaluate(work.gold(c, "test", p), baseline="right").sentence_f1 for c, p in cells],

@@ -7,7 +7,7 @@ import re
 
 from zsp_jax.cli.main import COMMANDS
 
-PUBLIC_MODULES = ("zsp_jax", "zsp_jax.arrays", "zsp_jax.typelogic")
+PUBLIC_MODULES = ("zsp_jax", "zsp_jax.arrays", "zsp_jax.training", "zsp_jax.typelogic")
 MACHINE_DEPENDENT_DEFAULTS = {"zsp prepare --workers"}
 
 

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from zsp_jax.cli.options.hosts import quiet_libraries
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
@@ -78,6 +79,7 @@ def run(args: argparse.Namespace) -> None:
         for treebank in treebanks + dev:
             print(treebank.describe(), file=sys.stderr)
         keep_freed_memory()
+        quiet_libraries()
         use_compilation_cache()
         from zsp_jax.parsing.selection import select
 

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def select(
     treebanks = _read_treebanks(gold, options.punctuation)
     if info.labelled and treebanks[0].punctuation != "keep":
         raise ZspError(f'{method} parses punctuation too, so read its trees with punctuation="keep"')
-    options = replace(options, punctuation=cast(PunctuationMode, treebanks[0].punctuation))
+    options = replace(options, punctuation=treebanks[0].punctuation)
     score_names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
     for name, value in (("dev", dev), ("start_from", start_from), ("partial", partial)):

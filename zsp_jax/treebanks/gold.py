@@ -41,7 +41,7 @@ class GoldSentence:
 class Gold:
     """`sentences` are the ones to score. `unfiltered` also has those too short or too long, in file order."""
 
-    punctuation: str
+    punctuation: PunctuationMode
     files: list[str] = field(default_factory=list)
     sentences: list[GoldSentence] = field(default_factory=list)
     unfiltered: list[GoldSentence] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Gold:
 
 def read_gold(
     paths: StrPath | Iterable[StrPath],
-    punctuation: str = "remove",
+    punctuation: PunctuationMode = "remove",
     *,
     split: str = "all",
     max_words: int | None = None,

@@ -104,6 +104,7 @@ def train(
         optimizer=adamw(rate, recipe.weight_decay, clip_norm=1.0, b2=0.98),
         batch_at=batches.at,
         identity={"task": "probe"},
+        learning_rate=rate,
         is_frozen=lambda path: path in ("mix/mean", "mix/scale"),
         evaluate=evaluate if dev else None,
         select="labelled_f1" if dev else None,
