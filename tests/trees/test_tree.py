@@ -9,7 +9,7 @@ from tree_strategies import quick, trees
 
 from zsp_jax.errors import ZspError
 from zsp_jax.treebanks.reading import read_trees
-from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation
+from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation, without_twins
 from zsp_jax.trees.tree import Tree
 
 
@@ -99,3 +99,10 @@ def test_indented_brackets_have_a_phrase_a_line():
     ]
     assert tree.indented().splitlines() == lines
     assert [phrase[:4] for phrase in tree.phrases("NP")] == [("NP", "The ferry", 0, 2), ("NP", "dawn", 4, 5)]
+
+
+def test_of_phrases_that_differ_in_a_comma_the_likelier_stays():
+    spans, labels = ((0, 4), (0, 3), (0, 2), (3, 4)), ("S", "NP", "NP", "VP")
+    tree = Tree(("the", "bill", ",", "passed"), spans, labels, confidence=(1, 0.45, 0.5, 0.9))
+    assert without_twins(tree).spans == ((0, 4), (0, 2), (3, 4))
+    assert without_twins(tree, required=[(0, 3)]) == tree

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.cli.options.sentences import add_input_options, input_files, start_reading
@@ -77,10 +77,10 @@ def _train(args: argparse.Namespace) -> None:
     flags = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
     config = replace(load_config(args.config), **flags)
     samples, dev = list(read_samples(args.samples)), args.dev and list(read_samples(args.dev))
-    start_jax(args)
-    from zsp_jax.typelogic.neural.training import train
+    with training_process(args, args.output):
+        from zsp_jax.typelogic.neural.training import train
 
-    scores = train(samples, args.model, args.output, config, dev, args.cache)
+        scores = train(samples, args.model, args.output, config, dev, args.cache)
     print(*(f"dev_{name} {value:.2f}" for name, value in scores.items()), sep="  ")
 
 

@@ -27,7 +27,7 @@ from zsp_jax.streams import with_results
 from zsp_jax.text.segmentation import find_words
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks.gold import PunctuationMode
-from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation, with_required_spans
+from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation, with_required_spans, without_twins
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
 
@@ -213,9 +213,17 @@ class Parser:
         )
         first = next(jobs, None)
         if first is not None:  # its trees do not wait for a second window of input
-            yield first.finish()
+            yield self._finish(first)
         for job in one_ahead(jobs):
-            yield job.finish()
+            yield self._finish(job)
+
+    def _finish(self, job: WindowJob) -> list[Parsed]:
+        if not self._method.labelled or self._binary:
+            return job.finish()
+        return [
+            Parsed(sentence, without_twins(tree, sentence.required), None)
+            for sentence, tree, _ in job.finish()
+        ]
 
     def _explain(self, weights: Any, length: Array, features: Features) -> tuple[Array, Array]:
         parse = self._decoder.decode(weights, length, features)

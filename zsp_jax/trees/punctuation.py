@@ -90,6 +90,28 @@ def with_required_spans(tree: Tree, required: Sequence[Span], in_chart: Sequence
     return replace(tree, spans=ordered, confidence=tuple(confidence[span] for span in ordered))
 
 
+def without_twins(tree: Tree, required: Sequence[Span] = ()) -> Tree:
+    """Of two phrases with one label that differ only in a mark at an edge, the less confident goes.
+
+    A parser that cannot tell whether a comma is inside a phrase gives both about even odds.
+    """
+    before = [0, *accumulate(not is_punctuation(word) for word in tree.words)]
+    best: dict[tuple[int, int, str], int] = {}
+    kept = [True] * len(tree.spans)
+    for index, (start, end) in enumerate(tree.spans):
+        key = before[start], before[end], tree.labels[index]
+        twin = best.setdefault(key, index)
+        if twin != index and before[start] < before[end]:
+            winner, loser = (index, twin) if tree.confidence[index] > tree.confidence[twin] else (twin, index)
+            best[key], kept[loser] = winner, tree.spans[loser] in required
+    if all(kept):
+        return tree
+    spans, labels, confidence = (
+        tuple(compress(part, kept)) for part in (tree.spans, tree.labels, tree.confidence)
+    )
+    return replace(tree, spans=spans, labels=labels, confidence=confidence)
+
+
 def _over_all_words(tree: Tree, words: Sequence[str], spans: list[Span]) -> Tree:
     return Tree(tuple(words), tuple(spans), tree.labels, (), tree.confidence, tree.status)
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from zsp_jax.cli.options.hosts import add_cluster_options, start_jax
+from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.parsing.preset import Preset
 
@@ -30,16 +30,16 @@ def run_on_hosts(args: argparse.Namespace, command: Callable[[argparse.Namespace
     if not _names_hosts(args):
         command(args)
         return
-    start_jax(args)
-    import jax
+    with training_process(args):
+        import jax
 
-    from zsp_jax.parsing import hosts
+        from zsp_jax.parsing import hosts
 
-    if jax.process_index() > 0:
-        hosts.serve()
-        return
-    with hosts.leading():
-        command(args)
+        if jax.process_index() > 0:
+            hosts.serve()
+            return
+        with hosts.leading():
+            command(args)
 
 
 def load_parser(args: argparse.Namespace, preset: Preset, **settings: Any) -> "Parser":
