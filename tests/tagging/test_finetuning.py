@@ -12,6 +12,7 @@ import transformers
 from family_models import MODELS, write_model
 from seqeval.metrics import f1_score
 
+from zsp_jax import split_sentences
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface import export
@@ -112,6 +113,7 @@ def test_the_tag_command_labels_every_word_of_awkward_input(tuned, tmp_path, cap
     assert main([*command, "-o", str(tmp_path / "input")]) == 1
     assert Tagger.load(tuned[0]).tag("") == []
     assert Tagger.load(tuned[0]).tag("Anna waits.") == [("Anna", "B-PER"), ("waits", "O"), (".", "O")]
+    assert list(Tagger.load(tuned[0]).tag_all(split_sentences("Anna waits."))) == [["B-PER", "O", "O"]]
 
 
 def test_a_model_without_a_classifier_cannot_tag(tiny_bert):

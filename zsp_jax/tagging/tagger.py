@@ -30,6 +30,7 @@ from zsp_jax.models.huggingface.weight_files import open_checkpoint
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.runner import EncoderRunner
 from zsp_jax.text.segmentation import split_words
+from zsp_jax.text.splitter import Sentence
 from zsp_jax.tokens.rows import Rows
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
@@ -85,14 +86,14 @@ class Tagger:
         max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)
         return cls(model, jax.device_put(params), source.splitter, tags, max_tokens)
 
-    def tag(self, sentence: str | Sequence[str]) -> list[tuple[str, str]]:
+    def tag(self, sentence: str | Sequence[str] | Sentence) -> list[tuple[str, str]]:
         """(word, tag) pairs of one sentence, given as text or as words."""
-        words = split_words(sentence) if isinstance(sentence, str) else sentence
+        words = split_words(sentence) if isinstance(sentence, str) else _words_of(sentence)
         return list(zip(words, next(self.tag_all([words])), strict=True))
 
-    def tag_all(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
+    def tag_all(self, sentences: Iterable[Sequence[str] | Sentence]) -> Iterator[list[str]]:
         """Stream the tags of sentences that are already split into words, in order."""
-        remaining = iter(sentences)
+        remaining = (_words_of(sentence) for sentence in sentences)
         while chunk := list(islice(remaining, _SENTENCES_AT_ONCE)):
             if any(isinstance(words, str) for words in chunk):
                 raise TypeError("tag_all takes lists of words; tag takes text")
@@ -127,6 +128,10 @@ class _BestClass:
             {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
         )
         return logits.argmax(axis=-1).reshape(rows, tokens)
+
+
+def _words_of(sentence: Sequence[str] | Sentence) -> Sequence[str]:
+    return sentence.words if isinstance(sentence, Sentence) else sentence
 
 
 def _read_classifier(folder: Path, classes: int, width: int) -> Params:
