@@ -33,6 +33,21 @@ def test_bfloat16_activations_stay_near_float32_whichever_type_the_matrices_have
             np.testing.assert_allclose(np.asarray(ours, np.float32), wanted, atol=0.03)
 
 
+def test_bfloat16_gradients_are_float32_and_near_the_exact_ones():
+    def gradient(dtype):
+        def score(params):
+            output = Encoder(CONFIG, dtype).apply(
+                params, *ROWS, train=True, rngs={"dropout": jax.random.key(0)}
+            )
+            return jnp.sin(output.hidden[-1].astype(jnp.float32)).sum()
+
+        return jax.tree.leaves_with_path(jax.jit(jax.grad(score))(random_params(0)))
+
+    for (path, rounded), (_, exact) in zip(gradient(jnp.bfloat16), gradient(jnp.float32), strict=True):
+        assert rounded.dtype == jnp.float32
+        assert np.linalg.norm(rounded - exact) < 0.05 * np.linalg.norm(exact) + 1e-3, path
+
+
 def test_forward_mode_agrees_with_finite_differences_and_with_reverse_mode():
     params, direction = random_params(0), random_params(1)
 

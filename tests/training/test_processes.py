@@ -29,6 +29,7 @@ PATIENCE = 600
 STEPS = 300
 ROOT = Path(zsp_jax.__file__).parents[1]
 STAND_INS = Path(__file__).with_name("stand_ins")
+QUICK_COMPILING = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
 
 
@@ -36,12 +37,13 @@ PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
 def start():
     started = []
 
-    def start(*arguments, devices=1):
+    def start(*arguments, devices=1, optimised=False):
         environment = os.environ | {
             "PYTHONPATH": PYTHONPATH,
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": str(devices),
         }
+        environment |= {} if optimised else QUICK_COMPILING
         command = [sys.executable, "-m", "zsp_jax", "pretrain", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         started.append(subprocess.Popen(command, env=environment, cwd=ROOT, **pipes))
@@ -69,6 +71,7 @@ def recipe_environment(folder, hosts):
     """The stand-ins keep each host's files, process id and output in `folder`."""
     folder.mkdir(exist_ok=True)
     return os.environ | {
+        **QUICK_COMPILING,
         "PATH": f"{STAND_INS}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": PYTHONPATH,
         "JAX_NUM_CPU_DEVICES": "1",
@@ -111,6 +114,7 @@ def steady(corpus, tmp_path_factory):
     """
     folder = tmp_path_factory.mktemp("steady")
     changes = {"dropout": 0, "attention_dropout": 0, "learning_rate": 3e-4, "checkpoint_every": 1000}
+    changes["layers"] = 1
     options = [
         "--data",
         str(corpus),
@@ -217,7 +221,7 @@ def test_weights_are_bit_identical_after_kill_9_and_resume(corpus, start, tmp_pa
     config = write_config(tmp_path / "config.toml", steps=60)
     options = ["--data", str(corpus), "--config", str(config)]
     assert main(["pretrain", *options, "-o", str(tmp_path / "whole")]) == 0
-    process = start(*options, "-o", tmp_path / "killed")
+    process = start(*options, "-o", tmp_path / "killed", optimised=True)
     wait_for((tmp_path / "killed" / "checkpoints" / "10").exists, process)
     process.kill()
     output(process, -signal.SIGKILL)

@@ -2,7 +2,6 @@
 
 from zsp_jax.errors import ZspError
 
-MAX_STEPS = 2_000_000_000  # a step's number is an int32
 MAX_WORD_CHARACTERS = 1_000  # in a corpus; a longer word is cut
 
 _LARGEST = {
@@ -19,13 +18,14 @@ _LARGEST = {
     "steps_per_call": 1_024,
     "epochs": 1_000_000,
     "seeds": 1_000,
-    "seed": 2**63 - 1,
+    "steps": 2_000_000_000,  # a step's number is an int32
+    "warmup_steps": 2_000_000_000,
 }
 
 
 def check_range(name: str, value: float, may_be_zero: bool = False) -> None:
-    """Refuse an option before anything is allocated for it. One that is not listed may reach MAX_STEPS."""
-    largest = _LARGEST.get(name, MAX_STEPS)
+    """Refuse an option before anything is allocated for it. One that is not listed must fit an int64."""
+    largest = _LARGEST.get(name, 2**63 - 1)
     if not (0 < value <= largest or (may_be_zero and value == 0)):
         lowest = "at least 0" if may_be_zero else "above 0"
         raise ZspError(f"{name} must be {lowest} and at most {largest:,}, not {value}")
