@@ -106,10 +106,12 @@ def without_twins(tree: Tree, required: Sequence[Span] = ()) -> Tree:
             best[key], kept[loser] = winner, tree.spans[loser] in required
     if all(kept):
         return tree
-    spans, labels, confidence = (
-        tuple(compress(part, kept)) for part in (tree.spans, tree.labels, tree.confidence)
+    return replace(
+        tree,
+        spans=tuple(compress(tree.spans, kept)),
+        labels=tuple(compress(tree.labels, kept)),
+        confidence=tuple(compress(tree.confidence, kept)),
     )
-    return replace(tree, spans=spans, labels=labels, confidence=confidence)
 
 
 def _over_all_words(tree: Tree, words: Sequence[str], spans: list[Span]) -> Tree:
