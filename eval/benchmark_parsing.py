@@ -89,13 +89,13 @@ class Version:
             self._workers.popitem()[1].communicate()
 
 
-def best_times(jobs: Mapping[Key, Callable[[], float]], repeats: int) -> dict[Key, float]:
-    """The jobs take turns, so that a slow spell of the machine falls on all alike. Round one warms up."""
+def best_times(jobs: Mapping[Key, Callable[[], float]], repeats: int, warm: bool = False) -> dict[Key, float]:
+    """The jobs take turns, so that a slow spell of the machine falls on all alike. A first round warms them up."""
     times: dict[Key, list[float]] = {name: [] for name in jobs}
-    for _ in range(repeats + 1):
+    for _ in range(repeats if warm else repeats + 1):
         for name, job in jobs.items():
             times[name].append(job())
-    return {name: min(found[1:]) for name, found in times.items()}
+    return {name: min(found[-repeats:]) for name, found in times.items()}
 
 
 def seconds(job: Callable[..., Any], *arguments: Any, **options: Any) -> float:
@@ -142,6 +142,18 @@ def slim_preset(name: str, folder: Path, heads_wide: int) -> str:
     source.tokenizer.save_pretrained(folder / name)
     replace(preset, models=(str(folder / name),)).save(folder / f"{name}.json")
     return str(folder / f"{name}.json")
+
+
+def tiny_preset(dev: str, folder: Path, method: str) -> Path:
+    """Tuned over a random model of two layers and four heads, with mBERT's tokenizer."""
+    from transformers import AutoConfig, AutoModel
+
+    source = load_model(MBERT, 1)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
+    AutoModel.from_config(AutoConfig.from_pretrained(source.folder, **sizes)).save_pretrained(folder / "tiny")
+    source.tokenizer.save_pretrained(folder / "tiny")
+    select(read_gold(dev, max_words=8), folder / "tiny", method).save(folder / "tiny.json")
+    return folder / "tiny.json"
 
 
 def write_lines(path: Path, sentences: Sentences) -> Path:
@@ -213,17 +225,10 @@ def host(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -
 
 def tiny(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
     """The whole command on many sentences, with a model and preset so small that all else shows."""
-    from transformers import AutoConfig, AutoModel
-
-    source = load_model(MBERT, 1)
-    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
-    AutoModel.from_config(AutoConfig.from_pretrained(source.folder, **sizes)).save_pretrained(folder / "tiny")
-    source.tokenizer.save_pretrained(folder / "tiny")
     sentences = [tree.words for tree in read_trees(args.test) if len(tree.words) <= 50]
     text = write_lines(folder / "text", list(islice(cycle(sentences), args.sentences or 60_000)))
-    gold = read_gold(args.dev, max_words=16)
     for method in args.methods:
-        select(gold, folder / "tiny", method).save(folder / "tiny.json")
+        preset = tiny_preset(args.dev, folder, method)
         arguments = [
             text,
             "--input",
@@ -233,8 +238,10 @@ def tiny(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -
             "-o",
             folder / "trees.jsonl",
         ]
+        for version in versions.values():  # a short run compiles
+            version.command([write_lines(folder / "few", sentences[:2048]), *arguments[1:]])
         jobs = {key: partial(version.command_seconds, *arguments) for key, version in versions.items()}
-        for key, taken in best_times(jobs, args.repeats).items():
+        for key, taken in best_times(jobs, args.repeats, warm=True).items():
             print(f"{args.sentences or 60_000} sentences with a tiny model, {method}, {key}: {taken:.1f} s")
 
 
@@ -287,13 +294,13 @@ def memory(args: argparse.Namespace, versions: dict[str, Version], folder: Path)
 
 
 def growth(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -> None:
-    """Peak memory on ten times the sentences, with the first preset's heads over a slim model."""
+    """Peak memory on ten times the sentences, with a tiny model, so that any growth shows."""
     sentences = [sentence.words for sentence in read_gold(args.test).sentences]
-    preset = slim_preset(args.presets[0], folder, heads_wide=1)
+    preset = tiny_preset(args.dev, folder, args.methods[0])
     for count in (10_000, 10_000, 100_000):  # the first run compiles
         text = write_lines(folder / "text", list(islice(cycle(sentences), count)))
         _, peak = versions["ours"].command([text, "--input", "tokens", "--preset", preset])
-        print(f"peak memory, {args.presets[0]} over a slim model, {count} sentences: {peak:.2f} GB")
+        print(f"peak memory, a tiny model, {count} sentences: {peak:.2f} GB")
 
 
 def main() -> None:

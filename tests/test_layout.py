@@ -81,6 +81,6 @@ def test_the_tests_check_shapes():
 @pytest.mark.slow
 def test_a_type_checker_sees_the_lazy_names(tmp_path):
     (tmp_path / "use.py").write_text("from zsp_jax import split_words\nreveal_type(split_words('a'))\n")
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "use.py"]
+    command = [sys.executable, "-m", "mypy", tmp_path / "use.py"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=PACKAGE.parent)
     assert 'is "list[str]"' in done.stdout.replace("builtins.", ""), done.stdout

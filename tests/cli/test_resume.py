@@ -10,7 +10,8 @@ import pytest
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.resumable import open_draft
-from zsp_jax.parsing.output import FORMATS, write_parses
+from zsp_jax.parsing.formats import FORMATS
+from zsp_jax.parsing.output import write_parses
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.trees.tree import Tree
 

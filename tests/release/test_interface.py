@@ -25,6 +25,9 @@ def accepts_the_same_calls(old, new):
     def kept(before, after):
         return after == before or ("=" not in before and after.startswith(f"{before}="))
 
+    # Flax puts `parent` and `name` after a module's own fields, and documents them as keywords.
+    if any(parameter.startswith("parent=<flax") for parameter in old):
+        return old[-2:] == new[-2:] and accepts_the_same_calls(old[:-2], new[:-2])
     positional = [parameter for parameter in old if not parameter.startswith("*")]
     named = [parameter for parameter in old if parameter.startswith("*")]
     added = [after for after in new if not any(kept(before, after) for before in old)]

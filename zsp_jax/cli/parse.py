@@ -74,8 +74,8 @@ def _parse(args: argparse.Namespace) -> None:
         raise ZspError("--explain needs --format html")
     preset = Preset.load(args.preset).in_scheme(args.scheme)
     phrases = _known_labels(args.phrases, preset)
+    total = None if output is None or is_stream(output) else check_input(args)
     with guarded_outputs(args, [args.output or "-"], [*input_files(args), *preset.files]):
-        total = None if output is None or is_stream(output) else check_input(args)
         sentences = start_reading(args)
         parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
         settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}

@@ -71,13 +71,17 @@ class Formatter:
         return _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
 
     def document(self, results: Iterator[str], explain: Explain | None = None) -> Iterator[str]:
+        first = next(results, None)
+        if first is None:
+            return
+        results = chain([first], results)
         if self.format in TABLES:
             # Without the byte order mark, Excel would not read CSV as UTF-8.
             yield "\ufeff" * (self.format == "csv") + self._table([_COLUMNS])
         if self.format not in ("svg", "html"):
             yield from results
-        elif first := next(results, None):
-            entries = map(_read_entry, chain([first], results))
+        else:
+            entries = map(_read_entry, results)
             if self.format == "html":
                 yield from render_report(entries, explain=explain)
             else:

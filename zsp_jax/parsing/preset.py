@@ -94,7 +94,7 @@ class Preset:
 
     def __post_init__(self) -> None:
         if self.tensors:
-            object.__setattr__(self, "_tensors_sha256", _sha256(safetensors.numpy.save(dict(self.tensors))))
+            object.__setattr__(self, "_tensors_sha256", _sha256(_serialized(self.tensors)))
         method = method_info(self.method)
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
@@ -213,7 +213,7 @@ class Preset:
         with ExitStack() as stack:  # neither file is replaced until both are written
             stream = stack.enter_context(write_whole(path))
             if self.tensors:
-                content = safetensors.numpy.save(dict(self.tensors))
+                content = _serialized(self.tensors)
                 stored["tensors"] = {"file": tensor_file(path).name, "sha256": _sha256(content)}
                 stack.enter_context(whole_file(tensor_file(path))).write_bytes(content)
             # A field a line, the long ones last: small, and still easy to read.
@@ -239,6 +239,10 @@ def _read_tensors(preset: Path, file: str, sha256: str) -> dict[str, np.ndarray]
         if _sha256(content := path.read_bytes()) == sha256:
             return safetensors.numpy.load(content)
     raise InputError(found[0], None, f"these are not the weights that {preset.name} was saved with")
+
+
+def _serialized(tensors: Mapping[str, np.ndarray]) -> bytes:
+    return safetensors.numpy.save({name: np.array(tensor, order="C") for name, tensor in tensors.items()})
 
 
 def _sha256(content: bytes) -> str:

@@ -174,7 +174,10 @@ def test_a_probe_adapts_to_partial_trees_with_a_label_of_their_own(
     assert (preset.gold_trees, preset.held_out_f1) == (180, None)
     report = evaluate(synthetic_trees / "test.trees", parser=Parser.load(preset), protocol="evalb")
     assert report.to_dict()["by_label"]["VP"]["f1"] > 55 and report.to_dict()["tag_accuracy"] > 65
-    assert sum(len(tree.phrases("NAME")) for tree in report.trees) > 10
+    names = []
+    for tree in report.trees:
+        names += [phrase.text for phrase in tree.phrases("NAME")]
+    assert len(names) >= 5 and sum(map(str.istitle, names)) > 0.7 * len(names)
 
 
 def test_only_crossing_spans_are_known_to_be_wrong_in_a_partial_tree():
