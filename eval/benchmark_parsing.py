@@ -90,7 +90,7 @@ class Version:
 
 
 def best_times(jobs: Mapping[Key, Callable[[], float]], repeats: int, warm: bool = False) -> dict[Key, float]:
-    """The jobs take turns, so that a slow spell of the machine falls on all alike. A first round warms them up."""
+    """The jobs take turns, so that a slow spell of the machine falls on all alike. Round one warms up."""
     times: dict[Key, list[float]] = {name: [] for name in jobs}
     for _ in range(repeats if warm else repeats + 1):
         for name, job in jobs.items():
@@ -229,15 +229,7 @@ def tiny(args: argparse.Namespace, versions: dict[str, Version], folder: Path) -
     text = write_lines(folder / "text", list(islice(cycle(sentences), args.sentences or 60_000)))
     for method in args.methods:
         preset = tiny_preset(args.dev, folder, method)
-        arguments = [
-            text,
-            "--input",
-            "tokens",
-            "--preset",
-            folder / "tiny.json",
-            "-o",
-            folder / "trees.jsonl",
-        ]
+        arguments = [text, "--input", "tokens", "--preset", preset, "-o", folder / "trees.jsonl"]
         for version in versions.values():  # a short run compiles
             version.command([write_lines(folder / "few", sentences[:2048]), *arguments[1:]])
         jobs = {key: partial(version.command_seconds, *arguments) for key, version in versions.items()}

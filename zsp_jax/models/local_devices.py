@@ -36,6 +36,8 @@ def shard(arrays: T, mesh: Mesh) -> T:
 
 
 def replicate(arrays: T, mesh: Mesh) -> T:
+    if mesh.size > 1 and not on_accelerator():  # CPU devices share a NumPy array's memory, but copy JAX's
+        arrays = jax.tree.map(np.asarray, arrays)
     return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec()))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
-from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
+from zsp_jax.cli.options.runtime import add_dtype_option, use_compilation_cache
 from zsp_jax.parsing.preset import Preset
 
 if TYPE_CHECKING:
@@ -44,7 +44,6 @@ def run_on_hosts(args: argparse.Namespace, command: Callable[[argparse.Namespace
 
 def load_parser(args: argparse.Namespace, preset: Preset, **settings: Any) -> "Parser":
     if not _names_hosts(args):
-        keep_freed_memory()
         use_compilation_cache()
     from zsp_jax.parsing.hosts import LeadingParser
     from zsp_jax.parsing.parser import Parser

@@ -113,14 +113,19 @@ def _fill_chart(scores: Array) -> tuple[Array, Array]:
 
     # Totals are stored twice, so that all left children are one slice and all right children another.
     size = words + max(stop - first for first, stop in stages)
-    by_start = jnp.full(by_width.shape, _IMPOSSIBLE).at[1].set(0)
-    by_end = jnp.full((size, size, *charts), _IMPOSSIBLE).at[words - 1].set(0)
+    by_start = _with_single_words(by_width.shape, row=1)
+    by_end = _with_single_words((size, size, *charts), row=words - 1)
     left_widths = jnp.zeros(by_width.shape, int)
     for first, stop in stages:
         stage = partial(step, (stop - 2, words - first + 1, *charts))
         (by_start, by_end), found = jax.lax.scan(stage, (by_start, by_end), jnp.arange(first, stop))
         left_widths = left_widths.at[first:stop, : words - first + 1].set(found)
     return by_start, left_widths
+
+
+def _with_single_words(shape: tuple[int, ...], row: int) -> Array:
+    """An empty table, but for the row of one-word spans. XLA would fold a scatter into a large constant."""
+    return jnp.where(jax.lax.broadcasted_iota(int, shape, 0) == row, 0.0, _IMPOSSIBLE).astype(float)
 
 
 @jax.custom_batching.custom_vmap
