@@ -6,7 +6,7 @@ PACKAGING := setup.cfg requirements.txt pyproject.toml
 
 # Set up, then parse a sentence. The first run downloads the model.
 demo: .venv/installed
-	$(BIN)/zsp parse --format ascii --text "The old ferry leaves the harbour before dawn."
+	$(BIN)/zsp parse --preset en-probe --format ascii --text "The old ferry leaves the harbour before dawn."
 
 # Set up, then pretrain and export a tiny tagBERT on a synthetic corpus.
 pretrain-demo: .venv/installed

@@ -40,7 +40,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_readme_tour_runs(tiny_bert, tmp_path, monkeypatch, capsys):
-    """Offline: a tiny model stands in for XLM-R, and a preset over it for the default."""
+    """Offline: a tiny model stands in for XLM-R, and a preset over it for the shipped ones."""
     monkeypatch.chdir(tmp_path)
     stand_in = {"version": 1, "method": "vote", "models": [str(tiny_bert)], "members": [[0, 1, 1, "inflow"]]}
     Path("default.json").write_text(json.dumps(stand_in))
@@ -48,7 +48,7 @@ def test_the_readme_tour_runs(tiny_bert, tmp_path, monkeypatch, capsys):
     tour = tour.replace("\\\n", "").replace("FacebookAI/xlm-roberta-base", str(tiny_bert))
     printed = {}
     for _, command, *arguments in filter(None, (shlex.split(line, True) for line in tour.splitlines())):
-        if command == "parse" and "--preset" not in arguments:
+        if command == "parse" and ("--preset" not in arguments or "en-probe" in arguments):
             arguments += ["--preset", "default.json"]
         assert main([command, *arguments]) == 0, capsys.readouterr().err
         printed[command] = capsys.readouterr().out

@@ -84,6 +84,7 @@ MULTILINGUAL = [
         for code in UD_LANGUAGES.split()
     ),
 ]
+# The package ships en-probe and multi-probe. The other two plans have not been trained to the end.
 PLANS = {
     "en-probe": Plan("FacebookAI/roberta-base", 10, 24, ENGLISH, 8),
     "en-probe-best": Plan("FacebookAI/roberta-large", 17, 24, ENGLISH, 8),
@@ -174,7 +175,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--presets", nargs="+", choices=PLANS, default=list(PLANS))
+    parser.add_argument("--presets", nargs="+", choices=PLANS, default=["en-probe", "multi-probe"])
     parser.add_argument("--ship", action="store_true")
     args = parser.parse_args()
     keep_freed_memory()

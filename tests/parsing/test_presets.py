@@ -30,6 +30,7 @@ VERSION_1 = {
     "sentence_hashes": "ba7816bf",
 }
 OPEN_CORPORA = ("MASC", "Sequoia", "Keyaki", "Korean", "Swedish")
+OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "CRAFT", "ICON", "UD English", "UD sample")
 
 
 def test_version_1_loads_whole(tmp_path):
@@ -81,7 +82,11 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
     assert (SHIPPED / f"{name}.json").stat().st_size < 400_000
     assert not any(Path(model).is_absolute() for model in preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
-    if name.startswith(("multi-", "en-")):
+    if preset.labels:
+        assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_600_000
+        assert all(any(word in corpus.name for word in OPEN_FOR_PROBES) for corpus in preset.tuned_on)
+        assert not any("NC" in corpus.licence for corpus in preset.tuned_on)
+    elif name.startswith(("multi-", "en-")):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
 
 
@@ -90,6 +95,15 @@ def test_the_listing_shows_every_preset_with_its_figures(capsys):
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if " MB" in line}
     assert {name.rstrip("*") for name in rows} == set(shipped_presets())
     assert "training-free" in rows[f"{DEFAULT_PRESET}*"] and "few-shot" in rows["multi-fit"]
+
+
+@pytest.mark.parametrize(
+    ("language", "expected"),
+    [("EN-us", ["en-probe", "en-best", "en-vote"]), ("sw", ["multi-probe", "multi-fit"])],
+)
+def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
+    assert main(["presets", "--language", language]) == 0
+    assert set(expected) <= set(capsys.readouterr().out.split())
 
 
 @pytest.mark.hub

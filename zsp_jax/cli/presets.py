@@ -11,9 +11,10 @@ from zsp_jax.text.languages import language_code
 
 _LEGEND = """
 * the default. F1: unlabelled sentence F1 on the test panel, not counting punctuation; for multi-
-presets the mean of ten languages. Speed: English sentences a second on two CPU cores.
+presets the mean of ten languages. Speed: English sentences a second on two CPU cores,
+not all of one processor.
 Supervised presets give labels and tags. `zsp presets NAME` shows a preset's models, tuning data,
-licences and the processor of its speed; `zsp presets --language CODE` says which to choose."""
+licences and processor; `zsp presets --language CODE` says which to choose."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def _print_advice(presets: list[Preset], language: str) -> None:
     training_free = [preset for preset in training_free if not method_info(preset.method).uses_distances]
     for purpose, among, merit in (
         ("labelled trees", labelled, accuracy),
-        ("labelled trees, fast", labelled, speed),
+        ("the fastest", presets, speed),
         ("unlabelled binary trees", unlabelled, accuracy),
         ("training-free trees", training_free, accuracy),
     ):
