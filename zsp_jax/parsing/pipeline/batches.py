@@ -94,7 +94,7 @@ def _plan_steps(rows: int, large: int, small: int) -> list[tuple[int, int]]:
     steps, first = [], 0
     while first < rows:
         starts_a_block = first % large == 0
-        height = large if starts_a_block and rows - first > large // 2 else small
+        height = large if starts_a_block and rows - first > 3 * large // 4 else small
         steps.append((first, height))
         first += height
     return steps
