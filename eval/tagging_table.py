@@ -50,6 +50,7 @@ def split_files(folder: Path) -> list[Path]:
     for names in ("train", "dev|testa", "test|testb"):
         found = [path for path in folder.iterdir() if re.search(rf"(^|[\W_])({names})\b", path.name)]
         found = [path for path in found if path.suffix == ".conllu"] or found  # UD also ships plain text
+        found = [path for path in found if ".jsonl" not in path.suffixes]  # and Æthel its proof nets
         if len(found) != 1:
             raise InputError(folder, None, f"expected one file named for {names}, found {len(found)}")
         files += found
