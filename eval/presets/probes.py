@@ -55,6 +55,7 @@ class Plan(NamedTuple):
     heads: int  # whose attention is read
     parts: list[Part]
     epochs: float
+    width: int = 192  # of the probe
 
 
 SHARE_ALIKE = "CC BY-SA: share-alike"
@@ -84,10 +85,9 @@ MULTILINGUAL = [
         for code in UD_LANGUAGES.split()
     ),
 ]
-# The package ships en-probe and multi-probe. The other two plans have not been trained to the end.
 PLANS = {
     "en-probe": Plan("FacebookAI/roberta-base", 10, 24, ENGLISH, 8),
-    "en-probe-best": Plan("FacebookAI/roberta-large", 17, 24, ENGLISH, 8),
+    "en-probe-best": Plan("FacebookAI/roberta-large", 17, 24, ENGLISH, 10, width=256),
     "multi-probe": Plan("FacebookAI/xlm-roberta-base", 8, 32, MULTILINGUAL, 7),
     "multi-probe-fast": Plan(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 6, 8, MULTILINGUAL, 8
@@ -150,7 +150,7 @@ def build(plan: Plan, corpora: Path, folder: Path) -> Preset:
             TuningCorpus(part.name, len(own), digest([example.tree for example in own]), part.licence)
         )
 
-    stored = tuning.new_probe(reader, examples)
+    stored = tuning.new_probe(reader, examples, plan.width)
     network, recipe = Probe(stored.config), replace(tuning.FROM_NOTHING, epochs=plan.epochs)
     stored = stored._replace(
         params=training.train(network, stored.params, stored.vocabulary, examples, dev, recipe)
@@ -175,7 +175,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--presets", nargs="+", choices=PLANS, default=["en-probe", "multi-probe"])
+    parser.add_argument("--presets", nargs="+", choices=PLANS, default=list(PLANS))
     parser.add_argument("--ship", action="store_true")
     args = parser.parse_args()
     keep_freed_memory()

@@ -98,11 +98,13 @@ def choose_inputs(
     return Inputs([on_attention[index] for index in kept] + on_states, tuple(rounded), round(bias, 4))
 
 
-def new_probe(reader: FeatureReader, examples: Sequence[Example]) -> StoredProbe:
+def new_probe(
+    reader: FeatureReader, examples: Sequence[Example], width: int = ProbeConfig.width
+) -> StoredProbe:
     vocabulary = Vocabulary.of(examples)
     by_model = groupby(reader.ensemble.layers, key=lambda layer: layer[0])
     inputs = tuple((len(list(layers)), reader.sources[model].width) for model, layers in by_model)
-    config = ProbeConfig(inputs, len(vocabulary.labels), len(vocabulary.tags), len(vocabulary.schemes))
+    config = ProbeConfig(inputs, len(vocabulary.labels), len(vocabulary.tags), len(vocabulary.schemes), width)
     return StoredProbe(config, vocabulary, initial_params(Probe(config), examples))
 
 
