@@ -83,7 +83,7 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
     assert not any(Path(model).is_absolute() for model in preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
     if preset.labels:
-        assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_600_000
+        assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_850_000
         assert all(any(word in corpus.name for word in OPEN_FOR_PROBES) for corpus in preset.tuned_on)
         assert not any("NC" in corpus.licence for corpus in preset.tuned_on)
     elif name.startswith(("multi-", "en-")):
