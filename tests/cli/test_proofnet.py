@@ -74,9 +74,23 @@ def test_the_parser_learns_the_worked_examples(folder, run, capsys):
     assert report["trained_on"] == 8 and "trained on 8 of these 8 samples" in captured.err
     assert report["samples"] == 8 and report["gold_frames"]["rowwise"]["links"] == 100
     assert [scores["parses"] for scores in report["settings"].values()] == [100] * 4
-    main(["proofnet", "evaluate", str(folder / "train.jsonl"), "--model", run, "--max-symbols", "25"])
+    main(
+        [
+            "proofnet",
+            "evaluate",
+            str(folder / "train.jsonl"),
+            "--model",
+            run,
+            "--max-symbols",
+            "25",
+            "--beam",
+            "2",
+        ]
+    )
     table = capsys.readouterr().out
-    assert "over 25 symbols" in table and "constrained+exact" in table and "an anchored network" in table
+    assert (
+        "over 25 symbols" in table and "constrained+exact+beam2" in table and "an anchored network" in table
+    )
 
 
 @pytest.mark.slow
@@ -165,7 +179,7 @@ def test_splits_keep_a_sentences_parts_together(folder):
         ("[network]\nwidth = 4000000000", "from 1 to 4,096"),
         ("epochs = true", "cannot be True"),
         ("[network]\nheads = 7", "must divide"),
-        ('extends = "big"', "paper or quick"),
+        ('extends = "big"', "one of paper, quick, recurrent"),
         ("epochs =", "Invalid value"),
     ],
 )

@@ -13,6 +13,8 @@ from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.cli.options.sentences import add_input_options, input_files, start_reading
+from zsp_jax.errors import ZspError
+from zsp_jax.files.limits import MAX_BEAMS
 from zsp_jax.files.outputs import check_replaceable
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
@@ -39,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.add_argument("samples", nargs="+", metavar="SAMPLES", help="from `zsp extract --format jsonl`")
     train.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
     train.add_argument("-o", "--output", required=True, metavar="RUN", help="a run in this folder resumes")
-    train.add_argument("--config", default="paper", metavar="paper|quick|FILE.toml", help="default: paper")
+    train.add_argument(
+        "--config", default="paper", metavar="paper|quick|recurrent|FILE.toml", help="default: paper"
+    )
     train.add_argument(
         "--dev",
         nargs="+",
@@ -54,6 +58,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for action in (evaluate, parse):
         action.add_argument("--model", required=True, metavar="RUN", help="what `zsp proofnet train` wrote")
         action.add_argument("--encoder", metavar="NAME|DIR", help="its pretrained model, if that has moved")
+        action.add_argument(
+            "--beam",
+            type=int,
+            default=1,
+            metavar="N",
+            help="keep the best valid net of N frames (default: 1)",
+        )
     evaluate.add_argument(
         "--max-symbols", type=int, default=100, metavar="N", help="leave out longer frames (default: 100)"
     )
@@ -70,6 +81,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.action != "train" and not 1 <= args.beam <= MAX_BEAMS:
+        raise ZspError(f"--beam must be from 1 to {MAX_BEAMS}, not {args.beam}")
     {"train": _train, "evaluate": _evaluate, "parse": _parse}[args.action](args)
 
 
@@ -90,7 +103,7 @@ def _evaluate(args: argparse.Namespace) -> None:
     from zsp_jax.typelogic.neural.evaluation import evaluate, format_report
     from zsp_jax.typelogic.neural.parser import ProofNetParser
 
-    report = evaluate(ProofNetParser.load(args.model, args.encoder), samples, args.max_symbols)
+    report = evaluate(ProofNetParser.load(args.model, args.encoder), samples, args.max_symbols, args.beam)
     print(json.dumps(report, indent=2) if args.json else format_report(report))
 
 
@@ -112,7 +125,10 @@ def _write_analyses(
     def analyse(ahead: Iterator[Sentence]) -> Iterator["Analysis"]:
         words = (_without_punctuation(sentence.words) for sentence in ahead)
         return parser.parse_all(
-            words, constrained=args.decoding == "constrained", exact=args.assignment == "exact"
+            words,
+            constrained=args.decoding == "constrained",
+            exact=args.assignment == "exact",
+            beam=args.beam,
         )
 
     as_json = args.format == "jsonl" or (not args.format and ".jsonl" in Path(args.output or "").suffixes)

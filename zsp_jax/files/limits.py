@@ -8,4 +8,5 @@ MAX_SENTENCE_ROWS = 20_000  # in a tagged file or a dependency treebank
 MAX_TREE_CHARACTERS = 20_000_000
 MAX_GAPPED_WORDS = 2_000_000  # summed over the discontinuous phrases of one tree
 MAX_TYPE_DEPTH = 200
+MAX_BEAMS = 256
 MAX_WORKERS = 1_024

@@ -1,7 +1,7 @@
 """JSON files that carry the version number of their format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from etils import epath
@@ -15,11 +15,17 @@ def write_json(path: epath.Path, version: int, content: Mapping[str, Any]) -> No
 
 
 def read_json(path: epath.Path, version: int) -> dict[str, Any]:
+    return read_any_version(path, [version])[1]
+
+
+def read_any_version(path: epath.Path, versions: Sequence[int]) -> tuple[int, dict[str, Any]]:
+    """Which of `versions` the file has, and the rest of its content."""
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise InputError(path, None, f"damaged JSON ({error})") from None
     found = content.pop("version", None) if isinstance(content, dict) else None
-    if found != version:
-        raise InputError(path, None, f"format version {found}, but this release reads version {version}")
-    return content
+    if found is None or found not in versions:
+        known = " or ".join(map(str, versions))
+        raise InputError(path, None, f"format version {found}, but this release reads version {known}")
+    return found, content

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.limits import MAX_TYPE_DEPTH
@@ -76,6 +77,7 @@ def is_operator(symbol: str) -> bool:
     return symbol == ARROW or symbol[:1].islower()
 
 
+@lru_cache(maxsize=2**14)  # a corpus has a few thousand types
 def parse_prefix(text: str) -> Type:
     stack: list[Type] = []
     depths: list[int] = []

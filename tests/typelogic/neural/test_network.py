@@ -16,8 +16,8 @@ from zsp_jax.typelogic.neural.decoding import decode
 from zsp_jax.typelogic.neural.encoding import Encoded
 from zsp_jax.typelogic.neural.evaluation import GoldNet, accuracies
 from zsp_jax.typelogic.neural.frames import PAD_ID, Frame, collect_symbols
-from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
-from zsp_jax.typelogic.neural.parser import Analysis, analyze
+from zsp_jax.typelogic.neural.network import Context, ProofNetwork, sinkhorn
+from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze
 from zsp_jax.typelogic.neural.training import learning_rate
 
 
@@ -143,6 +143,54 @@ def test_constrained_decoding_is_well_formed_whatever_the_weights(anchored):
             assert len(frame.symbols()) == (row != PAD_ID).sum() and frame.types[0] != Atom("MWU")
             full += len(frame.symbols()) >= 63
     assert full  # some decoders had to be stopped from opening more functions
+
+
+def test_beams_are_those_of_a_plain_search_without_a_cache():
+    params, forced, _ = random_network(True)
+    network = ProofNetwork(NetworkConfig(16, 2, 8, 16, 2, link_width=4, anchored=True), len(SYMBOLS))
+    separator = SYMBOLS.index("[SEP]")
+    bias = params["classifier"]["bias"] + 4 * (np.arange(len(SYMBOLS)) == separator)  # so that frames end
+    params = params | {"classifier": params["classifier"] | {"bias": bias.astype(np.float32)}}
+    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES[:2]], 2, 64)
+    written = np.asarray(jax.jit(lambda: decode(network, params, source, SYMBOLS, 64, False, beams=3))())
+
+    for example, ours in zip(EXAMPLES, written.reshape(2, 3, 64), strict=False):
+        beams = [(0.0, [SYMBOLS.index("[SOS]")])]
+        for index in range(63):
+            rows = [[example._replace(symbols=np.array(symbols))] for _, symbols in beams]
+            gains = np.asarray(jax.nn.log_softmax(forced(params, lay_out(rows, 8, 64))[0]))[:, index]
+            longer = []
+            for (score, symbols), row in zip(beams, gains, strict=False):
+                is_whole = symbols.count(separator) > len(example.sentence.words)
+                choices = [(PAD_ID, 0.0)] if is_whole else enumerate(row)
+                longer += [(score + gain, [*symbols, symbol]) for symbol, gain in choices]
+            beams = sorted(longer, reverse=True)[:3]
+        assert ours.tolist() == [symbols for _, symbols in beams] and (ours[:, -1] == PAD_ID).any()
+
+
+def test_the_first_frame_that_gives_a_valid_net_is_kept(monkeypatch):
+    frame = Frame.of(LUNS)
+    unbalanced = replace(frame, goal=Atom("NP"))
+    relabelled = replace(frame, types=(*frame.types[:4], parse_prefix("obj2 N INF")))
+
+    def link_scores(_, sentences, frames):
+        return [np.eye(2) if found in (frame, relabelled) else None for found in frames]
+
+    monkeypatch.setattr(ProofNetParser, "link_scores", link_scores)
+    candidates = [[unbalanced, None, None], [None, frame, relabelled], [relabelled, frame, None]]
+    analyses = ProofNetParser(None, SYMBOLS, {}, None).best_nets([None] * 3, candidates, exact=False)
+    assert [analysis.status for analysis in analyses] == ["count check failed", "ok", "ok"]
+    assert [analysis.frame for analysis in analyses] == [unbalanced, frame, relabelled]
+
+
+def test_context_layers_keep_the_sentences_of_a_row_apart():
+    context = Context(NetworkConfig(context_layers=2, context_width=8))
+    first, second = EXAMPLES[0].sentence, EXAMPLES[2].sentence
+    *_, source = lay_out_tokens([[first, second], [second], [first]], 3, 64)
+    output, _ = jax.jit(partial(context.init_with_output, train=False))(jax.random.key(0), source)
+    start, size = len(first.states), len(second.states)
+    np.testing.assert_allclose(output[0, start : start + size], output[1, :size], atol=1e-5)
+    np.testing.assert_allclose(output[0, :start], output[2, :start], atol=1e-5)
 
 
 def test_accuracies_as_the_paper_defines_them():

@@ -1,20 +1,21 @@
-"""The proof-net parser's settings. The defaults are the paper's; `quick` converges on a laptop."""
+"""The proof-net parser's settings. The defaults are the paper's; `quick` and `recurrent` suit a laptop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import load_settings
 
 _MOST = {
-    **dict.fromkeys(("width", "cross_width", "link_width"), 4_096),
-    **dict.fromkeys(("decoder_layers", "linker_layers"), 48),
+    **dict.fromkeys(("width", "cross_width", "link_width", "context_width"), 4_096),
+    **dict.fromkeys(("decoder_layers", "linker_layers", "context_layers"), 48),
     "feed_forward": 16_384,
     "sinkhorn_rounds": 1_000,
     "seed": 2**63 - 1,
 }
 _MOST_OF_OTHERS = 1_000_000
+_MAY_BE_ZERO = ("seed", "context_layers")
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,16 @@ class NetworkConfig:
     # The paper's decoder has to learn which word it is typing by counting separators, which takes hundreds
     # of epochs. An anchored one is given that word's vector, and attends more to near words than far ones.
     anchored: bool = False
+    # BiLSTMs over the encoder's output. They learn what fine-tuning would, for a fraction of its cost.
+    context_layers: int = 0
+    context_width: int = 256
 
     def __post_init__(self) -> None:
         _check_ranges(self)
         if self.width % 2 or self.width % self.heads or self.cross_width % self.heads:
             raise ZspError("width must be even, and heads must divide both width and cross_width")
+        if self.context_width % 2:
+            raise ZspError("context_width must be even")
 
 
 @dataclass(frozen=True)
@@ -63,12 +69,16 @@ class TrainingConfig:
 
 
 def load_config(name: StrPath) -> TrainingConfig:
-    """`paper`, `quick`, or a TOML file that changes the one its `extends` key names (by default `paper`)."""
-    named: dict[str, Callable[[], TrainingConfig]] = {"paper": TrainingConfig, "quick": _quick}
+    """A named config, or a TOML file that changes the one its `extends` key names (by default `paper`)."""
+    named: dict[str, Callable[[], TrainingConfig]] = {
+        "paper": TrainingConfig,
+        "quick": _quick,
+        "recurrent": _recurrent,
+    }
     if name in named:
         return named[str(name)]()
     if not str(name).lower().endswith(".toml"):
-        raise ZspError(f"unknown config {str(name)!r}; choose paper, quick or a .toml file")
+        raise ZspError(f"unknown config {str(name)!r}; choose paper, quick, recurrent or a .toml file")
     return load_settings(name, TrainingConfig(), named)
 
 
@@ -95,9 +105,15 @@ def _quick() -> TrainingConfig:
     )
 
 
+def _recurrent() -> TrainingConfig:
+    quick = _quick()
+    network = replace(quick.network, context_layers=2, linker_layers=1)
+    return replace(quick, network=network, epochs=6, warmup_epochs=0.2, evaluate_every=6)
+
+
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:
     for name, value in vars(settings).items():
-        least = 1 if type(value) is int and name != "seed" else 0
+        least = 1 if type(value) is int and name not in _MAY_BE_ZERO else 0
         if type(value) in (int, float) and not value >= least:
             raise ZspError(f"{name} must be at least {least}, not {value}")
         most = _MOST.get(name, _MOST_OF_OTHERS)

@@ -1,9 +1,10 @@
-"""The paper's accuracies, in its own setting and with constrained decoding and exact assignment."""
+"""The paper's accuracies, in its own setting and with constrained decoding, exact assignment and beams."""
 
 import operator
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.encoding import Encoded, tokenize
 from zsp_jax.typelogic.neural.frames import Frame
-from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze, choose_links
+from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, choose_links
 from zsp_jax.typelogic.samples import Sample, text_key
 from zsp_jax.typelogic.terms import format_term
 
@@ -24,6 +25,7 @@ PAPER_DECODING = "free+rowwise"
 class Setting(NamedTuple):
     constrained: bool  # decoding
     exact: bool  # assignment of links
+    beam: int = 1
 
 
 SETTINGS = {
@@ -63,8 +65,17 @@ def usable(
     return golds, left_out
 
 
-def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int = 100) -> dict[str, Any]:
-    """Scores in percent, for each of SETTINGS and for linking the gold frames."""
+def evaluate(
+    parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int = 100, beam: int = 1
+) -> dict[str, Any]:
+    """Scores in percent, for each of SETTINGS and for linking the gold frames.
+
+    A `beam` adds two settings: the paper's beam search, and the same with both of our options.
+    """
+    settings = dict(SETTINGS)
+    if beam != 1:
+        for name in (PAPER_DECODING, "constrained+exact"):
+            settings[f"{name}+beam{beam}"] = SETTINGS[name]._replace(beam=beam)
     golds, left_out = usable(samples, parser.encoder, max_symbols)
     if not golds:
         raise ZspError(f"there are no samples to score; left out: {dict(left_out) or 'none'}")
@@ -76,23 +87,21 @@ def evaluate(parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int
     encoded = parser.encode([gold.sentence for gold in golds])
     golds = [gold._replace(sentence=sentence) for gold, sentence in zip(golds, encoded, strict=True)]
     counts = {"samples": len(golds), "trained_on": seen, "left_out": dict(left_out)}
-    return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, list(SETTINGS))}
+    return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, settings)}
 
 
-def score(parser: ProofNetParser, golds: Sequence[GoldNet], settings: Sequence[str]) -> dict[str, Any]:
+def score(
+    parser: ProofNetParser, golds: Sequence[GoldNet], settings: Mapping[str, Setting]
+) -> dict[str, Any]:
     """The same for sentences that are already encoded."""
     sentences = [gold.sentence for gold in golds]
+    frames = cache(partial(parser.frames, sentences))
     report = {}
-    for constrained in sorted({SETTINGS[name].constrained for name in settings}):
-        frames = parser.frames(sentences, constrained)
-        scores = parser.link_scores(sentences, frames)
-        for name in settings:
-            if SETTINGS[name].constrained == constrained:
-                analyses = [analyze(*pair, SETTINGS[name].exact) for pair in zip(frames, scores, strict=True)]
-                report[name] = accuracies(analyses, golds)
+    for name, (constrained, exact, beam) in settings.items():
+        report[name] = accuracies(parser.best_nets(sentences, frames(constrained, beam), exact), golds)
     scores = parser.link_scores(sentences, [gold.frame for gold in golds])
     linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("rowwise", "exact")}
-    return {"settings": {name: report[name] for name in settings}, "gold_frames": linked}
+    return {"settings": report, "gold_frames": linked}
 
 
 def accuracies(analyses: Sequence[Analysis], golds: Sequence[GoldNet]) -> dict[str, Any]:
@@ -119,6 +128,8 @@ def format_report(report: dict[str, Any]) -> str:
     left_out = ", ".join(f"{count} {reason}" for reason, count in report["left_out"].items()) or "none"
     encoder, config = report["encoder"], report["config"]
     network = "an anchored network" if config["network"]["anchored"] else "the paper's network"
+    if config["network"].get("context_layers"):
+        network += " with context layers"
     tuning = "frozen" if config["frozen_encoder"] else "fine-tuned"
     lines = [
         f"{network} on block {encoder['layers']} of {encoder['name']}, {tuning}",
@@ -126,9 +137,9 @@ def format_report(report: dict[str, Any]) -> str:
     ]
     for section in ("settings", "gold_frames"):
         names = [name for name in next(iter(report[section].values())) if name != "outcomes"]
-        lines += ["", "  ".join([f"{section:20}", *names]).replace("_", " ")]
+        lines += ["", "  ".join([f"{section:26}", *names]).replace("_", " ")]
         for setting, scores in report[section].items():
-            lines.append("  ".join([f"{setting:20}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
+            lines.append("  ".join([f"{setting:26}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
     return "\n".join(lines)
 
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.encoder import ACTIVATIONS
 from zsp_jax.models.layers import Dense, Dropout, softmax
+from zsp_jax.parsing.methods.probe.network import BiLSTM
 from zsp_jax.typelogic.neural.config import NetworkConfig
 
 _MASKED = -1e9
@@ -82,6 +83,21 @@ class Layer(nn.Module):
         return self.feed_forward_norm(x + drop(self.contract(_gelu(self.expand(x)))))
 
 
+class Context(nn.Module):
+    """Residual BiLSTMs over each sentence's tokens."""
+
+    config: NetworkConfig
+
+    @nn.compact
+    def __call__(self, source: Source, train: bool) -> Float[Array, "batch tokens context_width"]:
+        width = self.config.context_width
+        drop = Dropout(self.config.dropout if train else 0)
+        x = Dense(width)(drop(source.states.astype(jnp.float32)))
+        for _ in range(self.config.context_layers):
+            x += BiLSTM(width // 2)(drop(nn.LayerNorm()(x)), source.segments)
+        return drop(nn.LayerNorm()(x))
+
+
 class SymbolEmbedding(nn.Module):
     """At position p, a symbol is a·cos(fp) joined with a·sin(fp), with its own a and f."""
 
@@ -117,6 +133,8 @@ class ProofNetwork(nn.Module):
             nn.Sequential([Dense(config.width), _gelu, Dense(config.link_width), nn.LayerNorm()])
             for _ in range(2)
         )
+        if config.context_layers:
+            self.context = Context(config)
         if config.anchored:
             self.narrow = nn.Sequential([Dense(config.width), nn.LayerNorm()])
             self.classifier = Dense(self.symbols)
@@ -126,15 +144,17 @@ class ProofNetwork(nn.Module):
         self, source: Source, symbols: Array, places: Places, positives: Array, negatives: Array, train: bool
     ) -> tuple[Float[Array, "batch symbols classes"], Float[Array, "batch links links"]]:
         """Teacher-forced logits of each next symbol, and link scores."""
-        source = self.prepare(source)
+        source = self.prepare(source, train)
         x = self._inputs(source, symbols, places)
         biases = self._biases(source, places, places, causal=True)
         for layer in self.decoder:
             x = layer(x, layer.own.remember(x), layer.cross.remember(source.states), biases, train)
         return self._logits(x, places), self.link(source, symbols, places, positives, negatives, train)
 
-    def prepare(self, source: Source) -> Source:
+    def prepare(self, source: Source, train: bool = False) -> Source:
         """What `link`, `remember` and `step` take as their source."""
+        if self.config.context_layers:
+            source = source._replace(states=self.context(source, train))
         if not self.config.anchored:
             return source
         angles = source.words[..., None] * _frequencies(self.config.width)

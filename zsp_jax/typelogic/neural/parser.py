@@ -16,10 +16,11 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 from scipy.optimize import linear_sum_assignment
 
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import locate
+from zsp_jax.files.limits import MAX_BEAMS
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.versioned import read_json, write_json
+from zsp_jax.files.versioned import read_any_version, write_json
 from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
@@ -34,12 +35,14 @@ from zsp_jax.typelogic.neural.frames import Frame
 from zsp_jax.typelogic.neural.network import ProofNetwork, Source, sinkhorn
 from zsp_jax.typelogic.types import passes_count_check
 
-VERSION = 1
+VERSION = 2  # version 1 has no context layers
 ROW_SYMBOLS = 128
 _BATCH_SYMBOLS = 4096
 _SYMBOLS_PER_WORD = 6  # the room that decoding gets; a frame takes about four
 _SINKHORN_ROUNDS = 10
 _CHUNK = 512
+
+Candidates = list[Frame | None]  # a sentence's frames, the likeliest first; None if malformed
 
 
 class Analysis(NamedTuple):
@@ -65,7 +68,7 @@ class ProofNetParser:
         path = Path(folder) / "parser.json"
         if not path.is_file():
             raise InputError(folder, None, "there is no parser.json; has `zsp proofnet train` finished here?")
-        saved = read_json(locate(path), VERSION)
+        _, saved = read_any_version(locate(path), [1, VERSION])
         try:
             recipe, symbols, keys = saved["recipe"], tuple(saved["symbols"]), saved["trained_on"].split()
             config, origin = NetworkConfig(**recipe["config"]["network"]), recipe["encoder"]
@@ -85,17 +88,22 @@ class ProofNetParser:
         return cls(config, symbols, params["network"], model, recipe, frozenset(keys))
 
     def parse(
-        self, words: Sequence[str] | Sentence, *, constrained: bool = True, exact: bool = True
+        self, words: Sequence[str] | Sentence, *, constrained: bool = True, exact: bool = True, beam: int = 1
     ) -> Analysis:
-        return next(self.parse_all([words], constrained=constrained, exact=exact))
+        return next(self.parse_all([words], constrained=constrained, exact=exact, beam=beam))
 
     def parse_all(
-        self, sentences: Iterable[Sequence[str] | Sentence], *, constrained: bool = True, exact: bool = True
+        self,
+        sentences: Iterable[Sequence[str] | Sentence],
+        *,
+        constrained: bool = True,
+        exact: bool = True,
+        beam: int = 1,
     ) -> Iterator[Analysis]:
         """Parse lists of words without punctuation, in order. The paper has both options off.
 
         `constrained` allows only well-formed types. `exact` takes the best one-to-one links where
-        the atoms' own favourites collide.
+        the atoms' own favourites collide. Of `beam` frames, the likeliest that gives a valid net is kept.
         """
         stream = (words.words if isinstance(words, Sentence) else words for words in sentences)
         while chunk := list(itertools.islice(stream, _CHUNK)):
@@ -103,14 +111,10 @@ class ProofNetParser:
                 raise TypeError("a sentence must be a list of words, not a string")
             tokenized = tokenize(self.encoder, chunk)
             encoded = self.encode([sentence for sentence in tokenized if not self.refusal(sentence)])
-            frames = self.frames(encoded, constrained)
-            parsed = zip(frames, self.link_scores(encoded, frames), strict=True)
+            parsed = iter(self.best_nets(encoded, self.frames(encoded, constrained, beam), exact))
             for sentence in tokenized:
-                if refusal := self.refusal(sentence):
-                    yield Analysis(refusal)
-                else:
-                    frame, scores = next(parsed)
-                    yield analyze(frame, scores, exact)
+                refusal = self.refusal(sentence)
+                yield Analysis(refusal) if refusal else next(parsed)
 
     def refusal(self, sentence: Encoded) -> str | None:
         if len(sentence.subwords.ids) > self.encoder.config.max_tokens:
@@ -120,17 +124,37 @@ class ProofNetParser:
     def encode(self, sentences: Sequence[Encoded]) -> list[Encoded]:
         return with_states(self.encoder.config, self.encoder.params, sentences)
 
-    def frames(self, sentences: Sequence[Encoded], constrained: bool) -> list[Frame | None]:
-        frames: list[Frame | None] = [None] * len(sentences)
+    def frames(self, sentences: Sequence[Encoded], constrained: bool, beam: int = 1) -> list[Candidates]:
+        if not 1 <= beam <= MAX_BEAMS:
+            raise ZspError(f"the beam must be from 1 to {MAX_BEAMS}, not {beam}")
         rooms = {}
         for index, (words, subwords, _) in enumerate(sentences):
             rooms[index] = max(_SYMBOLS_PER_WORD * len(words), SYMBOLS_PER_TOKEN * len(subwords.ids))
-        for chosen, height, size in _batches(rooms):
+        frames: list[Candidates] = [[] for _ in sentences]
+        for chosen, height, size in _batches(rooms, beam):
             *_, source = lay_out_tokens([[sentences[index]] for index in chosen], height, size)
-            written = _decode(self.config, self.symbols, size, self.params, source, constrained)
-            for index, ids in zip(chosen, np.asarray(written).tolist(), strict=False):
-                frames[index] = Frame.read(sentences[index].words, [self.symbols[id_] for id_ in ids[1:]])
+            written = _decode(self.config, self.symbols, size, beam, self.params, source, constrained)
+            for row, ids in enumerate(np.asarray(written)[: len(chosen) * beam].tolist()):
+                index = chosen[row // beam]
+                symbols = [self.symbols[id_] for id_ in ids[1:]]
+                frames[index].append(Frame.read(sentences[index].words, symbols))
         return frames
+
+    def best_nets(
+        self, sentences: Sequence[Encoded], frames: Sequence[Candidates], exact: bool
+    ) -> list[Analysis]:
+        """Each sentence's first frame that gives a valid net, or else how its very first failed."""
+        best: dict[int, Analysis] = {}
+        waiting = list(range(len(sentences)))
+        for rank in range(max(map(len, frames), default=0)):
+            tried = [frames[index][rank] for index in waiting]
+            scores = self.link_scores([sentences[index] for index in waiting], tried)
+            for index, frame, matrix in zip(waiting, tried, scores, strict=True):
+                analysis = analyze(frame, matrix, exact)
+                if analysis.net or rank == 0:
+                    best[index] = analysis
+            waiting = [index for index in waiting if not best[index].net]
+        return list(best.values())
 
     def link_scores(
         self, sentences: Sequence[Encoded], frames: Sequence[Frame | None]
@@ -184,22 +208,28 @@ def save_parser(
     write_json(locate(folder / "parser.json"), VERSION, content)
 
 
-def _batches(rooms: dict[int, int]) -> Iterator[tuple[list[int], int, int]]:
+def _batches(rooms: dict[int, int], beams: int = 1) -> Iterator[tuple[list[int], int, int]]:
     """(indices, rows, symbols a row) with a sentence a row. Like lengths go together, to end together."""
     by_size = defaultdict(list)
     for index in sorted(rooms, key=rooms.__getitem__):
         by_size[bucket(rooms[index], [ROW_SYMBOLS])].append(index)
     for size, indices in by_size.items():
-        height = max(1, _BATCH_SYMBOLS // size)
+        height = max(1, _BATCH_SYMBOLS // (size * beams))
         for start in range(0, len(indices), height):
             yield indices[start : start + height], height, size
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(jax.jit, static_argnums=(0, 1, 2, 3))
 def _decode(
-    config: NetworkConfig, names: tuple[str, ...], size: int, params: Params, source: Source, constrained: Any
+    config: NetworkConfig,
+    names: tuple[str, ...],
+    size: int,
+    beams: int,
+    params: Params,
+    source: Source,
+    constrained: Any,
 ) -> jax.Array:
-    return decode(ProofNetwork(config, len(names)), params, source, names, size, constrained)
+    return decode(ProofNetwork(config, len(names)), params, source, names, size, constrained, beams)
 
 
 @partial(jax.jit, static_argnums=(0, 1))

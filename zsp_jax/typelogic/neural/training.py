@@ -31,7 +31,7 @@ from zsp_jax.training.step import LossSums, split
 from zsp_jax.typelogic.neural.batches import Batch, Example, LossWeights, lay_out, loss_weights
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import fingerprint, with_cached_states, with_states
-from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, GoldNet, score, usable
+from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, SETTINGS, GoldNet, score, usable
 from zsp_jax.typelogic.neural.frames import collect_symbols
 from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser, save_parser
@@ -192,7 +192,7 @@ def _task(
             sentences = with_states(encoder.config, params["encoder"], sentences)
         encoded = [gold._replace(sentence=sentence) for gold, sentence in zip(dev, sentences, strict=True)]
         parser = ProofNetParser(config.network, symbols, params["network"], encoder)
-        report = score(parser, encoded, [PAPER_DECODING])
+        report = score(parser, encoded, {PAPER_DECODING: SETTINGS[PAPER_DECODING]})
         paper, links = report["settings"][PAPER_DECODING], report["gold_frames"]["rowwise"]["links"]
         scores = {"supertag": paper["supertags"], "link": links, "parse": paper["parses"]}
         accuracies = {f"{name}_accuracy": value for name, value in scores.items()}
@@ -201,6 +201,8 @@ def _task(
 
     settings = asdict(config)
     shapes = {name: settings.pop(name) for name in ("network", "frozen_encoder", "batch_size")}
+    if not config.network.context_layers:  # the release's runs, which must resume, have no such settings
+        del shapes["network"]["context_layers"], shapes["network"]["context_width"]
     data = hashlib.sha256(repr([(gold.frame, gold.links) for gold in (*golds, *dev)]).encode()).hexdigest()
     return loop.Task(
         objective=partial(objective, network, encoder.config, config),
