@@ -117,7 +117,12 @@ def test_files_with_many_sentences(tmp_path):
     (tmp_path / "all.xml").write_bytes(wrapped.encode("latin-1"))
     results = extract([archive(tmp_path / "bank", "compact.tar", "w"), tmp_path / "all.xml"])
     assert [(result.id, result.samples[0].net.words[0]) for result in results] == [
-        *[("part.data.dz#1", "Zoë"), ("p.1.s.2", "Wát"), ("all.xml#1", "Zoë"), ("p.1.s.2", "Wát")]
+        *[
+            ("part.data.dz#1", "Zoë"),
+            ("part.data.dz#p.1.s.2", "Wát"),
+            ("all.xml#1", "Zoë"),
+            ("all.xml#p.1.s.2", "Wát"),
+        ]
     ]
 
 

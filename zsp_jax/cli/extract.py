@@ -1,63 +1,176 @@
-"""zsp extract: Alpino or Lassy XML to words, types and axiom links."""
+"""`zsp extract`: treebanks to words with supertags, and Alpino or Æthel XML to axiom links too."""
 
 import argparse
+import json
 import os
+import re
 import sys
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from typing import IO
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
-from zsp_jax.errors import ZspError
-from zsp_jax.files.finding import plain_suffix
+from zsp_jax.cli.options.treebanks import add_dialect_options
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.finding import plain_suffix, readable_name
 from zsp_jax.files.limits import MAX_WORKERS
+from zsp_jax.files.reading import Line
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
+from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.reading import find_format, treebank_lines
+from zsp_jax.treebanks.supertags.reading import read_supertags
+from zsp_jax.treebanks.tagged import TaggedSentence
 from zsp_jax.typelogic.lassy.extraction import Tally, extract
-from zsp_jax.typelogic.lassy.sources import LostSentences, check_paths, would_read
+from zsp_jax.typelogic.lassy.sources import LostSentences, check_paths, readable_files, would_read
 from zsp_jax.typelogic.samples import Sample
+
+_OPENING_BYTES = 4096
+_OPENING_CHARACTERS = 1 << 20
+_LASSY_OR_AETHEL = re.compile(r"\s*+<.*?\b(alpino_ds|node|proof|lexicon)[\s>]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="+", metavar="PATH", help="XML files, compact corpora, folders, tar or zip archives"
+        "paths", nargs="+", metavar="PATH", help="treebanks or their folders; Alpino's may be in archives"
     )
+    parser.add_argument(
+        "--scheme",
+        choices=["typelogic", "dependency", "spine"],
+        help="for Alpino, Lassy or Æthel XML; for CoNLL-U; for labelled constituency trees "
+        "(default: the one that suits the input)",
+    )
+    parser.add_argument("--punctuation", action="store_true", help="keep the marks, as words with a tag")
     parser.add_argument(
         "--format",
         choices=["tsv", "jsonl"],
-        help="tsv feeds `zsp prepare`; jsonl adds the links that `zsp proofnet` needs "
+        help="both feed `zsp prepare`; typelogic's jsonl adds the links that `zsp proofnet` needs "
         "(default: tsv, or jsonl if OUT ends in .jsonl)",
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
-    parser.add_argument(
+    add_overwrite_option(parser)
+    group = parser.add_argument_group("for typelogic")
+    group.add_argument(
         "--failures", metavar="FILE", help="list each untyped part here: id, reason, file and line"
     )
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
-    add_overwrite_option(parser)
+    group.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    group = parser.add_argument_group("for dependency and spine")
+    group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
+    add_dialect_options(group)
 
 
 def run(args: argparse.Namespace) -> None:
     if args.workers is not None and not 1 <= args.workers <= MAX_WORKERS:
         raise ZspError(f"--workers must be at least 1 and at most {MAX_WORKERS:,}")
     check_paths(args.paths)
+    as_json = (args.format or plain_suffix(args.output or "").lstrip(".")) == "jsonl"
+    if _is_typelogic(args):
+        _extract_types(args, as_json)
+    else:
+        _extract_supertags(args, as_json)
+
+
+def _is_typelogic(args: argparse.Namespace) -> bool:
+    if args.scheme:
+        return args.scheme == "typelogic"
+    trees: list[str] = []
+    others: list[str] = []
+    for path in args.paths:
+        (trees if _holds_trees(path, args.encoding) else others).append(path)
+    if trees and others:
+        raise InputError(others[0], None, f"not the kind of treebank that {trees[0]} is; extract them apart")
+    return not trees
+
+
+def _holds_trees(path: str, encoding: str | None) -> bool:
+    """Whether a path has trees that `read_supertags` reads. If in doubt it is taken for Alpino's."""
+    if os.path.isdir(path):
+        if not all(_holds_trees(file, encoding) for file in readable_files(path)):
+            return False
+        with suppress(InputError):
+            return bool(treebank_files(path))
+    elif path == "-" or os.path.isfile(path):
+        with suppress(InputError):
+            return find_format(path, _opening_lines(path, encoding))[0] is not None
+    # A pipe cannot be looked into, and a file's name may say what its damaged text does not.
+    return plain_suffix(path) in (".conllu", ".trees", ".mrg", ".jsonl")
+
+
+def _opening_lines(path: str, encoding: str | None) -> Iterator[Line]:
+    """Up to the first sign of Alpino's or Æthel's XML. Standard input is not used up."""
+    if path == "-":
+        opening = sys.stdin.buffer.peek(_OPENING_BYTES)  # type: ignore[union-attr]
+        lines: Iterator[Line] = enumerate(opening.decode("utf-8-sig", "replace").splitlines(), 1)
+    else:
+        lines = treebank_lines(path, encoding)
+    characters = 0
+    for number, line in lines:
+        if _LASSY_OR_AETHEL.match(line) or characters > _OPENING_CHARACTERS:
+            return
+        characters += len(line) + 1
+        yield number, line
+
+
+def _extract_supertags(args: argparse.Namespace, as_json: bool) -> None:
+    if args.failures:
+        raise ZspError("--failures is for the typelogic scheme; the others tag every sentence")
+    files: list[str] = []
+    for path in args.paths:
+        files += map(str, treebank_files(path))
+    with guarded_outputs(args, [args.output or "-"], files), write_whole(args.output) as output:
+        summary = _write_supertags(args, files, output, as_json)
+    print(summary, file=sys.stderr)
+
+
+def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str], as_json: bool) -> str:
+    dialect = {"encoding": args.encoding, "leaves": args.leaves}
+    dialect |= {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
+    sentences = words = empty = 0
+    tags: set[str] = set()
+    for file in files:
+        read = read_supertags(file, args.scheme, punctuation=args.punctuation, **dialect)
+        for sentence in track(read, "Extracting"):
+            if not sentence.words:
+                empty += 1
+                continue
+            write_safely(output, _render(f"{readable_name(file)}:{sentence.line}", sentence, as_json))
+            sentences, words = sentences + 1, words + len(sentence.words)
+            tags.update(sentence.tags)
+    if not sentences:
+        raise InputError(", ".join(args.paths), None, "found no sentence with words")
+    return f"{sentences:,} sentences, {words:,} words, {len(tags):,} supertags; {empty:,} trees had no words"
+
+
+def _render(name: str, sentence: TaggedSentence, as_json: bool) -> str:
+    if as_json:
+        record = {"id": name, "words": sentence.words, "tags": sentence.tags}
+        return json.dumps(record, ensure_ascii=False) + "\n"
+    rows = [f"# id = {name}"]
+    for word, tag in zip(sentence.words, sentence.tags, strict=True):
+        rows.append(re.sub(r"[\t\r\n]", " ", word) + f"\t{tag}")
+    return "\n".join(rows) + "\n\n"
+
+
+def _extract_types(args: argparse.Namespace, as_json: bool) -> None:
     outputs = [args.output or "-", args.failures]
     read_later = [path for path in (args.output, args.failures) if path and would_read(args.paths, path)]
     with guarded_outputs(args, outputs, [*args.paths, *read_later]):
-        is_complete = _extract(args)
+        is_complete = _write_samples(args, as_json)
     if not is_complete:
         raise ZspError("an archive or compact corpus could not be read whole, so the output is incomplete")
 
 
-def _extract(args: argparse.Namespace) -> bool:
-    """Write the samples, and return whether every file that holds many sentences was read to its end."""
+def _write_samples(args: argparse.Namespace, as_json: bool) -> bool:
+    """Returns whether every file that holds many sentences was read to its end."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    format = args.format or ("jsonl" if plain_suffix(args.output or "") == ".jsonl" else "tsv")
-    render = Sample.to_jsonl if format == "jsonl" else Sample.to_tsv
+    render = Sample.to_jsonl if as_json else Sample.to_tsv
     tally, is_complete = Tally(), True
     with ExitStack() as stack:
         output = stack.enter_context(write_whole(args.output))
         failures = stack.enter_context(write_whole(args.failures)) if args.failures else None
-        results = stack.enter_context(closing(extract(args.paths, args.workers or cores, render)))
-        for result in track(results, "Extracting"):
+        results = extract(args.paths, args.workers or cores, render, punctuation=args.punctuation)
+        for result in track(stack.enter_context(closing(results)), "Extracting"):
             tally.add(result)
             write_safely(output, "".join(result.samples))
             if result.error:

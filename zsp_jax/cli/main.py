@@ -24,12 +24,12 @@ COMMANDS = {
     "evaluate": "score a preset, predictions or a baseline against gold trees",
     "presets": "list the shipped presets",
     "samples": "write synthetic samples for trying the commands",
-    "prepare": "turn tagged sentences into a pretraining corpus",
+    "prepare": "turn text and tagged sentences into a pretraining corpus",
     "pretrain": "pretrain tagBERT, or resume a run",
     "export": "write a run as a folder that transformers loads",
     "finetune": "fine-tune an encoder as a tagger",
     "tag": "label text with a tagger",
-    "extract": "extract supertags and axiom links from Alpino treebanks",
+    "extract": "extract supertags from treebanks, and axiom links from Alpino's",
     "proofnet": "train, evaluate or run the proof-net parser",
 }
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]

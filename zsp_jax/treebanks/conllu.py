@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from zsp_jax.errors import InputError
@@ -140,7 +140,8 @@ def _standard_row(columns: tuple[str, ...], cells: list[str], number: str) -> Ro
     return Row(*(named.get(name, "_") for name in Row._fields))
 
 
-def _subtree_phrases(path: StrPath, sentence: ConlluSentence) -> Annotation:
+def checked_yields(path: StrPath, sentence: ConlluSentence) -> dict[int, Sequence[int]]:
+    """The positions of each word's subtree. Heads that form no tree are an error."""
     rows = sentence.rows
     position = {"0": -1} | {row.id: index for index, row in enumerate(rows)}
     dependents = defaultdict(list)
@@ -154,6 +155,11 @@ def _subtree_phrases(path: StrPath, sentence: ConlluSentence) -> Annotation:
     yields = yields_below(path, sentence.line, dependents[-1], dependents, len(rows))
     if len(yields) < len(rows):
         raise InputError(path, sentence.line, "the heads of this sentence form a cycle")
+    return yields
+
+
+def _subtree_phrases(path: StrPath, sentence: ConlluSentence) -> Annotation:
+    rows, yields = sentence.rows, checked_yields(path, sentence)
     tags = [row.xpos if row.upos == "_" else row.upos for row in rows]
     phrases = [(tags[head], positions) for head, positions in yields.items() if len(positions) > 1]
     return Annotation.from_yields(sentence.line, [row.form for row in rows], tags, phrases)

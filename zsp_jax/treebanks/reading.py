@@ -77,21 +77,26 @@ def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[Line]:
 def parse_treebank(
     path: StrPath, lines: Iterator[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
-    """Detect the format. A malformed sentence comes out as an error value, so that reading can go on."""
+    """A malformed sentence comes out as an error value, so that reading can go on."""
+    found, lines = find_format(path, lines)
+    if found is None:
+        return iter(())
+    return parse_brackets(path, lines, dialect) if found == "brackets" else _PARSERS[found](path, lines)
+
+
+def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | None, Iterator[Line]]:
+    """The format, or None if there are only blanks and comments, and all the lines again."""
     # The lines that reveal the format are kept and chained back, because a pipe can be read only once.
     seen = []
     for line in lines:
         seen.append(line)
-        found = next((name for name, sign in _FORMAT_SIGNS if sign.match(line[1])), None)
-        if found == "brackets":
-            return parse_brackets(path, chain(seen, lines), dialect)
-        if found is not None:
-            return _PARSERS[found](path, chain(seen, lines))
+        if found := next((name for name, sign in _FORMAT_SIGNS if sign.match(line[1])), None):
+            return found, chain(seen, lines)
     for number, text in seen:
         if text.strip() and not text.startswith("#"):
             formats = "brackets, TIGER-XML, NEGRA export, CoNLL-U or JSON lines"
             raise InputError(path, number, f"this is not a treebank in {formats}")
-    return iter(())
+    return None, iter(seen)
 
 
 def _declared_encoding(path: StrPath) -> str | None:

@@ -10,6 +10,8 @@ Quoting = Literal["spreadsheet", "none"]
 FORMATS: tuple[TaggedFormat, ...] = get_args(TaggedFormat)
 QUOTINGS: tuple[Quoting, ...] = get_args(Quoting)
 
+UNKNOWN_TAG_NAME = "[UNK]"  # of a word that has no tag to teach
+
 # Names of a header's columns and of JSON fields, best first.
 WORD_NAMES = ("words", "tokens", "word", "token", "form", "wordform", "text")
 ANY_TAG_NAMES = ("tags", "types", "tag", "type", "labels", "label")

@@ -1,4 +1,4 @@
-"""From Alpino treebanks to samples: a stream, in order, on any number of cores."""
+"""From Alpino treebanks and Æthel's proofs to samples: a stream, in order, on any number of cores."""
 
 import itertools
 from collections import Counter
@@ -10,13 +10,22 @@ from typing import Any, NamedTuple
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.workers import worker_pool
+from zsp_jax.typelogic.lassy.aethel import is_proof, parse_proof
 from zsp_jax.typelogic.lassy.alpino import parse_graph
 from zsp_jax.typelogic.lassy.derivation import derive
+from zsp_jax.typelogic.lassy.marks import with_marks
 from zsp_jax.typelogic.lassy.sources import Document, read_documents
-from zsp_jax.typelogic.lassy.transforms import Untypable, has_stray_coordinator, normalize, split_parts
+from zsp_jax.typelogic.lassy.transforms import (
+    Untypable,
+    has_stray_coordinator,
+    normalize,
+    split_parts,
+    words_under,
+)
 from zsp_jax.typelogic.samples import Sample
 
 _BATCH = 128
+_INVALID = "the links do not form a proof net"
 
 
 class Extracted(NamedTuple):
@@ -54,25 +63,34 @@ class Tally:
 
 
 def extract(
-    paths: Iterable[StrPath], workers: int = 1, render: Callable[[Sample], Any] | None = None
+    paths: Iterable[StrPath],
+    workers: int = 1,
+    render: Callable[[Sample], Any] | None = None,
+    *,
+    punctuation: bool = False,
 ) -> Generator[Extracted, None, None]:
     """Type every sentence under `paths`. Bad files and untypable sentences are results, not exceptions.
 
     `render`, such as `Sample.to_tsv`, runs in the workers: text is far cheaper to send back than nets.
     With several workers, a script needs the usual `if __name__ == "__main__"` guard.
+    With `punctuation`, marks stay as words of the type `_`.
     """
     batches = _batches(read_documents(paths))
-    extract_batch = partial(_extract_batch, render=render)
+    extract_batch = partial(_extract_batch, render=render, punctuation=punctuation)
     opening = list(itertools.islice(batches, 2))
     with worker_pool(workers if len(opening) > 1 else 1) as run:  # one batch is not worth starting workers
         for results in run(extract_batch, itertools.chain(opening, batches)):
             yield from results
 
 
-def extract_document(document: Document) -> Extracted:
+def extract_document(document: Document, punctuation: bool = False) -> Extracted:
     place = f"{document.source}:{document.line}"
     try:
-        parts = split_parts(parse_graph(document.xml, document.source, document.line))
+        if is_proof(document.xml):
+            return _extract_proof(document, place)
+        top = parse_graph(document.xml, document.source, document.line)
+        words = words_under(top) if punctuation else []  # splitting cuts the marks loose
+        parts = split_parts(top)
     except InputError as error:
         return Extracted(document.id, [], [], error)
     except Untypable as reason:
@@ -84,24 +102,34 @@ def extract_document(document: Document) -> Extracted:
         try:
             net, begin = derive(normalize(part))
             if not net.is_valid():
-                raise Untypable("the links do not form a proof net")
+                raise Untypable(_INVALID)
             samples.append(Sample(document.id, len(samples), begin, net))
         except Untypable as reason:
             failures.append(str(reason))
         except RecursionError:
             failures.append("phrases are nested too deeply")
+    if punctuation:
+        samples = with_marks(samples, words, parts)
     failures = failures if parts else ["there is no phrase to type"]
     return Extracted(document.id, samples, failures, None, place if failures else "")
 
 
+def _extract_proof(document: Document, place: str) -> Extracted:
+    net = parse_proof(document.xml, document.source, document.line)
+    if not net.is_valid():
+        return Extracted(document.id, [], [_INVALID], None, place)
+    return Extracted(document.id, [Sample(document.id, 0, tuple(range(len(net.words))), net)], [])
+
+
 def _extract_batch(
-    batch: list[Document | InputError], render: Callable[[Sample], Any] | None
+    batch: list[Document | InputError], render: Callable[[Sample], Any] | None, punctuation: bool
 ) -> list[Extracted]:
     results = []
     for item in batch:
-        result = (
-            Extracted(item.path, [], [], item) if isinstance(item, InputError) else extract_document(item)
-        )
+        if isinstance(item, InputError):
+            result = Extracted(item.path, [], [], item)
+        else:
+            result = extract_document(item, punctuation)
         if render is not None:
             result = result._replace(samples=[render(sample) for sample in result.samples])
         results.append(result)

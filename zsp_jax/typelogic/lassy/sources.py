@@ -1,4 +1,4 @@
-"""Stream Alpino XML documents out of files, folders and archives, without unpacking anything."""
+"""Stream XML documents out of files, folders and archives, without unpacking anything."""
 
 import gzip
 import itertools
@@ -9,6 +9,7 @@ import tarfile
 import warnings
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -24,7 +25,7 @@ _TAR = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _READABLE = (*_XML, *_TAR, ".zip", ".dact")
 _DACT_ADVICE = "Dact databases cannot be read; export their XML files first"
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-_END = re.compile(rb"</alpino_ds\s*>\s*")
+_END = re.compile(rb"</(?:alpino_ds|proof)\s*>\s*")
 _DECLARATION = re.compile(rb"<\?xml[^>\n]*\?>")
 _SENTENCE_ID = re.compile(rb'<sentence\s[^>]*?sentid="([!#-~]+)"')
 _CHUNK_BYTES = 1 << 16
@@ -42,13 +43,22 @@ class Document(NamedTuple):
     source: str
     line: int
     xml: bytes
+    corpus: str = ""  # the name of its file, if that can hold many; `id` then holds only within the file
 
 
 def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
     """Every document in order. What cannot be read is yielded as an error, so that the rest still is."""
     files = [Path(path) for path in paths]
     check_paths(files)
-    return _without_dact_twins(itertools.chain.from_iterable(_read_path(file, set()) for file in files))
+    items = itertools.chain.from_iterable(_read_path(file, set()) for file in files)
+    return _with_distinct_ids(_without_dact_twins(items))
+
+
+def readable_files(folder: StrPath) -> Iterator[str]:
+    """The files that would be read in a folder, found one at a time, since there may be millions."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (os.path.join(parent, name) for name in names if _is_wanted(name, _READABLE))
 
 
 def check_paths(paths: Iterable[StrPath]) -> None:
@@ -65,6 +75,18 @@ def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
     return target in resolved or (
         _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
     )
+
+
+def _with_distinct_ids(items: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
+    """Corpora number their sentences alike, and those in different folders may have the same name."""
+    namesakes: dict[str, dict[str, int]] = defaultdict(dict)
+    for item in items:
+        if isinstance(item, Document) and item.corpus:
+            sources = namesakes[item.corpus]
+            number = sources.setdefault(item.source, len(sources) + 1)
+            corpus = item.corpus if number == 1 else f"{item.corpus}~{number}"
+            item = item._replace(id=f"{corpus}#{item.id}")
+        yield item
 
 
 def _without_dact_twins(items: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
@@ -173,7 +195,7 @@ def _read_member(stream: Any, archive: str, name: str) -> Iterator[Document | In
 
 
 def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputError]:
-    """A file's documents. A lone one's id is the file's name; others have their sentid, or `name#n`."""
+    """A file's documents. A lone one's id is the file's name; others have their sentid, or their number."""
     name, pieces = readable_name(PurePosixPath(name).name), _pieces(stream)
     first = list(itertools.islice(pieces, 2))
     declaration, line = _DECLARATION.search(first[0], 0, 200), 1
@@ -183,10 +205,11 @@ def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputErro
             return
         if number > 1 and declaration and not _DECLARATION.search(xml, 0, 200):
             xml = declaration[0] + xml  # it names the encoding of the whole file
-        id_ = name
-        if len(first) > 1:
-            id_ = own[1].decode() if (own := _SENTENCE_ID.search(xml)) else f"{name}#{number}"
-        yield Document(id_, source, line, xml.lstrip())
+        if len(first) > 1 or _is_wanted(name, _COMPACT):
+            own = _SENTENCE_ID.search(xml)
+            yield Document(own[1].decode() if own else str(number), source, line, xml.lstrip(), name)
+        else:
+            yield Document(name, source, line, xml.lstrip())
         line += xml.count(b"\n")
 
 
@@ -199,5 +222,5 @@ def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
             yield buffer[start : match.end()]
             start, found = match.end(), True
         buffer = buffer[start:]
-    if not found or len(buffer) > _MAX_DOCUMENT_BYTES or re.search(rb"<\?xml|<alpino|<node", buffer):
+    if not found or len(buffer) > _MAX_DOCUMENT_BYTES or re.search(rb"<\?xml|<alpino|<node|<proof", buffer):
         yield buffer

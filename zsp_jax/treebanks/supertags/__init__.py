@@ -1,0 +1,1 @@
+"""Supertags for any language, from dependency trees or labelled constituency trees."""
