@@ -18,7 +18,7 @@ from .parsing.preset import Preset as Preset
 from .parsing.preset import shipped_presets as shipped_presets
 from .parsing.selection import select as select
 from .pretraining.config import PretrainConfig as PretrainConfig
-from .pretraining.corpus.preparation import PrepareOptions as PrepareOptions
+from .pretraining.corpus.options import PrepareOptions as PrepareOptions
 from .pretraining.corpus.preparation import prepare as prepare
 from .pretraining.export import export_run as export_run
 from .pretraining.run import Pretraining as Pretraining
@@ -33,6 +33,7 @@ from .text.sentences import read_sentences as read_sentences
 from .text.sentences import split_sentences as split_sentences
 from .treebanks.gold import read_gold as read_gold
 from .treebanks.reading import read_trees as read_trees
+from .treebanks.supertags.reading import read_supertags as read_supertags
 from .treebanks.tagged import Layout as Layout
 from .trees.tree import Tree as Tree
 

@@ -19,7 +19,7 @@ import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.pretraining.corpus import preparation, storage
+from zsp_jax.pretraining.corpus import destination, storage
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import export_run
@@ -152,7 +152,7 @@ def test_a_bucket_is_probed_first_and_a_failed_upload_keeps_the_corpus(tagged, b
         raise PermissionError("not allowed")
 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr(preparation, "copy_corpus", refuse)
+    monkeypatch.setattr(destination, "copy_corpus", refuse)
     with pytest.raises(ZspError, match="the upload failed .* is kept in"):
         prepare([tagged / "test.tsv"], [tagged / "dev.tsv"], f"{bucket}/data", OPTIONS)
     (kept,) = tmp_path.glob("zsp-corpus-*")

@@ -149,7 +149,7 @@ def test_tag_noise_is_one_percent_and_unk_is_no_target(opened):
     masker = Masker(unpack([sentences], opened[0].info, opened[1]), opened[1], 0.15)
     targets = masker.tag_targets(masker.share(np.arange(10_000)), 1000, 0.01, np.random.default_rng(0))
     none, unknown, known = targets.reshape(-1, 3).T
-    assert (none == -1).all() and 0 not in unknown
+    assert (none == -1).all() and (unknown == -1).all()
     assert np.mean(known != 5) == pytest.approx(0.01, abs=0.001)
 
 

@@ -1,20 +1,28 @@
-"""`zsp prepare`: turn tagged sentences into a pretraining corpus."""
+"""`zsp prepare`: turn text and tagged sentences into a pretraining corpus."""
 
 import argparse
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
 from zsp_jax.files.finding import readable_name
 from zsp_jax.files.terminal import write_safely
+from zsp_jax.text.kinds import KINDS
+from zsp_jax.text.splitter import CELL_KINDS
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
+
+if TYPE_CHECKING:
+    from zsp_jax.pretraining.corpus.storage import CorpusInfo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     files: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
-    parser.add_argument("--train", required=True, **files)
-    parser.add_argument("--dev", required=True, **files)
+    parser.add_argument("--train", help="sentences with a tag for each word", **files)
+    parser.add_argument("--untagged", help="text: files, folders or tfds:NAME[@SPLIT]", **files)
+    parser.add_argument(
+        "--dev", help="tagged, or text if there is no --train (default: set some aside)", **files
+    )
     parser.add_argument("-o", "--output", required=True, metavar="DATA", help="a folder or a bucket path")
     tokens = parser.add_mutually_exclusive_group(required=True)
     tokens.add_argument("--tokenizer", metavar="NAME|DIR", help="use this model's tokenizer")
@@ -39,9 +47,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tags.add_argument("--tag-count", type=int, metavar="N", help="keep the N most frequent tags")
     add_tagged_options(parser, default_tag="the last; in CoNLL-U, XPOS or else UPOS")
 
+    group = parser.add_argument_group("reading untagged text, as in `zsp parse`")
+    group.add_argument(
+        "--input", choices=KINDS, metavar="KIND", help="(default: text, or what the file's extension says)"
+    )
+    group.add_argument(
+        "--column",
+        "--text-column",
+        metavar="NAME",
+        help="the text's column, field or feature (default: text)",
+    )
+    group.add_argument(
+        "--cells", choices=CELL_KINDS, default="text", help="what it holds (default: running text)"
+    )
+    group.add_argument("--language", metavar="CODE", help="such as en, fr or ja; sharpens the splitting")
+    group.add_argument("--dehyphenate", action="store_true", help="join words that a line break divides")
+
 
 def run(args: argparse.Namespace) -> None:
-    from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+    from zsp_jax.pretraining.corpus.options import PrepareOptions
+    from zsp_jax.pretraining.corpus.preparation import prepare
 
     options = PrepareOptions(
         tokenizer=args.tokenizer,
@@ -55,34 +80,51 @@ def run(args: argparse.Namespace) -> None:
         exclude_word_column=args.exclude_word_column,
         exclude_encoding=args.exclude_encoding,
         workers=args.workers,
+        kind=args.input,
+        column=args.column,
+        cells=args.cells,
+        language=args.language,
+        dehyphenate=args.dehyphenate,
     )
-    info, counts, examples, excluded = prepare(args.train, args.dev, args.output, options, args.exclude)
-    print("The first words and their tags:")
+    info, counts, examples, excluded = prepare(
+        args.train or [], args.dev or [], args.output, options, args.exclude, args.untagged or []
+    )
+    if counts["resumed_shards"]:
+        print(
+            f"resumed: {counts['resumed_shards']:,} of {counts['shards']:,} shards were done", file=sys.stderr
+        )
+    print("The first words and their tags:" if args.train else "The first words:")
     for word, tag in examples:
-        write_safely(sys.stdout, f"  {word:<20} {tag}\n")
+        write_safely(sys.stdout, f"  {word:<20} {tag}".rstrip() + "\n")
     for path, (count, first) in excluded.items():
         beginning = " ".join(first[:8])[:200]
         write_safely(
             sys.stdout,
             f"Excluding the {count:,} sentences of {readable_name(path)}, which begin: {beginning}\n",
         )
-    train_share = counts["train_known"] / counts["train_words"]
-    dev_share = counts["dev_known"] / counts["dev_words"]
-    rows = {
-        "training sentences read": counts["read"],
-        "dropped: also in the dev or excluded files": counts["overlap"],
-        "dropped: duplicates": counts["duplicates"],
-        f"dropped: under {args.min_tokens} tokens": counts["too_short"],
-        f"dropped: over {args.max_tokens} tokens": counts["too_long"],
-        f"kept, with {info.tokens['train']:,} tokens": info.sentences["train"],
-        "dev sentences, all kept": counts["dev"],
-        "tokens in the vocabulary": info.vocab_size,
-        f"tags of {counts['distinct_tags']:,}, covering {train_share:.1%} of the training words and "
-        f"{dev_share:.1%} of dev; the rest are UNK": len(info.tags) - 1,
-    }
-    if counts["long_words"]:
-        rows[f"words of over {MAX_WORD_CHARACTERS:,} characters, cut and not learnt from"] = counts[
-            "long_words"
-        ]
-    for name, count in rows.items():
+    for name, count in _report(args, info, counts).items():
         print(f"{count:>12,}  {name}")
+
+
+def _report(args: argparse.Namespace, info: "CorpusInfo", counts: dict[str, int]) -> dict[str, int]:
+    rows = {"training sentences read": counts["read"]}
+    if args.untagged:
+        rows["of them untagged"] = counts["untagged"]
+    rows["dropped: also in the dev or excluded files"] = counts["overlap"]
+    rows["dropped: duplicates"] = counts["duplicates"]
+    if args.train:
+        rows[f"dropped: under {args.min_tokens} tokens"] = counts["too_short"]
+        rows[f"dropped: over {args.max_tokens} tokens"] = counts["too_long"]
+    if args.untagged:
+        rows[f"untagged and over {args.max_tokens} tokens, so divided into windows"] = counts["divided"]
+    rows[f"kept, with {info.tokens['train']:,} tokens"] = info.sentences["train"]
+    rows["dev sentences, all kept" if args.dev else "set aside as dev sentences"] = counts["dev"]
+    rows["tokens in the vocabulary"] = info.vocab_size
+    if args.train:
+        train_share = counts["train_known"] / counts["train_words"]
+        dev_share = counts["dev_known"] / max(counts["dev_words"], 1)
+        coverage = f"covering {train_share:.1%} of the training words and {dev_share:.1%} of dev"
+        rows[f"tags of {counts['distinct_tags']:,}, {coverage}; the rest are UNK"] = len(info.tags) - 1
+    if long_words := counts["long_words"]:
+        rows[f"words of over {MAX_WORD_CHARACTERS:,} characters, cut and not learnt from"] = long_words
+    return rows

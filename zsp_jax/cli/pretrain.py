@@ -27,10 +27,27 @@ _FLAGS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", required=True, help="what `zsp prepare` wrote: a folder or a bucket path")
+    parser.add_argument(
+        "--data",
+        required=True,
+        nargs="+",
+        action="extend",
+        help="what `zsp prepare` wrote: folders or bucket paths",
+    )
+    parser.add_argument(
+        "--weights",
+        type=float,
+        nargs="+",
+        action="extend",
+        metavar="X",
+        help="each corpus's share of the sentences (default: by its size)",
+    )
     parser.add_argument("--config", required=True, metavar="tiny|small|base|FILE.toml")
     parser.add_argument(
         "-o", "--output", metavar="RUN", help="a folder or a bucket path; a run there resumes"
+    )
+    parser.add_argument(
+        "--export", metavar="MODEL", help="when the run ends, do as `zsp export RUN -o MODEL`"
     )
     parser.add_argument(
         "--profile",
@@ -72,22 +89,40 @@ def run(args: argparse.Namespace) -> None:
             changes[name] = vars(args)[name]
     config = PretrainConfig.load(args.config).updated(changes)
     check_range("--profile", args.profile, may_be_zero=True)
+    data = _data(args)
     if args.dry_run:
-        _dry_run(args, config)
+        _dry_run(args, data, config)
         return
     if args.topology or args.json:
         raise ZspError("--topology and --json go with --dry-run")
     if not args.output:
         raise ZspError("name the run's folder with -o")
     with training_process(args, args.output):
+        import jax
+
+        from zsp_jax.pretraining.export import check_export_folder, export_run
         from zsp_jax.pretraining.run import pretrain
 
-        trained = pretrain(args.data, config, args.output, profile_steps=args.profile)
+        if args.export:
+            check_export_folder(args.export, args.output)
+        trained = pretrain(data, config, args.output, profile_steps=args.profile)
+        if args.export and jax.process_index() == 0:
+            export_run(args.output, args.export)
     scores = [f"dev_{name} {value:.2f}" for name, value in trained.dev.items()]
     print(f"step {trained.step}", *scores, sep="  ")
 
 
-def _dry_run(args: argparse.Namespace, config: PretrainConfig) -> None:
+def _data(args: argparse.Namespace) -> list[str] | dict[str, float]:
+    if len(set(args.data)) < len(args.data):
+        raise ZspError("--data names a corpus twice; to use it more often, give it a higher weight")
+    if args.weights is None:
+        return args.data
+    if len(args.weights) != len(args.data):
+        raise ZspError(f"--weights needs a number for each of the {len(args.data)} corpora of --data")
+    return dict(zip(args.data, args.weights, strict=True))
+
+
+def _dry_run(args: argparse.Namespace, data: list[str] | dict[str, float], config: PretrainConfig) -> None:
     topology = Topology.parse(args.topology) if args.topology else None
     if topology and (args.distributed or args.coordinator):
         raise ZspError("--topology plans on this machine alone; leave out --distributed and --coordinator")
@@ -96,7 +131,7 @@ def _dry_run(args: argparse.Namespace, config: PretrainConfig) -> None:
     with training_process(args):
         from zsp_jax.pretraining.dry_run import dry_run
 
-        report = dry_run(args.data, config, topology)
+        report = dry_run(data, config, topology)
     print(json.dumps(asdict(report)) if args.json else report)
 
 

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any
+from typing import IO, Any
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.limits import MAX_DOCUMENT_CHARACTERS, MAX_LINE_CHARACTERS
@@ -47,22 +47,12 @@ def read_lines(
     path: StrPath, encoding: str | None = None, longest: int = MAX_LINE_CHARACTERS
 ) -> Iterator[Line]:
     """Stream (line number from 1, line without its ending). The default is UTF-8, or what a BOM says."""
-    with open_bytes(path) as stream:
-        start = stream.peek(4)
-        encoding = next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), encoding)
-        encoding = encoding or "utf-8"
-        advice = f"this is not {encoding} text; name its encoding with --encoding"
-        try:
-            # Escaping bad bytes, rather than failing on the buffer, lets the error name the right line.
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-        except LookupError:
-            raise InputError(path, None, f"unknown encoding {encoding!r}") from None
+    with _open_text(path, encoding) as (text, advice):
         number = 1
         try:
             while line := text.readline(longest + 1):
                 if len(line) > longest and not line.endswith("\n"):
-                    cause = f"this line is over {longest:,} characters long; break it into lines"
-                    raise InputError(path, number, cause)
+                    raise _too_long(path, number, longest)
                 if "\0" in line:
                     raise InputError(path, number, f"found a NUL byte, so {advice}")
                 line.encode()
@@ -70,8 +60,67 @@ def read_lines(
                 number += 1
         except UnicodeError:
             raise InputError(path, number, advice) from None
+
+
+def read_blocks(path: StrPath, encoding: str | None, size: int) -> Iterator[Line]:
+    """The same text at far less cost: (first line's number, about `size` characters of whole lines).
+
+    A block ends at a blank line, if one comes within as many characters again.
+    """
+    with _open_text(path, encoding) as (text, advice):
+        number = 1
+        try:
+            while block := text.read(size):
+                block += _through_blank_line(text, size)
+                last_line = block.rfind("\n") + 1
+                if len(block) - last_line > MAX_LINE_CHARACTERS:
+                    raise _too_long(path, number + block.count("\n"), MAX_LINE_CHARACTERS)
+                if (nul := block.find("\0")) >= 0:
+                    raise InputError(
+                        path, number + block.count("\n", 0, nul), f"found a NUL byte, so {advice}"
+                    )
+                block.encode()
+                yield number, block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                number += block.count("\n")
+        except UnicodeEncodeError as error:
+            raise InputError(path, number + error.object.count("\n", 0, error.start), advice) from None
+        except UnicodeError:
+            raise InputError(path, number, advice) from None
+
+
+def block_lines(block: Line) -> Iterator[Line]:
+    first, text = block
+    return enumerate(text.removesuffix("\n").split("\n"), first)
+
+
+@contextmanager
+def _open_text(path: StrPath, encoding: str | None) -> Iterator[tuple[IO[str], str]]:
+    """The stream, and what to advise if its bytes do not fit the encoding."""
+    with open_bytes(path) as stream:
+        start = stream.peek(4)
+        encoding = next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), encoding)
+        encoding = encoding or "utf-8"
+        try:
+            # Escaping bad bytes, rather than failing on the buffer, lets the error name the right line.
+            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        except LookupError:
+            raise InputError(path, None, f"unknown encoding {encoding!r}") from None
+        try:
+            yield text, f"this is not {encoding} text; name its encoding with --encoding"
         finally:
             text.detach()
+
+
+def _through_blank_line(text: IO[str], most: int) -> str:
+    lines = [text.readline(MAX_LINE_CHARACTERS + 1)]  # the rest of a line that may have begun
+    while lines[-1].endswith("\n") and most > 0:
+        lines.append(text.readline(MAX_LINE_CHARACTERS + 1))
+        most = 0 if lines[-1].isspace() else most - len(lines[-1])
+    return "".join(lines)
+
+
+def _too_long(path: StrPath, line: int, longest: int) -> InputError:
+    return InputError(path, line, f"this line is over {longest:,} characters long; break it into lines")
 
 
 def peek_lines(lines: Iterable[Line], count: int) -> tuple[list[Line], Iterator[Line]]:

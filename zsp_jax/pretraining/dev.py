@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.corpus.storage import PreparedCorpus
+from zsp_jax.pretraining.corpus.mixture import Corpus
 from zsp_jax.pretraining.corpus.unpacked import unpack
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.masking import Masker
@@ -30,7 +30,7 @@ class DevScorer:
     The hosts share the batches between them.
     """
 
-    def __init__(self, model: TagBert, corpus: PreparedCorpus, tokenizer: Any, mask_rate: float) -> None:
+    def __init__(self, model: TagBert, corpus: Corpus, tokenizer: Any, mask_rate: float) -> None:
         self._model, self._program = model, jax.jit(self._loss_sums)
         split = unpack([corpus.read("dev")], corpus.info, tokenizer)
         self._words = int(split.words.sum())

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import optax
 
 from zsp_jax.files.buckets import bucket_errors
-from zsp_jax.files.reading import StrPath
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.corpus.mixture import Data
 from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.pretraining.tagbert import STATE_BYTES, parameter_shapes
 from zsp_jax.pretraining.topology import Topology, estimated_cycles
@@ -70,7 +71,8 @@ class DryRun:
                 ("memory on each", f"{self.memory_bytes / 1e9:.2f} GB, as the compiler estimates it")
             )
         for step, losses in enumerate(self.first_losses or [], 1):
-            lines.append((f"losses, step {step}", ", ".join(f"{name} {x:.2f}" for name, x in losses.items())))
+            terms = [f"{name} {loss:.2f}" for name, loss in losses.items()]
+            lines.append((f"losses, step {step}", ", ".join(terms)))
         if self.seconds_per_step is not None:
             lines.append(("expected duration", self._pace(self.seconds_per_step, self.mfu)))
         if self.estimated_seconds_per_step is not None:
@@ -88,7 +90,7 @@ class DryRun:
 
 
 @bucket_errors()
-def dry_run(data: StrPath, config: PretrainConfig, topology: Topology | None = None) -> DryRun:
+def dry_run(data: Data, config: PretrainConfig, topology: Topology | None = None) -> DryRun:
     """Nothing is written. On this machine's own devices a few steps are taken and timed."""
     if topology is None:
         warn_of_unused_accelerator()
@@ -112,9 +114,7 @@ def dry_run(data: StrPath, config: PretrainConfig, topology: Topology | None = N
 def _plan(tagbert: Pretraining, where: str, on_accelerators: bool) -> DryRun:
     config, stream, steps = tagbert.config, tagbert.stream, tagbert.schedule.steps
     shape, tokens = stream.template.shape, stream.order.tokens_in(steps)
-    parameters = {}
-    for name, part in parameter_shapes(tagbert.model).items():
-        parameters[name] = sum(leaf.size for leaf in jax.tree.leaves(part))
+    parameters = {name: optax.tree.size(part) for name, part in parameter_shapes(tagbert.model).items()}
     report = DryRun(
         parameters=parameters,
         devices=where,
@@ -138,7 +138,8 @@ def _count_shapes(tagbert: Pretraining) -> int:
     rehearsed = min(_REHEARSED_STEPS, math.ceil(_REHEARSED_SENTENCES / tagbert.config.batch_size))
     shapes = set()
     for step in range(min(tagbert.schedule.steps, rehearsed)):
-        shapes.add(tuple(array.shape for array in jax.tree.leaves(tagbert.stream.batch_at(step))))
+        arrays = jax.tree.leaves(tagbert.stream.batch_at(step))
+        shapes.add(tuple(array.shape for array in arrays))
     return len(shapes)
 
 

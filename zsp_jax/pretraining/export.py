@@ -62,6 +62,13 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, ove
     return step
 
 
+def check_export_folder(output: StrPath, run: StrPath) -> None:
+    """Refuse before a long run what `export_run` would refuse after it for being in use."""
+    target = output_folder(output, _MARKER)
+    if Path(run).expanduser().resolve().is_relative_to(target):
+        raise InputError(output, None, "holds the run itself; export to another folder")
+
+
 def _read_checkpoint(folder: StrPath, step: int | None) -> tuple[int, dict[str, Any], Params]:
     with closing(Checkpoints(locate(folder), read_only=True)) as checkpoints:
         steps = checkpoints.steps()

@@ -60,12 +60,18 @@ class Masker:
         ids[chosen] = np.where(draws < 0.8, self._mask_id, np.where(draws < 0.9, random_ids, ids[chosen]))
         return Masked(ids, chosen, counts)
 
-    def tag_targets(self, share: Share, classes: int, noise: float, rng: np.random.Generator) -> np.ndarray:
-        """The share's labels with a part `noise` redrawn at random, and then without those that are UNK."""
+    def tag_targets(
+        self, share: Share, classes: int, noise: float, rng: np.random.Generator, noises_unknown: bool = False
+    ) -> np.ndarray:
+        """The share's labels with a part `noise` redrawn at random, and then without those that are UNK.
+
+        An UNK is not redrawn, which would make it a target, unless `noises_unknown`.
+        """
         corpus = self._split.sentences
         lengths = corpus.lengths[share.batch]
         sentence, position = _locate(np.flatnonzero(rng.random(lengths.sum()) < noise), lengths)
-        labelled = corpus.labels[corpus.starts[share.batch[sentence]] + position] != NO_LABEL
+        drawn = corpus.labels[corpus.starts[share.batch[sentence]] + position]
+        labelled = drawn != NO_LABEL if noises_unknown else drawn > UNKNOWN_TAG
         sentence, position = sentence[labelled], position[labelled]
         redrawn = rng.integers(classes, size=len(sentence))
 

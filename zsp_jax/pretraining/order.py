@@ -1,6 +1,7 @@
 """Which sentences each step of pretraining takes. Only their lengths are needed to tell."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -36,7 +37,7 @@ class SentenceOrder:
     def greatest_lengths(self, steps: int) -> Int[np.ndarray, " batch"]:
         """For each rank in a batch, a length that no sentence of that rank exceeds in a run of `steps`."""
         epochs = min(math.ceil(steps / self.steps_per_epoch), _EPOCHS_FORESEEN)
-        if self._windows == 1:  # every epoch has the same lengths
+        if not self._epochs_differ():
             epochs = 1
         greatest = np.zeros(self._batch_size, int)
         for epoch in range(epochs):
@@ -51,12 +52,19 @@ class SentenceOrder:
         """The real tokens of a whole run."""
         epochs, rest = divmod(steps, self.steps_per_epoch)
         windows, batches = divmod(rest, _WINDOW_STEPS)
-        tokens = epochs * int(self._lengths.sum())
+        tokens = self._epoch_tokens(epochs)
         for window in range(windows):
             tokens += int(self._lengths[self._window(epochs, window)].sum())
         for step in range(steps - batches, steps):
             tokens += int(self._lengths[self.at(step)].sum())
         return tokens
+
+    def _epoch_tokens(self, epochs: int) -> int:
+        return epochs * int(self._lengths.sum())
+
+    def _epochs_differ(self) -> bool:
+        """In the lengths that their windows hold."""
+        return self._windows > 1
 
     def _shuffle_records(self, epoch: int) -> np.ndarray:
         whole, rest = divmod(len(self._lengths), RECORD_SENTENCES)
@@ -74,3 +82,38 @@ class SentenceOrder:
         return [
             sentences[batch] for batch in balanced_batches(self._lengths[sentences], self._batch_size, rng)
         ]
+
+
+class MixedOrder(SentenceOrder):
+    """For corpora of `sizes` that lie end to end, from each of which an epoch takes `draws` sentences.
+
+    A corpus is stored shuffled, and is read round and round: an epoch goes on where the last one stopped.
+    """
+
+    def __init__(
+        self,
+        lengths: Int[np.ndarray, " sentences"],
+        batch_size: int,
+        seed: int,
+        sizes: Sequence[int],
+        draws: Sequence[int],
+    ) -> None:
+        super().__init__(lengths, batch_size, seed)
+        self._sizes, self._draws = np.array(sizes), np.array(draws)
+        self._firsts, self._draw_ends = np.cumsum(sizes) - self._sizes, np.cumsum(draws)
+
+    def _window(self, epoch: int, window: int) -> Int[np.ndarray, " sentences"]:
+        places = super()._window(epoch, window)  # among the epoch's draws
+        corpus = np.searchsorted(self._draw_ends, places, side="right")
+        drawn_before = (epoch + 1) * self._draws[corpus] - (self._draw_ends[corpus] - places)
+        return self._firsts[corpus] + drawn_before % self._sizes[corpus]
+
+    def _epoch_tokens(self, epochs: int) -> int:
+        tokens = 0
+        for lengths, draws in zip(np.split(self._lengths, self._firsts[1:]), self._draws, strict=True):
+            rounds, rest = divmod(epochs * int(draws), len(lengths))
+            tokens += rounds * int(lengths.sum()) + int(lengths[:rest].sum())
+        return tokens
+
+    def _epochs_differ(self) -> bool:
+        return True

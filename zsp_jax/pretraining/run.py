@@ -1,4 +1,4 @@
-"""Pretrain tagBERT on a prepared corpus."""
+"""Pretrain tagBERT on prepared corpora."""
 
 import warnings
 from collections.abc import Callable
@@ -20,7 +20,8 @@ from zsp_jax.models.huggingface.export import read_word_classifier
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.config import PretrainConfig
-from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, PreparedCorpus, vocabulary_sha256
+from zsp_jax.pretraining.corpus.mixture import Corpus, Data, open_corpus
+from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
 from zsp_jax.pretraining.dev import DevScorer
 from zsp_jax.pretraining.stream import Stream, TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, initial_params
@@ -38,14 +39,17 @@ SOURCE_CONFIG = "source_config.json"  # in a run that started from a pretrained 
 
 @bucket_errors()
 def pretrain(
-    data: StrPath,
+    data: Data,
     config: PretrainConfig,
     output: StrPath,
     *,
     on_record: Callable[[Record], None] | None = None,
     profile_steps: int = 0,
 ) -> Trained:
-    """Train in the folder `output`, or resume from its last checkpoint. The keywords are those of `train`."""
+    """Train in the folder `output`, or resume from its last checkpoint. The keywords are those of `train`.
+
+    `data` is a corpus, a list of corpora, or a mapping from each corpus to its share of the sentences.
+    """
     tagbert = Pretraining(data, config, output)
     return train(tagbert.task, tagbert.schedule, output, on_record=on_record, profile_steps=profile_steps)
 
@@ -58,7 +62,7 @@ class Pretraining:
 
     def __init__(
         self,
-        data: StrPath,
+        data: Data,
         config: PretrainConfig,
         output: StrPath | None = None,
         *,
@@ -72,7 +76,7 @@ class Pretraining:
                 f"a batch of {config.batch_size} cannot feed {self.shards.total} devices and microbatches"
             )
         platform = platform or jax.default_backend()
-        self.corpus, self._output = PreparedCorpus(data), output
+        self.corpus, self._output = open_corpus(data), output
         self._tokenizer = self.corpus.tokenizer()
         self._source = _source_model(config.start_from, self.corpus) if config.start_from else None
         self.model = build_model(config, self.corpus, self._source, platform)
@@ -137,7 +141,14 @@ class Pretraining:
         params = initial_params(self.model, self.config.seed, self.config.sinusoid_start)
         if self._source:
             params["encoder"] = self._source.params
-            params["word_classifier"] = read_word_classifier(self._source.folder) or params["word_classifier"]
+            if word_classifier := read_word_classifier(self._source.folder):
+                params["word_classifier"] = word_classifier
+            else:
+                message = (
+                    f"{self.config.start_from} has no masked-word classifier, so a random one is trained. "
+                    "The word loss starts high, and a short warm-up may harm the encoder"
+                )
+                warnings.warn(message, ZspWarning, stacklevel=2)
         return params
 
     def _identity(self) -> dict[str, Any]:
@@ -167,7 +178,7 @@ class Pretraining:
 
 
 def build_model(
-    config: PretrainConfig, corpus: PreparedCorpus, source: LoadedModel | None = None, platform: str = "cpu"
+    config: PretrainConfig, corpus: Corpus, source: LoadedModel | None = None, platform: str = "cpu"
 ) -> TagBert:
     info = corpus.info
     shape = (config.width, config.layers, config.heads, config.feed_forward, config.max_tokens)
@@ -178,12 +189,12 @@ def build_model(
         raise ZspError(f"the tag classifier reads block {highest}, but there are {encoder.layers}")
     if info.max_tokens > encoder.max_tokens:
         raise ZspError(f"the corpus allows {info.max_tokens} tokens, but max_tokens is {encoder.max_tokens}")
-    tags = len(info.tags) if config.tag_weight else 0
+    tags = len(info.tags) if config.tag_weight and len(info.tags) > 1 else 0  # the first is UNK
     scan = platform == "tpu" if config.blocks == "auto" else config.blocks == "scan"
     return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat)
 
 
-def _source_model(name: str, corpus: PreparedCorpus) -> LoadedModel:
+def _source_model(name: str, corpus: Corpus) -> LoadedModel:
     source = load_model(name)
     check_finite_weights(source.params, name)
     if vocabulary_sha256(source.tokenizer) != corpus.info.vocabulary_sha256:

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 
 from zsp_jax.pretraining.config import PretrainConfig
-from zsp_jax.pretraining.corpus.storage import PreparedCorpus
+from zsp_jax.pretraining.corpus.mixture import Corpus, Mixture
 from zsp_jax.pretraining.corpus.unpacked import unpack
 from zsp_jax.pretraining.masking import Masker
-from zsp_jax.pretraining.order import MASKING, SentenceOrder
+from zsp_jax.pretraining.order import MASKING, MixedOrder, SentenceOrder
 from zsp_jax.tokens.packing import grow_to_hold, round_up
 from zsp_jax.tokens.rows import Rows, Targets, lay_out
 from zsp_jax.tokens.template import Template
@@ -36,17 +36,17 @@ class Stream:
 
     def __init__(
         self,
-        corpus: PreparedCorpus,
+        corpus: Corpus,
         tokenizer: Any,
         config: PretrainConfig,
         shards: Shards,
         multiple: int = 4,
     ) -> None:
         self._config, self._shards, self._multiple = config, shards, multiple
-        self._classes = len(corpus.info.tags)
+        self._classes, self._noises_unknown = len(corpus.info.tags), corpus.noises_unknown_tags
         self.split = unpack(corpus.checked_training_parts(), corpus.info, tokenizer)
         self.masker = Masker(self.split, tokenizer, config.mask_rate)
-        self.order = SentenceOrder(self.split.sentences.lengths, config.batch_size, config.seed)
+        self.order = _order(corpus, self.split.sentences.lengths, config)
         self.steps = config.steps or math.ceil(config.epochs * self.order.steps_per_epoch)
 
         self.template = self._plan(self.order.greatest_lengths(self.steps))
@@ -66,7 +66,9 @@ class Stream:
         share = self.masker.share(batch, own)
         rng = np.random.default_rng([self._config.seed, MASKING, step])
         masked = self.masker.mask(share, rng)
-        tags = self.masker.tag_targets(share, self._classes, self._config.tag_noise, rng)
+        tags = self.masker.tag_targets(
+            share, self._classes, self._config.tag_noise, rng, self._noises_unknown
+        )
 
         # Sizes come from the whole batch, since all hosts must compile the same shape.
         word_slots = grow_to_hold(template.fullest(masked.counts), self._word_slots)
@@ -88,3 +90,9 @@ class Stream:
         """The run's own, unless the step lies beyond what was foreseen and has longer sentences."""
         lengths = self.lengths_at(step)
         return self.template if self.template.holds(lengths) else self._plan(lengths)
+
+
+def _order(corpus: Corpus, lengths: np.ndarray, config: PretrainConfig) -> SentenceOrder:
+    if isinstance(corpus, Mixture):
+        return MixedOrder(lengths, config.batch_size, config.seed, corpus.sizes, corpus.draws)
+    return SentenceOrder(lengths, config.batch_size, config.seed)

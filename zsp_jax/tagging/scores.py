@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from zsp_jax.errors import ZspError
@@ -42,11 +43,7 @@ class Scores(NamedTuple):
 
 def word_scores(gold: Labels, predicted: Labels) -> Scores:
     _check_aligned(gold, predicted)
-    items = [
-        {(tag, number, at) for number, tags in enumerate(labels) for at, tag in enumerate(tags)}
-        for labels in (gold, predicted)
-    ]
-    return _compare(*items)
+    return _compare(set(_tagged_places(gold)), set(_tagged_places(predicted)))
 
 
 def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scores:
@@ -56,7 +53,7 @@ def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scor
     well-formed IOBES if the gold labels mark ends.
     """
     _check_aligned(gold, predicted)
-    marks_ends = any(label[0] in "ESLU" for labels in gold for label in labels)
+    marks_ends = any(label[0] in "ESLU" for label in chain.from_iterable(gold))
 
     def entities(sentences: Labels) -> Iterator[tuple[str, int, int, int]]:
         for number, labels in enumerate(sentences):
@@ -69,6 +66,12 @@ def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scor
 
 def is_entity_label(label: str) -> bool:
     return _ENTITY_LABEL.fullmatch(label) is not None
+
+
+def _tagged_places(sentences: Labels) -> Iterator[tuple[str, int, int]]:
+    for number, tags in enumerate(sentences):
+        for at, tag in enumerate(tags):
+            yield tag, number, at
 
 
 def _chunks(labels: Sequence[str]) -> Iterator[tuple[str, int, str]]:
@@ -88,10 +91,14 @@ def _chunks(labels: Sequence[str]) -> Iterator[tuple[str, int, str]]:
 
 def _compare(gold: set, predicted: set) -> Scores:
     """Items are tuples that begin with their class."""
-    columns = [Counter(item[0] for item in items) for items in (gold & predicted, predicted, gold)]
-    names = sorted(columns[1] | columns[2], key=lambda name: (-columns[2][name], name))
-    by_class = {name: TagCounts(*(column[name] for column in columns)) for name in names}
-    return Scores(TagCounts(*(column.total() for column in columns)), by_class)
+    right, found, wanted = _count_classes(gold & predicted), _count_classes(predicted), _count_classes(gold)
+    names = sorted(found | wanted, key=lambda name: (-wanted[name], name))
+    by_class = {name: TagCounts(right[name], found[name], wanted[name]) for name in names}
+    return Scores(TagCounts(right.total(), found.total(), wanted.total()), by_class)
+
+
+def _count_classes(items: set) -> Counter[str]:
+    return Counter(item[0] for item in items)
 
 
 def _check_aligned(gold: Labels, predicted: Labels) -> None:

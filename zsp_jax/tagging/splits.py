@@ -1,14 +1,13 @@
 """The train, dev and test sentences of a tagging task, from files or from tensorflow-datasets."""
 
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from itertools import compress
 from typing import Any, Literal, NamedTuple, get_args
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
+from zsp_jax.pretraining.corpus.datasets import prepared_builder
 from zsp_jax.pretraining.corpus.storage import require_array_record
 from zsp_jax.pretraining.corpus.vocabulary import check_tags_match, count_tags
 from zsp_jax.tagging.scores import is_entity_label
@@ -46,8 +45,7 @@ def read_splits(
 def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
     """A dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
     require_array_record()
-    with redirect_stdout(sys.stderr):  # TFDS reports its progress on standard output
-        builder = _prepared_builder(name, data_dir)
+    builder = prepared_builder(name, data_dir)
     info = builder.info
     tag_feature = _first_of(_FEATURES[task], list(info.features), name, "feature")
     word_feature = _first_of(("tokens", "words"), list(info.features), name, "feature")
@@ -101,20 +99,6 @@ def _checked(task: TaggingTask, splits: TaggedSplits) -> TaggedSplits:
             message = f"{shared} of the {len(test)} test sentences are also {name} sentences"
             warnings.warn(message, ZspWarning, stacklevel=3)
     return splits
-
-
-def _prepared_builder(name: str, data_dir: StrPath | None) -> Any:
-    import tensorflow_datasets as tfds
-
-    if ":" in name.partition("/")[0] and not name.partition(":")[2][:1].isdigit():
-        raise ZspError(f"{name} is a community dataset; only catalogue names such as conll2002/nl are read")
-    try:
-        builder = tfds.builder(name, data_dir=data_dir, file_format="array_record")
-        if not builder.is_prepared():
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-    except Exception as error:  # each dataset's script fails in its own way
-        raise ZspError(f"could not load the dataset {name}: {str(error).strip().splitlines()[0]}") from None
-    return builder
 
 
 def _first_of(wanted: Sequence[str], present: Sequence[str], dataset: str, kind: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
-from zsp_jax.pretraining.corpus import preparation as preparing
+from zsp_jax.pretraining.corpus import shards, spill
 from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
@@ -59,7 +59,8 @@ def test_sanitation_is_done_and_reported(tmp_path, tiny_bert, capsys):
 
 @pytest.mark.slow
 def test_workers_and_partitions_do_not_change_the_corpus(corpus, tagged, tmp_path, monkeypatch):
-    monkeypatch.setattr(preparing, "_PARTITION_BYTES", 30_000)
+    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 20_000)
+    monkeypatch.setattr(spill, "_PARTITION_BYTES", 100_000)
     options = PrepareOptions(vocab_size=200, workers=2)
     again = prepare([tagged / "train.tsv"] * 2, [tagged / "dev.tsv"], tmp_path / "data", options)
     assert again.info == PreparedCorpus(corpus).info

@@ -1,9 +1,11 @@
 """Recognise training sentences that also occur in an evaluation set."""
 
+import hashlib
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 SHARED_RUN = 8  # this many words in a row count as partial overlap
 
@@ -20,7 +22,8 @@ class Overlap:
     def __init__(self, whole: Iterable[Sequence[str]], partial: Iterable[Sequence[str]] = ()) -> None:
         self._partial = [_terms(words) for words in partial]
         self._whole = {"".join(terms) for terms in [*map(_terms, whole), *self._partial]} - {""}
-        self._runs = {run for terms in self._partial for run in _runs(terms)}
+        self._runs = set(chain.from_iterable(map(_runs, self._partial)))
+        self.sha256 = hashlib.sha256(repr((sorted(self._whole), self._partial)).encode()).hexdigest()
         self._holders: dict[str, list[int]] = defaultdict(list)
         for index, terms in enumerate(self._partial):
             for term in set(terms):

@@ -1,36 +1,31 @@
-"""Turn tagged files into a pretraining corpus, with the sanitation of the tagBERT paper (3.1)."""
+"""Turn tagged sentences and text into a corpus, with the sanitation of the tagBERT paper (3.1)."""
 
 import os
-import secrets
-import shutil
-import tempfile
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from zsp_jax.errors import InputError, ZspError
-from zsp_jax.files.buckets import bucket_errors, is_remote, locate
+from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.files.buckets import bucket_errors, locate
 from zsp_jax.files.finding import readable_name
-from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
 from zsp_jax.files.workers import OrderedMap, worker_pool
-from zsp_jax.files.writing import whole_folder
 from zsp_jax.pretraining.corpus import spill
+from zsp_jax.pretraining.corpus.destination import draft_and_work
+from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition
+from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import Overlap
+from zsp_jax.pretraining.corpus.shards import Shard, tagged_shards, untagged_shards
 from zsp_jax.pretraining.corpus.storage import (
-    INFO_FILE,
-    SHARD_FILES,
     CorpusInfo,
-    copy_corpus,
     require_array_record,
+    vocabulary_sha256,
     write_corpus,
 )
 from zsp_jax.pretraining.corpus.vocabulary import (
@@ -39,46 +34,21 @@ from zsp_jax.pretraining.corpus.vocabulary import (
     count_tags,
     tag_numbers,
     train_wordpiece,
+    without_unknown,
 )
+from zsp_jax.pretraining.corpus.work import remembered
 from zsp_jax.progress import track
+from zsp_jax.text.kinds import kind_by_name
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import TokenizedSentences, encode
-from zsp_jax.training.folders import claimed
-from zsp_jax.training.limits import MAX_WORD_CHARACTERS, check_range
+from zsp_jax.training.limits import MAX_WORD_CHARACTERS
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
+from zsp_jax.treebanks.tagged.columns import WordsAndTags
+from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 
-_PARTITION_BYTES = 16 << 20
-_SHOWN_CHARACTERS = 100
-_CHUNK_SENTENCES = 20_000
 _TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words
-
-
-@dataclass(frozen=True)
-class PrepareOptions:
-    tokenizer: str | None = None  # a model's name or folder
-    vocab_size: int | None = None  # or the size of a new WordPiece vocabulary
-    tag_coverage: float = 0.95
-    tag_count: int | None = None  # overrides the coverage
-    min_tokens: int = 3  # both limits include the special tokens
-    max_tokens: int = 100
-    partial_overlap: bool = False
-    layout: Layout = Layout()
-    exclude_word_column: int | None = None
-    exclude_encoding: str | None = None
-    workers: int = 1
-
-    def __post_init__(self) -> None:
-        if (self.tokenizer is None) == (self.vocab_size is None):
-            raise ZspError("give either a tokenizer or the size of a vocabulary to train")
-        for name in ("vocab_size", "max_tokens"):
-            if getattr(self, name) is not None:
-                check_range(name, getattr(self, name))
-        if not 0 < self.tag_coverage <= 1:
-            raise ZspError(f"the tag coverage is a share above 0 and at most 1, not {self.tag_coverage}")
-        if self.max_tokens < max(3, self.min_tokens):
-            raise ZspError("the token limit must be at least 3, and not below the minimum")
-        if self.workers < 1 or (self.tag_count is not None and self.tag_count < 1):
-            raise ZspError("the numbers of workers and of tags must be at least 1")
+_DEV_SHARE, _MOST_DEV_SENTENCES = 0.05, 2_000  # set aside if no dev file is named
+_SHARDS_WORTH_WORKERS = 3
 
 
 class Prepared(NamedTuple):
@@ -95,173 +65,104 @@ def prepare(
     output: StrPath,
     options: PrepareOptions,
     exclude: Sequence[StrPath] = (),
+    untagged: Sequence[StrPath] = (),
 ) -> Prepared:
-    """Write a corpus to `output`, a folder or a bucket path. Dev sentences are never dropped."""
+    """Write a corpus to `output`, a folder or a bucket path. An interrupted call resumes.
+
+    `train` are tagged files, and `untagged` files of text, folders or `tfds:NAME`. `dev` is tagged if there
+    are `train` files, and otherwise text; without any, some sentences are set aside. None of it is dropped.
+    """
     require_array_record()
-    with _draft(output) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        partitions = _make_partitions(Path(scratch), train)
+    if not train and not untagged:
+        raise ZspError("there is no text to prepare; name tagged files with --train, or text with --untagged")
+    with draft_and_work(output) as (draft, work):
+        sources = [tagged_shards(path, options.layout) for path in train]
+        sources += [untagged_shards(source, options) for source in untagged]
         counts: Counter[str] = Counter()
-        dev_files = {path: list(_cut_words(_read_some(path, options.layout), counts)) for path in dev}
-        dev_sentences = list(chain.from_iterable(dev_files.values()))
+        dev_files = {path: _read_dev(path, bool(train), options, counts) for path in dev}
         excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
-        overlap = _overlap(dev_sentences, excluded.values(), options.partial_overlap)
+        overlap = _overlap(dev_files.values(), excluded.values(), options.partial_overlap)
         tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
-        counts["dev"] = len(dev_sentences)
 
-        with worker_pool(min(options.workers, len(partitions))) as in_parallel:
-            chunks = _training_chunks(train, options.layout, counts)
-            spill_chunk = partial(spill.spill, partitions=partitions, overlap=overlap)
-            counts["overlap"] = sum(in_parallel(spill_chunk, chunks))
-            tag_counts, word_counts = _remove_duplicates(partitions, in_parallel, counts)
-            tags = _tag_vocabulary(tag_counts, dev_files, options, counts)
+        shards = chain.from_iterable(sources)
+        opening = list(islice(shards, _SHARDS_WORTH_WORKERS))
+        with worker_pool(options.workers if len(opening) == _SHARDS_WORTH_WORKERS else 1) as in_parallel:
+            spilled = _spill(chain(opening, shards), work, overlap, in_parallel, counts)
+            _check_every_source_gave([*train, *untagged], spilled, counts)
+            partitions = spill.partitions_of(work, spilled, 0 if dev else _dev_size(counts), bool(train))
+            survey = _survey(partitions, work, tokenizer is None, in_parallel, counts)
+            dev_files = dev_files or {"the dev sentences": _set_aside(survey.dev, counts)}
+            tags = (
+                _tag_vocabulary(survey.tags, dev_files if dev else {}, options)
+                if train
+                else [UNKNOWN_TAG_NAME]
+            )
+            dev_sentences = list(chain.from_iterable(dev_files.values()))
+            _count_coverage(tags, survey.tags, dev_sentences, counts)
             if tokenizer is None:
-                tokenizer = train_wordpiece(word_counts, options.vocab_size or 0)
+                train_tokenizer = partial(train_wordpiece, survey.words, options.vocab_size or 0)
+                tokenizer = remembered(
+                    work / partitions[0].name("tokenizer", options.vocab_size), train_tokenizer
+                )
 
-            splitter = WordSplitter(tokenizer)
-            encode_partition = partial(_encode_partition, splitter=splitter, tags=tags)
-            encoded = in_parallel(encode_partition, track(partitions, "tokenising"))
+            encode_one = partial(encode_partition, work=work, encoding=_encoding(tokenizer, tags, options))
             splits = {
-                "train": _cut_lengths(encoded, options, counts),
-                "dev": [_encode(dev_sentences, splitter, tags, options.max_tokens)],
+                "train": _counted(in_parallel(encode_one, track(partitions, "tokenising")), options, counts),
+                "dev": [_encode_dev(dev_sentences, tokenizer, tags, options.max_tokens)],
             }
             info = write_corpus(draft, splits, tokenizer, tags, options.max_tokens)
-        report = {"train": _names(train), "dev": _names(dev), "exclude": _names(exclude), "counts": counts}
-        write_json(locate(draft / "report.json"), 1, report)
+        files = {"train": train, "untagged": untagged, "dev": dev, "exclude": exclude}
+        report = {role: _names(paths) for role, paths in files.items()}
+        write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
     summaries = {path: (len(sentences), sentences[0]) for path, sentences in excluded.items()}
-    return Prepared(info, counts, _first_words(train[0], options.layout), summaries)
+    return Prepared(info, counts, spilled[0].examples, summaries)
 
 
-def _make_partitions(scratch: Path, train: Sequence[StrPath]) -> list[Path]:
-    count = 1 + sum(_plain_size(path) for path in train) // _PARTITION_BYTES
-    partitions = [scratch / str(number) for number in range(count)]
-    for partition in partitions:
-        partition.mkdir()
-    return partitions
-
-
-def _overlap(dev: list[TaggedSentence], excluded: Iterable[list[tuple[str, ...]]], partial: bool) -> Overlap:
-    whole = [sentence.words for sentence in dev]
-    others = list(chain.from_iterable(excluded))
-    return Overlap(whole, others) if partial else Overlap(whole + others)
-
-
-def _remove_duplicates(
-    partitions: list[Path], in_parallel: OrderedMap, counts: Counter[str]
-) -> tuple[Counter[str], Counter[str]]:
-    """The counts of all remaining tags, and of a random sample of the words."""
-    tag_counts: Counter[str] = Counter()
-    word_counts: Counter[str] = Counter()
-    for duplicates, tags, words in in_parallel(spill.deduplicate, track(partitions, "removing duplicates")):
-        counts["duplicates"] += duplicates
-        tag_counts.update(tags)
-        if word_counts.total() < _TOKENIZER_WORDS:
-            word_counts.update({word: n for word, n in words.items() if len(word) <= MAX_WORD_CHARACTERS})
-    return tag_counts, word_counts
-
-
-def _tag_vocabulary(
-    train_tags: Counter[str],
-    dev_files: dict[StrPath, list[TaggedSentence]],
-    options: PrepareOptions,
-    counts: Counter[str],
-) -> list[str]:
-    """The tags to keep. How many words they cover is added to `counts`."""
-    _check_tags(train_tags, counts)
-    dev_tags: Counter[str] = Counter()
-    for path, sentences in dev_files.items():
-        found = count_tags(sentences)
-        check_tags_match(path, found, train_tags, "the training files")
-        dev_tags.update(found)
-    tags = choose_tags(train_tags, options.tag_coverage, options.tag_count)
-    counts["distinct_tags"] = len(train_tags)
-    for split, found in (("train", train_tags), ("dev", dev_tags)):
-        counts[f"{split}_words"] = found.total()
-        counts[f"{split}_known"] = sum(found[tag] for tag in tags[1:])
-    return tags
-
-
-def _names(paths: Sequence[StrPath]) -> list[str]:
-    return [readable_name(Path(path).name) for path in paths]
-
-
-def _first_words(path: StrPath, layout: Layout, count: int = 8) -> list[tuple[str, str]]:
-    pairs: list[tuple[str, str]] = []
-    for sentence in islice(_read_some(path, layout), count):
-        pairs += zip([word[:_SHOWN_CHARACTERS] for word in sentence.words], sentence.tags, strict=True)
-    return pairs[:count]
-
-
-@contextmanager
-def _draft(output: StrPath) -> Iterator[Path]:
-    if is_remote(output):
-        with _draft_for_bucket(output) as draft:
-            yield draft
-        return
-    folder = output_folder(output, INFO_FILE)
-    with claimed(folder), whole_folder(folder, INFO_FILE, stale=[SHARD_FILES]) as draft:
-        yield draft
-
-
-@contextmanager
-def _draft_for_bucket(output: StrPath) -> Iterator[Path]:
-    target = locate(output)
-    if (target / INFO_FILE).exists():  # runs may be reading it, and a bucket cannot swap it at once
-        raise InputError(output, None, "already holds a corpus; choose a new path")
-    probe = target / f".probe-{secrets.token_hex(4)}"  # only writing proves the right to write
-    probe.write_text("")
-    probe.unlink()
-    local = Path(tempfile.mkdtemp(prefix="zsp-corpus-"))
-    try:
-        yield local
-    except BaseException:
-        shutil.rmtree(local)
-        raise
-    try:
-        with bucket_errors():
-            copy_corpus(local, output)
-    except (ZspError, OSError) as error:
-        cause = f"the upload failed ({error}). The corpus is kept in {local}; copy it, with {INFO_FILE} last"
-        raise InputError(output, None, cause) from None
-    shutil.rmtree(local)
-
-
-def _training_chunks(paths: Sequence[StrPath], layout: Layout, counts: Counter[str]) -> Iterator[list[Any]]:
-    """Chunks for `spill.spill`. How a file begins is compared with the tags that began the ones before."""
-
-    def sentences() -> Iterator[TaggedSentence]:
-        earlier: set[str] = set()
-        for path in paths:
-            rest = _cut_words(_read_some(path, layout), counts)
-            first = list(islice(rest, _CHUNK_SENTENCES))
-            tags = count_tags(first)
-            if earlier:
-                check_tags_match(path, tags, earlier, "the training files before it")
-            earlier.update(tags)
-            yield from chain(first, rest)
-
-    numbered = ((n, s.words, s.tags) for n, s in enumerate(track(sentences(), "reading sentences")))
-    while chunk := list(islice(numbered, _CHUNK_SENTENCES)):
-        counts["read"] += len(chunk)
-        yield chunk
-
-
-def _cut_words(sentences: Iterable[TaggedSentence], counts: Counter[str]) -> Iterator[TaggedSentence]:
-    """An enormous word is cut to just over the limit, which keeps it out of a new tokenizer's training."""
-    for sentence in sentences:
-        if max(map(len, sentence.words)) > MAX_WORD_CHARACTERS:
-            counts["long_words"] += sum(len(word) > MAX_WORD_CHARACTERS for word in sentence.words)
-            sentence = sentence._replace(
-                words=tuple(word[: MAX_WORD_CHARACTERS + 1] for word in sentence.words)
-            )
-        yield sentence
-
-
-def _read_some(path: StrPath, layout: Layout, tags: bool = True) -> Iterator[TaggedSentence]:
-    sentences = read_tagged(path, layout, tags)
-    first = next(sentences, None)
-    if first is None:
+def _read_dev(
+    path: StrPath, is_tagged: bool, options: PrepareOptions, counts: Counter[str]
+) -> list[TaggedSentence]:
+    read: list[WordsAndTags] = []
+    if is_tagged:
+        read += [(words, tags) for words, tags, _ in read_tagged(path, options.layout)]
+    else:
+        for shard in untagged_shards(path, _dev_text_options(path, options)):
+            read += shard.read()
+    if not read:
         raise InputError(path, None, "holds no sentences")
-    return chain([first], sentences)
+    return [_dev_sentence(words, tags, counts) for words, tags in read]
+
+
+def _dev_text_options(path: StrPath, options: PrepareOptions) -> PrepareOptions:
+    """One dev file of tagged words can serve all the corpora of a mixture, although it is no table."""
+    if kind_by_name(path) == "tsv":
+        try:
+            next(untagged_shards(path, replace(options, kind="tsv")), None)
+        except InputError:
+            return replace(options, kind="conll")
+    return options
+
+
+def _dev_sentence(words: Sequence[str], tags: Sequence[str], counts: Counter[str]) -> TaggedSentence:
+    counts["dev"] += 1
+    return TaggedSentence(
+        tuple(spill.cut_words(words, counts)), tuple(tags or [UNKNOWN_TAG_NAME] * len(words)), 0
+    )
+
+
+def _dev_size(counts: Counter[str]) -> int:
+    """They are tagged sentences, if there are any."""
+    candidates = counts["read"] - counts["untagged"] or counts["read"]
+    return max(1, min(int(_DEV_SHARE * candidates), _MOST_DEV_SENTENCES))
+
+
+def _set_aside(sentences: list[spill.Joined], counts: Counter[str]) -> list[TaggedSentence]:
+    counts["dev"] = counts["set_aside"] = len(sentences)
+    if counts["read"] == counts["overlap"] + counts["duplicates"] + len(sentences):
+        raise ZspError("there are too few distinct sentences to set some aside; name a dev file with --dev")
+    dev = []
+    for words, tags in sentences:
+        dev.append(_dev_sentence(spill.split_all([words]), spill.split_all([tags]), Counter()))
+    return dev
 
 
 def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
@@ -269,9 +170,20 @@ def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ..
     column = options.exclude_word_column or options.layout.word_column
     try:
         layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
-        return [sentence.words for sentence in _read_some(path, layout, tags=False)]
+        sentences = [sentence.words for sentence in read_tagged(path, layout, tags=False)]
     except InputError as error:
         raise InputError(path, error.line, error.cause.replace("--encoding", "--exclude-encoding")) from None
+    if not sentences:
+        raise InputError(path, None, "holds no sentences")
+    return sentences
+
+
+def _overlap(
+    dev: Iterable[list[TaggedSentence]], excluded: Iterable[list[tuple[str, ...]]], partial: bool
+) -> Overlap:
+    whole = [sentence.words for sentence in chain.from_iterable(dev)]
+    others = list(chain.from_iterable(excluded))
+    return Overlap(whole, others) if partial else Overlap(whole + others)
 
 
 def _load_masking_tokenizer(name: str) -> Any:
@@ -283,45 +195,102 @@ def _load_masking_tokenizer(name: str) -> Any:
     return tokenizer
 
 
-def _plain_size(path: StrPath) -> int:
-    """Roughly how many bytes of text a file holds."""
-    if not os.path.isfile(path):
-        cause = (
-            "a corpus is read from files, not folders or pipes" if os.path.exists(path) else "no such file"
-        )
-        raise InputError(path, None, cause)
-    with open(path, "rb") as stream:
-        return os.path.getsize(path) * (6 if stream.read(2) == b"\x1f\x8b" else 1)
+def _spill(
+    shards: Iterable[Shard], work: Path, overlap: Overlap, in_parallel: OrderedMap, counts: Counter[str]
+) -> list[spill.Spilled]:
+    """How a file begins is compared with the tags that began the ones before."""
+    spilled = []
+    earlier_tags: set[str] = set()
+    warned_of: set[str] = set()
+    for shard in in_parallel(
+        partial(spill.spill, work=work, overlap=overlap), track(shards, "reading shards")
+    ):
+        if earlier_tags:
+            check_tags_match(shard.source, shard.opening_tags, earlier_tags, "the training files before it")
+        earlier_tags.update(without_unknown(shard.opening_tags))
+        if shard.warning and shard.source not in warned_of:
+            warned_of.add(shard.source)
+            warnings.warn(shard.warning, ZspWarning, stacklevel=1)
+        counts.update(shard.counts, shards=1, resumed_shards=int(shard.is_resumed))
+        spilled.append(shard)
+    return spilled
 
 
-def _check_tags(tag_counts: Counter[str], counts: Counter[str]) -> None:
-    if not tag_counts:
+def _check_every_source_gave(
+    sources: Sequence[StrPath], spilled: list[spill.Spilled], counts: Counter[str]
+) -> None:
+    filled = {shard.source for shard in spilled if shard.counts["read"]}
+    for source in sources:
+        if os.fspath(source) not in filled:
+            raise InputError(source, None, "holds no sentences: there is no text in it")
+    if counts["overlap"] == counts["read"]:
         raise ZspError(f"all {counts['read']:,} training sentences also occur in the dev or excluded files")
-    if len(tag_counts) == 1:
-        raise ZspError(f"every word has the tag {next(iter(tag_counts))!r}; choose another --tag-column")
 
 
-def _encode_partition(partition: Path, splitter: WordSplitter, tags: list[str]) -> TokenizedSentences:
-    return _encode(spill.take(partition), splitter, tags, max_tokens=None)
+def _survey(
+    partitions: list[spill.Partition],
+    work: Path,
+    needs_words: bool,
+    in_parallel: OrderedMap,
+    counts: Counter[str],
+) -> spill.Survey:
+    """All the partitions' surveys in one, whose words are a random sample."""
+    sampled = spill.buckets_for(_TOKENIZER_WORDS / counts["words"]) if needs_words else 0
+    survey_one = partial(spill.survey, work=work, buckets_with_words=sampled)
+    tags: Counter[str] = Counter()
+    words: Counter[str] = Counter()
+    dev = []
+    for survey in in_parallel(survey_one, track(partitions, "removing duplicates")):
+        counts["duplicates"] += survey.duplicates
+        tags.update(survey.tags)
+        words.update({word: n for word, n in survey.words.items() if len(word) <= MAX_WORD_CHARACTERS})
+        dev += survey.dev
+    return spill.Survey(counts["duplicates"], tags, words, dev)
 
 
-def _encode(
-    sentences: Sequence[TaggedSentence | spill.Spilled],
-    splitter: WordSplitter,
-    tags: list[str],
-    max_tokens: int | None,
-) -> TokenizedSentences:
-    words = [sentence.words for sentence in sentences]
-    return encode(splitter, words, tag_numbers(sentences, tags), max_tokens)
+def _tag_vocabulary(
+    train_tags: Counter[str], dev_files: dict[StrPath, list[TaggedSentence]], options: PrepareOptions
+) -> list[str]:
+    if not train_tags:
+        raise ZspError("every tagged sentence also occurs in the dev or excluded files")
+    if len(train_tags) == 1:
+        raise ZspError(f"every word has the tag {next(iter(train_tags))!r}; choose another --tag-column")
+    for path, sentences in dev_files.items():
+        check_tags_match(path, count_tags(sentences), train_tags, "the training files")
+    return choose_tags(train_tags, options.tag_coverage, options.tag_count)
 
 
-def _cut_lengths(
-    parts: Iterable[TokenizedSentences], options: PrepareOptions, counts: Counter[str]
+def _count_coverage(
+    tags: list[str], train_tags: Counter[str], dev: list[TaggedSentence], counts: Counter[str]
+) -> None:
+    """Among the words that came with a tag."""
+    counts["distinct_tags"] = len(without_unknown(train_tags))
+    for split, found in (("train", train_tags), ("dev", count_tags(dev))):
+        counts[f"{split}_words"] = without_unknown(found).total()
+        counts[f"{split}_known"] = sum(found[tag] for tag in tags[1:])
+
+
+def _encoding(tokenizer: Any, tags: list[str], options: PrepareOptions) -> Encoding:
+    portable = tokenizer.backend_tokenizer.to_str() if tokenizer.is_fast else tokenizer
+    return Encoding(portable, vocabulary_sha256(tokenizer), tags, options.min_tokens, options.max_tokens)
+
+
+def _counted(
+    parts: Iterable[tuple[TokenizedSentences, Counter[str]]], options: PrepareOptions, counts: Counter[str]
 ) -> Iterator[TokenizedSentences]:
-    for part in parts:
-        short, long = part.lengths < options.min_tokens, part.lengths > options.max_tokens
-        kept = np.flatnonzero(~short & ~long)
-        counts.update(too_short=int(short.sum()), too_long=int(long.sum()), kept=len(kept))
-        yield part.take(kept)
+    for sentences, own_counts in parts:
+        counts.update(own_counts)
+        yield sentences
     if not counts["kept"]:
         raise ZspError(f"no training sentence has {options.min_tokens} to {options.max_tokens} tokens")
+
+
+def _encode_dev(
+    sentences: list[TaggedSentence], tokenizer: Any, tags: list[str], max_tokens: int
+) -> TokenizedSentences:
+    words = [sentence.words for sentence in sentences]
+    return encode(WordSplitter(tokenizer), words, tag_numbers(sentences, tags), max_tokens)
+
+
+def _names(paths: Sequence[StrPath]) -> list[str]:
+    return [readable_name(Path(path).name) for path in paths]

@@ -19,13 +19,13 @@ from zsp_jax.files.buckets import is_remote, locate
 from zsp_jax.files.locks import locked
 from zsp_jax.files.provenance import cache_folder
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.versioned import read_json, write_json
+from zsp_jax.files.versioned import read_any_version, write_json
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.models.huggingface.tokenizer_files import write_tokenizer
 from zsp_jax.tokens.tokenized import TokenizedSentences
 from zsp_jax.training.folders import claimed, copy_folder
 
-VERSION = 1
+VERSION = 2  # from here on the tag noise spares UNK, on which untagged words rely
 RECORD_SENTENCES = 64
 INFO_FILE = "corpus.json"
 TOKENIZER_FOLDER = "tokenizer"
@@ -55,13 +55,15 @@ class PreparedCorpus:
         require_array_record()
         import tensorflow_datasets as tfds
 
-        self._path, source = path, locate(path)
+        self.path, source = path, locate(path)
         if not (source / INFO_FILE).exists():
             raise InputError(path, None, f"not a corpus made by `zsp prepare`: it has no {INFO_FILE}")
         try:
-            self.info = CorpusInfo(**read_json(source / INFO_FILE, VERSION))
+            version, fields = read_any_version(source / INFO_FILE, [1, VERSION])
+            self.info = CorpusInfo(**fields)
         except TypeError:
             raise self._damaged(f"its {INFO_FILE} has the wrong fields") from None
+        self.noises_unknown_tags = version == 1  # so that its runs give the losses that they always gave
         self.folder = _fetch(source, self.info) if is_remote(source) else Path(source)
         try:
             builder = tfds.builder_from_directory(self.folder)
@@ -107,12 +109,10 @@ class PreparedCorpus:
 
     def _damaged(self, cause: str) -> InputError:
         cure = (
-            f"delete its copy, {self.folder}, or "
-            if is_remote(self._path) and hasattr(self, "folder")
-            else ""
+            f"delete its copy, {self.folder}, or " if is_remote(self.path) and hasattr(self, "folder") else ""
         )
         first_line = cause.strip().partition("\n")[0]
-        return InputError(self._path, None, f"the corpus is damaged ({first_line}); {cure}prepare it again")
+        return InputError(self.path, None, f"the corpus is damaged ({first_line}); {cure}prepare it again")
 
 
 def require_array_record() -> None:
@@ -124,10 +124,10 @@ def require_array_record() -> None:
 
 
 def _sentences(rows: list[dict[str, bytes]]) -> TokenizedSentences:
-    columns = []
-    for name in _COLUMNS:
-        columns.append(np.frombuffer(b"".join(row[name] for row in rows), "<i4"))
-    return TokenizedSentences(*columns)
+    def column(name: str) -> np.ndarray:
+        return np.frombuffer(b"".join(row[name] for row in rows), "<i4")
+
+    return TokenizedSentences(*map(column, _COLUMNS))
 
 
 def write_corpus(
@@ -153,10 +153,10 @@ def write_corpus(
             tokens[split] += len(record.ids)
             yield features.serialize_example(row)
 
-    split_infos = [
-        tfds.core.SplitInfo(split, _write_shards(folder, split, serialized(split)), num_bytes=0)
-        for split in splits
-    ]
+    split_infos = []
+    for split in splits:
+        shard_sizes = _write_shards(folder, split, serialized(split))
+        split_infos.append(tfds.core.SplitInfo(split, shard_sizes, num_bytes=0))
     tfds.folder_dataset.write_metadata(
         data_dir=folder,
         features=features,

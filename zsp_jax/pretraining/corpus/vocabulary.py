@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
+from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 
 UNKNOWN_TAG = 0  # the id of every tag outside the vocabulary
-UNKNOWN_TAG_NAME = "[UNK]"
 
 _ENOUGH_WORDS = 100  # to be sure that a file's tags are the wrong ones
 _SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -37,21 +37,27 @@ def tag_numbers(sentences: Iterable[HasTags], tags: Sequence[str]) -> list[list[
     return numbers
 
 
+def without_unknown(counts: Counter[str]) -> Counter[str]:
+    """A word that the input itself tags UNK is untagged: no vocabulary could cover it."""
+    return Counter({tag: count for tag, count in counts.items() if tag != UNKNOWN_TAG_NAME})
+
+
 def choose_tags(counts: Counter[str], coverage: float, size: int | None = None) -> list[str]:
     """UNK, then the `size` most frequent tags, or as many as cover `coverage` of the occurrences."""
+    counts = without_unknown(counts)
     tags, covered, wanted = [UNKNOWN_TAG_NAME], 0, coverage * counts.total()
     for tag, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
         enough = covered >= wanted if size is None else len(tags) > size
         if enough:
             break
-        if tag != UNKNOWN_TAG_NAME:
-            tags.append(tag)
-            covered += count
+        tags.append(tag)
+        covered += count
     return tags
 
 
 def check_tags_match(source: StrPath, counts: Counter[str], others: Container[str], whose: str) -> None:
     """Catch a file whose tags come from another column or tag set than the rest."""
+    counts = without_unknown(counts)
     unseen = Counter({tag: count for tag, count in counts.items() if tag not in others})
     share = unseen.total() / max(counts.total(), 1)
     if share > 0.5:

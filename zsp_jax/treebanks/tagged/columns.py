@@ -3,12 +3,12 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.files.limits import MAX_SENTENCE_ROWS
-from zsp_jax.files.reading import Line, StrPath
+from zsp_jax.files.reading import Line, StrPath, block_lines
 from zsp_jax.treebanks.tagged.layout import Layout, TaggedSentence
 from zsp_jax.treebanks.tagged.shape import SEPARATORS, Shape, column_names, find_shape, row_number
 
@@ -18,23 +18,72 @@ _METADATA = re.compile(r"#++\s*+[^\s=][^=]*+=(\s|$)")
 _LONG_SENTENCE, _MANY_STOPS = 1_000, 20
 
 
+WordsAndTags = tuple[Sequence[str], Sequence[str]]
+
+
 def read_columns(
     path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool, task: str | None
 ) -> Iterator[TaggedSentence]:
+    shape, lines = column_shape(path, lines, layout, tags, task)
+    if shape:
+        for sentence in _checked_sentences(path, lines, shape):
+            yield sentence if tags else sentence._replace(tags=())
+
+
+def column_shape(
+    path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool = True, task: str | None = None
+) -> tuple[Shape | None, Iterator[Line]]:
+    """None if the file has no rows. All the lines come back, trimmed."""
     trimmed = _trimmed(lines)
     seen, opening = _read_opening(trimmed)
-    if not opening:
+    return find_shape(path, opening, layout, tags, task) if opening else None, chain(seen, trimmed)
+
+
+def block_sentences(path: StrPath, block: Line, shape: Shape) -> Iterator[WordsAndTags]:
+    """The sentences in a part of a file. Most need no care, and are split whole instead of line by line."""
+    number, text = block
+    plain = _plain_sentence(shape)
+    if plain is None:
+        yield from _by_line(path, block, shape)
         return
-    shape = find_shape(path, opening, layout, tags, task)
-    rows = _rows(path, chain(seen, trimmed), shape)
+    for paragraph in text.split("\n\n"):
+        match = plain.fullmatch(paragraph)
+        cells = match[1].replace("\n", "\t").split("\t") if match else []
+        words = cells[shape.word_column :: shape.width]
+        if words and not _looks_joined(words) and unicodedata.is_normalized("NFC", paragraph):
+            yield words, cells[shape.tag_column :: shape.width]
+        else:
+            yield from _by_line(path, (number, paragraph), shape)
+        number += paragraph.count("\n") + 2
+
+
+def _plain_sentence(shape: Shape) -> re.Pattern[str] | None:
+    """Comments without a tab, then full rows with nothing to trim or unquote."""
+    if shape.separator != "\t" or shape.header or shape.is_numbered:
+        return None
+    cell = r'(?:[^\s"][^\t\n]*+(?<!\s)|")'
+    row = rf"(?!\# |-DOCSTART-){cell}" + rf"\t{cell}" * (shape.width - 1)
+    return re.compile(rf"\n*+(?:\#[^\t\n]*+\n)*+({row}(?:\n{row})*+)\n?")
+
+
+def _by_line(path: StrPath, block: Line, shape: Shape) -> Iterator[WordsAndTags]:
+    for words, tags, _ in _checked_sentences(path, _trimmed(block_lines(block)), shape):
+        yield words, tags
+
+
+def _looks_joined(words: Sequence[str]) -> bool:
+    return len(words) > _MANY_STOPS and (len(words) > _LONG_SENTENCE or words.count(".") > _MANY_STOPS)
+
+
+def _checked_sentences(path: StrPath, lines: Iterator[Line], shape: Shape) -> Iterator[TaggedSentence]:
     has_warned = False
-    for sentence in _sentences(path, rows, shape):
+    for sentence in _sentences(path, _rows(path, lines, shape), shape):
         words = sentence.words
-        if not has_warned and (len(words) > _LONG_SENTENCE or words.count(".") > _MANY_STOPS):
+        if not has_warned and _looks_joined(words):
             has_warned = True
             cause = f"this sentence has {len(words):,} words; are the blank lines between sentences missing?"
             warnings.warn(f"{path}:{sentence.line}: {cause}", ZspWarning, stacklevel=2)
-        yield sentence if tags else sentence._replace(tags=())
+        yield sentence
 
 
 def _trimmed(lines: Iterable[Line]) -> Iterator[Line]:
@@ -58,8 +107,8 @@ def _read_opening(lines: Iterator[Line]) -> tuple[list[Line], list[Line]]:
 
 def _rows(path: StrPath, lines: Iterator[Line], shape: Shape) -> Iterator[tuple[int, list[str]]]:
     """Each word's cells, and no cells where a sentence ends."""
-    is_inside = has_begun = False
     number, line = next(lines)
+    is_inside, has_begun = False, number > shape.first_row
     for following in chain(lines, [(0, "")]):
         cells = shape.cells(line) if line else []
         if number <= shape.header_line or not any(cells) or _is_header_again(cells, shape):

@@ -41,10 +41,16 @@ class Shape:
     sentence_column: int | None = None
     header: tuple[str, ...] = ()
     header_line: int = 0
+    first_row: int = 0  # the first line that is neither blank nor a comment
     is_numbered: bool = False
     numbers_restart: bool = False  # with each sentence, so that they show where one ends
     unquotes: bool = False
     unquotes_all: bool = False
+
+    @property
+    def blank_lines_divide(self) -> bool:
+        """Whether blank lines, and nothing else, say where sentences end."""
+        return self.sentence_column is None and not self.numbers_restart
 
     def cells(self, line: str) -> list[str]:
         if self.separator == " ":  # not str.split(), which would also split a word at a no-break space
@@ -72,7 +78,7 @@ def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, t
     widths = Counter(map(len, rows))
     width = len(shape.header) or max(widths, key=widths.__getitem__, default=0)
     rows = [row for row in rows if len(row) == width]
-    shape = replace(shape, width=width)
+    shape = replace(shape, width=width, first_row=opening[0][0])
     if not shape.header and width > 1:
         shape = _with_numbering(shape, [row_number(row[0]) for row in rows])
 

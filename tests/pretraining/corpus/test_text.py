@@ -1,0 +1,207 @@
+"""Untagged text, shards and resuming."""
+
+import gzip
+import json
+import random
+from itertools import chain
+
+import numpy as np
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from zsp_jax.cli.main import main
+from zsp_jax.errors import InputError
+from zsp_jax.files.reading import block_lines, read_blocks, read_lines
+from zsp_jax.pretraining.corpus import shards, spill
+from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+from zsp_jax.pretraining.corpus.storage import PreparedCorpus
+from zsp_jax.treebanks.tagged import Layout, read_tagged
+
+DOCUMENTS = ["The old ferry leaves. Anna sees the cat!", "The dog sleeps, and the cat waits."]
+SENTENCES = ["Anna sees the cat !", "The dog sleeps , and the cat waits .", "The old ferry leaves ."]
+
+
+@pytest.fixture
+def dev(tmp_path):
+    (tmp_path / "dev.txt").write_text("The dog leaves.")
+    return tmp_path / "dev.txt"
+
+
+def stored(folder, split="train"):
+    """Each sentence's words, divided where the labels say that a word begins."""
+    corpus = PreparedCorpus(folder)
+    sentences, tokenizer = corpus.read(split), corpus.tokenizer()
+    texts = []
+    for number in range(len(sentences)):
+        one = sentences.take(np.array([number]))
+        words = np.split(one.ids[:-1], np.flatnonzero(one.labels >= 0))[1:]
+        texts.append(" ".join(map(tokenizer.decode, words)))
+    return texts
+
+
+def write_documents(path):
+    if path.suffix == ".parquet":
+        pyarrow.parquet.write_table(pyarrow.table({"id": [0.5, 1.5], "body": DOCUMENTS}), path)
+    elif path.suffix == ".gz":
+        path.write_bytes(gzip.compress("\n".join(json.dumps({"body": text}) for text in DOCUMENTS).encode()))
+    else:
+        path.write_text("\n\n".join(DOCUMENTS))
+    return path
+
+
+@pytest.mark.parametrize("name", ["text.txt", "text.jsonl.gz", "text.parquet"])
+def test_documents_become_sentences_without_tags(name, dev, tmp_path):
+    source = write_documents(tmp_path / name)
+    command = ["prepare", "--untagged", source, "--column", "body", "--dev", dev, "--vocab-size", 100]
+    assert main([*map(str, command), "-o", str(tmp_path / "data")]) == 0
+    assert sorted(stored(tmp_path / "data")) == SENTENCES
+    assert PreparedCorpus(tmp_path / "data").info.tags == ["[UNK]"]
+
+
+def test_a_dataset_is_read_by_its_name(dev, tmp_path, monkeypatch):
+    import tensorflow_datasets as tfds
+
+    class LocalDocuments(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = tfds.features.FeaturesDict({"body": tfds.features.Text()})
+            return tfds.core.DatasetInfo(builder=self, features=features)
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            return enumerate({"body": text} for text in DOCUMENTS)
+
+    def prepare_from(source, column):
+        prepare(
+            [], [dev], tmp_path / "data", PrepareOptions(vocab_size=100, column=column), untagged=[source]
+        )
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    prepare_from("tfds:local_documents", "body")
+    assert sorted(stored(tmp_path / "data")) == SENTENCES
+    with pytest.raises(InputError, match="no feature is called text among body"):
+        prepare_from("tfds:local_documents", "text")
+    with pytest.raises(InputError, match="tfds:local_documents@dev: .*dev"):
+        prepare_from("tfds:local_documents@dev", "body")
+
+
+def test_long_text_is_divided_and_loses_no_token(dev, tiny_bert, tmp_path):
+    words = random.Random(0).choices(["the", "ferry", "harbour", "xq" * 20], [9, 9, 9, 1], k=300)
+    (tmp_path / "long.txt").write_text(" ".join(words))
+    options = PrepareOptions(str(tiny_bert), max_tokens=16)
+    prepare([], [dev], tmp_path / "data", options, untagged=[tmp_path / "long.txt"])
+    corpus = PreparedCorpus(tmp_path / "data")
+    windows, tokenizer = corpus.read("train"), corpus.tokenizer()
+    inner = chain.from_iterable(ids[1:-1] for ids in np.split(windows.ids, windows.starts[1:]))
+    assert list(inner) == tokenizer(" ".join(words), add_special_tokens=False)["input_ids"]
+    assert windows.lengths.max() == 16 and (windows.labels == 0).sum() == 300
+
+
+def test_tagged_and_untagged_sentences_share_a_corpus_and_dev_is_set_aside(tagged, tmp_path):
+    twin = " ".join(next(read_tagged(tagged / "test.tsv")).words)
+    (tmp_path / "text.txt").write_text("\n".join([twin, *SENTENCES]))
+    options = PrepareOptions(vocab_size=200, tag_coverage=1, kind="tokens")
+    counts = prepare(
+        [tagged / "test.tsv"], [], tmp_path / "data", options, untagged=[tmp_path / "text.txt"]
+    ).counts
+    assert [counts[name] for name in ("read", "duplicates", "kept", "dev")] == [44, 1, 41, 2]
+    corpus = PreparedCorpus(tmp_path / "data")
+    train = corpus.read("train")
+    has_tags = np.maximum.reduceat(train.labels, train.starts) > 0
+    assert sorted(np.array(stored(tmp_path / "data"))[~has_tags]) == SENTENCES
+    assert corpus.read("dev").labels.max() > 0
+    assert set(stored(tmp_path / "data", "dev")).isdisjoint(stored(tmp_path / "data"))
+
+
+def test_words_that_the_input_tags_unk_are_no_part_of_the_coverage(tmp_path):
+    tags = ["[UNK]"] * 100 + ["a"] * 96 + ["b"] * 4
+    (tmp_path / "train.tsv").write_text("".join(f"w{number}\t{tag}\n\n" for number, tag in enumerate(tags)))
+    (tmp_path / "dev.tsv").write_text("v\ta\n")
+    options = PrepareOptions(vocab_size=50)
+    prepared = prepare([tmp_path / "train.tsv"], [tmp_path / "dev.tsv"], tmp_path / "data", options)
+    assert prepared.info.tags == ["[UNK]", "a"]
+    assert (prepared.counts["train_known"], prepared.counts["train_words"]) == (96, 100)
+
+
+def test_an_interrupted_run_resumes_but_never_with_stale_work(corpus, tagged, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    def attempt(train):
+        return prepare([train], [tagged / "dev.tsv"], tmp_path / "data", PrepareOptions(vocab_size=200))
+
+    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 10_000)
+    train, text = tmp_path / "train.tsv", (tagged / "train.tsv").read_text()
+    train.write_text("Q" + text[1:])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("zsp_jax.pretraining.corpus.preparation.write_corpus", interrupt)
+        attempt(train)
+    train.write_text(text)
+    spilled, real = [], spill._spill
+    monkeypatch.setattr(
+        spill, "_spill", lambda shard, *rest: spilled.append(shard.number) or real(shard, *rest)
+    )
+    resumed = attempt(train)
+    assert spilled == [0] and resumed.counts["resumed_shards"] == resumed.counts["shards"] - 1 > 2
+    assert resumed.info == PreparedCorpus(corpus).info and not list((tmp_path / "data").glob(".*"))
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (
+            "text.parquet",
+            ["--column", "prose"],
+            "text.parquet: no column or field is called \"prose\" among 'id', 'body'",
+        ),
+        ("blank.txt", [], "blank.txt: holds no sentences"),
+        ("blank.jsonl", [], "blank.jsonl: holds no sentences"),
+        ("latin.txt", [], "latin.txt:3: this is not utf-8 text"),
+        ("absent.txt", [], "absent.txt: no such file"),
+    ],
+)
+def test_bad_text_gets_one_line_and_leaves_nothing(source, options, message, dev, tmp_path, capsys):
+    write_documents(tmp_path / "text.parquet")
+    (tmp_path / "blank.txt").write_text(" \n\n")
+    (tmp_path / "blank.jsonl").write_text('{"text": ""}\n{"text": null}\n')
+    (tmp_path / "latin.txt").write_bytes(b"One.\n\ncaf\xe9\n")
+    command = ["prepare", "--untagged", tmp_path / source, *options, "--dev", dev, "--vocab-size", 100]
+    assert main([*map(str, command), "-o", str(tmp_path / "data")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_shards_of_an_untidy_file_hold_what_is_read_line_by_line(seed, tmp_path, monkeypatch):
+    def outcome(sentences):
+        try:
+            return [(tuple(words), tuple(tags)) for words, tags, *_ in sentences]
+        except InputError as error:
+            return str(error)
+
+    rng = random.Random(seed)
+    odd = [
+        "",
+        " ",
+        "# id = 1",
+        "#\tSYM",
+        "# a\tb",
+        "#tbt\tX",
+        "-DOCSTART-\tO",
+        " pad \t N ",
+        "e\u0301\te\u0301",
+    ]
+    odd += ['"1,000"\tCD', "New York\tNP\t", "\ufeffa\tb", *['"\tQ', "three\tof\tthem"][: seed % 3]]
+    lines = rng.choices(["cat\tN", "sees\tV", "", *odd], [30, 30, 15, *[1] * len(odd)], k=150)
+    path = tmp_path / "untidy.tsv"
+    path.write_bytes(rng.choice(["\n", "\r\n"]).join(["the\tD", *lines]).encode())
+    blocks = read_blocks(path, None, rng.randint(1, 50))
+    assert list(chain.from_iterable(map(block_lines, blocks))) == list(read_lines(path))
+
+    monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 300)
+    in_shards = chain.from_iterable(shard.read() for shard in shards.tagged_shards(path, Layout()))
+    assert outcome(in_shards) == outcome(read_tagged(path))

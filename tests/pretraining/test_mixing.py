@@ -1,0 +1,124 @@
+"""Untagged words, and several corpora in one run."""
+
+import json
+import re
+import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import load_file, save_file
+from training_samples import CONFIG, write_config
+
+from zsp_jax.cli.main import main
+from zsp_jax.errors import ZspWarning
+from zsp_jax.pretraining.corpus.mixture import open_corpus
+from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+from zsp_jax.pretraining.corpus.storage import PreparedCorpus
+from zsp_jax.pretraining.order import MixedOrder
+from zsp_jax.pretraining.run import Pretraining
+from zsp_jax.treebanks.tagged import Layout
+
+RELEASED_CORPUS = Path(__file__).parents[1] / "release" / "1c70fc6" / "corpus"
+
+
+@pytest.fixture(scope="module")
+def untagged(corpus, tagged, tmp_path_factory):
+    """The 40 test sentences without their tags."""
+    folder = tmp_path_factory.mktemp("untagged")
+    options = PrepareOptions(str(corpus / "tokenizer"), kind="conll")
+    prepare([], [tagged / "dev.tsv"], folder, options, untagged=[tagged / "test.tsv"])
+    return folder
+
+
+def tag_names(corpus, split):
+    return [corpus.info.tags[label] for label in corpus.read(split).labels if label >= 0]
+
+
+def test_untagged_words_are_masked_but_are_no_tag_targets_whatever_the_noise(corpus, untagged):
+    stream = Pretraining({corpus: 1, untagged: 3}, replace(CONFIG, tag_noise=0.5, mask_rate=0.9)).stream
+    drawn = []
+    for step in range(stream.order.steps_per_epoch):
+        batch, is_tagged = stream.batch_at(step), stream.order.at(step) < 300
+        segments = batch.rows.segments.ravel()
+        with_words, with_tags = (
+            set(segments[targets.places[targets.labels >= 0]]) for targets in (batch.words, batch.tags)
+        )
+        assert len(with_words) == len(is_tagged) and len(with_tags) == is_tagged.sum()
+        drawn += is_tagged.tolist()
+    assert np.mean(drawn) == pytest.approx(0.25, abs=0.01)
+
+
+def test_only_a_released_corpus_keeps_the_noise_that_made_unk_a_target(corpus, tmp_path):
+    old = shutil.copytree(corpus, tmp_path / "old")
+    (old / "corpus.json").write_text(
+        json.dumps(json.loads((old / "corpus.json").read_text()) | {"version": 1})
+    )
+    targets = []
+    for data in (corpus, old):
+        stream = Pretraining(data, replace(CONFIG, tag_noise=0.5, batch_size=300, steps=2)).stream
+        targets.append((stream.batch_at(0).tags.labels >= 0).sum())
+    assert targets[0] < targets[1]
+
+
+def test_tags_are_joined_by_name_and_dev_is_that_of_the_tagged_corpora(corpus, untagged, tagged, tmp_path):
+    options = PrepareOptions(str(corpus / "tokenizer"), layout=Layout(tag_column=2))
+    prepare([tagged / "test.tsv"], [tagged / "dev.tsv"], tmp_path, options)
+    mixture, first, last = open_corpus([corpus, untagged, tmp_path]), *map(PreparedCorpus, (corpus, tmp_path))
+    assert tag_names(mixture, "dev") == tag_names(first, "dev") + tag_names(last, "dev")
+    assert tag_names(mixture, "train")[-50:] == tag_names(last, "train")[-50:]
+    assert open_corpus({corpus: 1, "never opened": 0}).info == first.info
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 200), min_size=2, max_size=4), st.integers(1, 20), st.integers(1, 3))
+def test_every_sentence_of_a_corpus_is_drawn_equally_often(sizes, batch_size, epochs):
+    draws, lengths = sizes[::-1], np.random.default_rng(0).integers(3, 50, sum(sizes))
+    order = MixedOrder(lengths, batch_size, 0, sizes, draws)
+    batches = [order.at(step) for step in range(epochs * order.steps_per_epoch)]
+    counts = np.bincount(np.concatenate(batches), minlength=len(lengths))
+    for own, expected in zip(np.split(counts, np.cumsum(sizes)[:-1]), draws, strict=True):
+        assert own.sum() == epochs * expected and own.max() - own.min() <= 1
+    assert order.tokens_in(len(batches)) == counts @ lengths
+    greatest = order.greatest_lengths(len(batches))
+    assert all((lengths[batch] <= greatest[: len(batch)]).all() for batch in batches)
+
+
+def test_a_run_on_text_alone_is_exported_as_a_plain_masked_language_model(untagged, tmp_path, capsys):
+    config = write_config(tmp_path / "config.toml", steps=2)
+    command = ["pretrain", "--data", untagged, "--config", config, "-o", tmp_path / "run"]
+    assert main([*map(str, command), "--export", str(tmp_path / "model")]) == 0
+    assert "tag" not in capsys.readouterr().out
+    files = Counter(path.name for path in (tmp_path / "model").rglob("*"))
+    assert files["model.safetensors"] == 1 and not files["tagger.json"]
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        ("0 0", "weights sum to zero"),
+        ("1 -1", "at least 0, not -1"),
+        ("1 nan", "not nan"),
+        ("1", "a number for each of the 2 corpora"),
+        ("1 1", "another vocabulary than .* --tokenizer .*tokenizer"),
+    ],
+)
+def test_bad_mixtures_get_one_line(weights, message, corpus, tmp_path, capsys):
+    data = ["--data", str(corpus), str(RELEASED_CORPUS), "--weights", *weights.split()]
+    assert main(["pretrain", *data, "--config", "tiny", "-o", str(tmp_path / "run")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.search(message, line) and not (tmp_path / "run").exists()
+
+
+def test_starting_from_a_model_without_a_word_classifier_says_so(corpus, exported, tmp_path):
+    model = shutil.copytree(exported, tmp_path / "model")
+    weights = load_file(model / "model.safetensors")
+    save_file(
+        {name: array for name, array in weights.items() if "cls." not in name}, model / "model.safetensors"
+    )
+    with pytest.warns(ZspWarning, match="no masked-word classifier"):
+        assert "word_classifier" in Pretraining(corpus, replace(CONFIG, start_from=str(model))).task.params
