@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGING := setup.cfg requirements.txt pyproject.toml
 
-.PHONY: demo pretrain-demo test test-hub lint
+.PHONY: demo pretrain-demo tagbert test test-hub lint
 
 # Set up, then parse a sentence. The first run downloads the model.
 demo: .venv/installed
@@ -15,6 +15,23 @@ pretrain-demo: .venv/installed
 		--tag-coverage 1 -o runs/corpus
 	$(BIN)/zsp pretrain --data runs/corpus --config tiny -o runs/tiny
 	$(BIN)/zsp export runs/tiny -o runs/model
+
+# Set up, then make a tagBERT from raw text in any language: make tagbert TEXT=books.txt
+PRESET ?= multi-probe
+CONFIG ?= small
+VOCAB_SIZE ?= 8000
+DTYPE ?= float32
+OUT ?= runs/tagbert
+tagbert: $(OUT)/corpus/corpus.json | .venv/installed
+	$(BIN)/zsp pretrain --data $(OUT)/corpus --config $(CONFIG) --dtype $(DTYPE) -o $(OUT)/run --export $(OUT)/model
+
+$(OUT)/corpus/corpus.json: $(OUT)/trees.jsonl
+	$(BIN)/zsp extract $< --punctuation -o $(OUT)/tagged.tsv
+	$(BIN)/zsp prepare --train $(OUT)/tagged.tsv --vocab-size $(VOCAB_SIZE) -o $(OUT)/corpus
+
+$(OUT)/trees.jsonl: $(TEXT) | .venv/installed
+	$(if $(TEXT),,$(error name the text: make tagbert TEXT=books.txt))
+	$(BIN)/zsp parse $(TEXT) --preset $(PRESET) -o $@
 
 # Set up, then run the linters and the offline tests.
 test: lint

@@ -10,10 +10,7 @@ Every time is the best of `--repeats` warm runs.
 
 # ruff: noqa: E402
 import argparse
-import gzip
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -29,7 +26,6 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX must leav
 
 import jax
 import numpy as np
-import psutil
 import torch
 import transformers
 from tagging_table import split_files
@@ -40,7 +36,6 @@ from zsp_jax.models.huggingface.export import bert_settings
 from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
-from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.tagging.finetuning import FinetuneConfig, finetuning_task
 from zsp_jax.tagging.splits import read_splits
@@ -48,7 +43,6 @@ from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
 from zsp_jax.training import Schedule, Shards, Task, devices
 from zsp_jax.training.hardware import describe_devices, peak_flops
 from zsp_jax.training.stepping import Stepper, initial_state
-from zsp_jax.treebanks.tagged import read_tagged
 
 # config: (tokens, tags) in its vocabularies
 VOCABULARIES = {"small": (8000, 1000), "base": (30_000, 2883)}
@@ -246,49 +240,8 @@ def benchmark_input(corpus: Path) -> None:
         )
 
 
-def benchmark_prepare(aethel: Path, scratch: Path) -> None:
-    """Each copy of Æthel gets a number as its last word, which makes its sentences distinct."""
-    train, dev, _ = split_files(aethel)
-    texts = ["".join(map("{}\t{}\n".format, words, tags)) for words, tags, _ in read_tagged(train)]
-    for copies in (1, 10):
-        with gzip.open(
-            path := scratch / f"{copies}.tsv.gz", "wt", compresslevel=6, encoding="utf-8"
-        ) as stream:
-            stream.writelines(f"{text}{copy}\tTW\n\n" for copy in range(copies) for text in texts)
-        command = [
-            "prepare",
-            "--train",
-            path,
-            "--dev",
-            dev,
-            "--vocab-size",
-            30_000,
-            "-o",
-            scratch / str(copies),
-        ]
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, "-m", "zsp_jax", *map(str, command), "--workers=2"], stdout=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            try:
-                peak = max(
-                    peak, sum(p.memory_info().rss for p in [process, *process.children(recursive=True)])
-                )
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-        seconds, kept = (
-            time.perf_counter() - start,
-            PreparedCorpus(scratch / str(copies)).info.sentences["train"],
-        )
-        print(
-            f"Preparing {kept:,} distinct sentences: {seconds:.1f} s, {peak / 1e9:.2f} GB over all processes"
-        )
-
-
 def main() -> None:
-    parts = [*VOCABULARIES, "options", "tag-loss", "kept", "finetune", "input", "prepare"]
+    parts = [*VOCABULARIES, "options", "tag-loss", "kept", "finetune", "input"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -306,7 +259,7 @@ def main() -> None:
     args = parser.parse_args()
     if "finetune" in args.parts and not args.lassy_ud:
         parser.error("fine-tuning needs --lassy-ud")
-    if not args.aethel and ("prepare" in args.parts or not args.corpora):
+    if not args.aethel and not args.corpora:
         parser.error("give --aethel")
     use_compilation_cache()
     print(f"On {describe_devices()}, with JAX {jax.__version__} and PyTorch {torch.__version__}")
@@ -334,10 +287,8 @@ def main() -> None:
                 benchmark_tag_loss(corpus("base"), args)
             elif part == "finetune":
                 benchmark_finetuning(args)
-            elif part == "input":
-                benchmark_input(corpus("base"))
             else:
-                benchmark_prepare(args.aethel, Path(scratch))
+                benchmark_input(corpus("base"))
 
 
 if __name__ == "__main__":

@@ -23,14 +23,13 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.writing import write_whole
 from zsp_jax.tagging.splits import TaggingTask
 
-# folder: (title, options for `zsp pretrain`). One step at a vanishing rate leaves the weights as drawn.
+# One step at a vanishing rate leaves the weights as drawn.
+UNTRAINED = ["--tag-weight", 0, "--steps", 1, "--learning-rate", 1e-30, "--set", "warmup_steps=0"]
+# folder: (title, options for `zsp pretrain`)
 ARMS = {
     "tags": ("Words and supertags", []),
     "words": ("Words only", ["--tag-weight", 0]),
-    "none": (
-        "No pretraining",
-        ["--tag-weight", 0, "--steps", 1, "--learning-rate", 1e-30, "--set", "warmup_steps=0"],
-    ),
+    "none": ("No pretraining", UNTRAINED),
 }
 # task: (title, corpus option, epochs). Every arm gets the same, untuned, settings.
 TASKS: dict[TaggingTask, tuple[str, str, float]] = {
@@ -56,11 +55,13 @@ def pretrain_arms(args: argparse.Namespace) -> None:
         options = ["--exclude", *held_out, "--partial-overlap", "--vocab-size", 8000, "--tag-count", 1000]
         print(run("prepare", "--train", train, "--dev", dev, *options, "-o", corpus), file=sys.stderr)
     for arm in args.arms:
-        folder, (_, options) = args.output / arm, ARMS[arm]
-        if not (folder / "model").exists():
-            settings = ["--config", args.config, "--dtype", args.dtype, *options]
-            run("pretrain", "--data", corpus, *settings, "-o", folder / "run")
-            run("export", folder / "run", "-o", folder / "model")
+        settings = ["--config", args.config, "--dtype", args.dtype, *ARMS[arm][1]]
+        pretrain_and_export(args.output / arm, "--data", corpus, *settings)
+
+
+def pretrain_and_export(folder: Path, *options: object) -> None:
+    if not (folder / "model" / "pretraining.json").exists():
+        run("pretrain", *options, "-o", folder / "run", "--export", folder / "model")
 
 
 def tagging_score(args: argparse.Namespace, arm: str, task: TaggingTask) -> str:
@@ -72,13 +73,17 @@ def tagging_score(args: argparse.Namespace, arm: str, task: TaggingTask) -> str:
 
 
 def parsing_score(args: argparse.Namespace, arm: str, method: str) -> str:
-    """Heads are selected on the dev trees, and the test trees are scored."""
     _, dev, test = split_files(args.lassy_ud)
-    preset, result = args.output / arm / f"{method}.json", args.output / arm / f"{method}-test.json"
+    return tree_score(args.output / arm, method, dev, test)
+
+
+def tree_score(folder: Path, method: str, dev: Path, test: Path, *options: object) -> str:
+    """Heads of the folder's model are selected on the dev trees, and the test trees are scored."""
+    preset, result = folder / f"{method}.json", folder / f"{method}-test.json"
     if not result.exists():
-        run("select", dev, "--model", args.output / arm / "model", "--method", method, "-o", preset)
+        run("select", dev, *options, "--model", folder / "model", "--method", method, "-o", preset)
         with write_whole(result) as stream:
-            stream.write(run("evaluate", test, "--preset", preset, "--json"))
+            stream.write(run("evaluate", test, *options, "--preset", preset, "--json"))
     return f"{json.loads(result.read_bytes())['sentence_f1']:.1f}"
 
 
