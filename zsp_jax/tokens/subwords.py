@@ -29,9 +29,12 @@ class WordSplitter:
     a token that the model has no embedding for is an error.
     """
 
-    def __init__(self, tokenizer: Any, vocab_size: int | None = None) -> None:
+    def __init__(
+        self, tokenizer: Any, vocab_size: int | None = None, remembered: int = _REMEMBERED_WORDS
+    ) -> None:
         self._tokenizer, self._vocab_size = tokenizer, vocab_size
         self._known: dict[str, list[int]] = {}
+        self._remembered = remembered
         if isinstance(tokenizer, Tokenizer):
             tokenizer.no_padding()
             tokenizer.no_truncation()
@@ -68,7 +71,7 @@ class WordSplitter:
 
     def known_pieces(self, words: Sequence[str]) -> list[list[int]]:
         """The same for distinct words, most of which were seen before. Do not change the lists."""
-        if len(self._known) > _REMEMBERED_WORDS:
+        if len(self._known) > self._remembered:
             self._known.clear()
         new = [word for word in words if word not in self._known]
         self._known.update(zip(new, self.pieces(new), strict=True))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.corpus.work import remembered
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, tokenize
+
+_REMEMBERED_WORDS = 1_000_000
 
 
 class Encoding(NamedTuple):
@@ -28,8 +31,7 @@ def encode_partition(
     partition: Partition, work: Path, encoding: Encoding
 ) -> tuple[TokenizedSentences, Counter[str]]:
     def encode() -> tuple[TokenizedSentences, Counter[str]]:
-        tokenizer = encoding.tokenizer
-        splitter = WordSplitter(Tokenizer.from_str(tokenizer) if isinstance(tokenizer, str) else tokenizer)
+        splitter = _splitter(encoding.tokenizer)
         train, _, _ = partition.read()
         is_tagged = np.array([bool(tags) for _, tags in train], bool)
         return _within_limits(
@@ -37,6 +39,17 @@ def encode_partition(
         )
 
     return remembered(work / partition.name("tokens", encoding[1:]), encode)
+
+
+@lru_cache(maxsize=1)
+def _splitter(tokenizer: Any) -> WordSplitter:
+    """A process keeps it from one partition to the next, which has mostly the same words."""
+    tokenizer = Tokenizer.from_str(tokenizer) if isinstance(tokenizer, str) else tokenizer
+    return WordSplitter(tokenizer, remembered=_REMEMBERED_WORDS)
+
+
+def forget_words() -> None:
+    _splitter.cache_clear()
 
 
 def _labelled(

@@ -10,6 +10,7 @@ from itertools import chain
 SHARED_RUN = 8  # this many words in a row count as partial overlap
 
 _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
+_OTHER_ASCII = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 class Overlap:
@@ -30,10 +31,9 @@ class Overlap:
                 self._holders[term].append(index)
 
     def __contains__(self, words: Sequence[str]) -> bool:
-        terms = _terms(words)
-        if "".join(terms) in self._whole:
+        if _spelling(words) in self._whole:
             return True
-        if not terms or not self._partial:
+        if not self._partial or not (terms := _terms(words)):
             return False
         candidates = min((self._holders.get(term, []) for term in terms), key=len)
         in_order = any(_is_subsequence(terms, self._partial[index]) for index in candidates)
@@ -42,6 +42,14 @@ class Overlap:
 
 def _terms(words: Sequence[str]) -> list[str]:
     return _LETTERS_AND_DIGITS.findall(unicodedata.normalize("NFC", " ".join(words)).casefold())
+
+
+def _spelling(words: Sequence[str]) -> str:
+    """The terms, joined. For ASCII there is a far quicker way to them."""
+    text = " ".join(words)
+    if text.isascii():
+        return text.encode().translate(None, _OTHER_ASCII).lower().decode()
+    return "".join(_terms(words))
 
 
 def _runs(terms: list[str]) -> Iterator[tuple[str, ...]]:

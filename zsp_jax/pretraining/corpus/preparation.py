@@ -18,7 +18,7 @@ from zsp_jax.files.versioned import write_json
 from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus import spill
 from zsp_jax.pretraining.corpus.destination import draft_and_work
-from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition
+from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
 from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.shards import Shard, tagged_shards, untagged_shards
@@ -281,6 +281,7 @@ def _counted(
     for sentences, own_counts in parts:
         counts.update(own_counts)
         yield sentences
+    forget_words()
     if not counts["kept"]:
         raise ZspError(f"no training sentence has {options.min_tokens} to {options.max_tokens} tokens")
 

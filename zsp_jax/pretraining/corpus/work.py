@@ -3,6 +3,7 @@
 A piece is named by a hash of all that went into it. Changed input is thus never taken for work done.
 """
 
+import gc
 import hashlib
 import pickle
 import shutil
@@ -43,7 +44,20 @@ def remembered(path: Path, compute: Callable[[], T]) -> T:
     """What `compute` gives, or gave to an earlier run."""
     if path.exists():
         return pickle.loads(path.read_bytes())
-    result = compute()
+    with _without_garbage_collection():
+        result = compute()
     with whole_file(path) as draft:
         draft.write_bytes(pickle.dumps(result))
     return result
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A piece makes millions of objects and no cycle. Searching them for one takes a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
