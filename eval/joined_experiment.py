@@ -46,9 +46,9 @@ def divide_masc(masc: Path, data: Path) -> None:
 
 def write_parts_of_speech(gum: Path, folder: Path) -> None:
     for split, path in zip(("train", "dev", "test"), split_files(gum), strict=True):
-        with write_whole(folder / f"{split}.jsonl") as stream:
+        with write_whole(folder / f"{split}.tsv") as stream:
             for tree in read_trees(path):
-                print(json.dumps({"words": tree.words, "tags": tree.tags}), file=stream)
+                print(*map("{}\t{}".format, tree.words, tree.tags), "", sep="\n", file=stream)
 
 
 def prepare_corpora(args: argparse.Namespace, data: Path) -> None:
