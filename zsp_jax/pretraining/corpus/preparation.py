@@ -91,19 +91,12 @@ def prepare(
             _check_every_source_gave([*train, *untagged], spilled, counts)
             partitions = spill.partitions_of(work, spilled, 0 if dev else _dev_size(counts), bool(train))
             survey = _survey(partitions, work, tokenizer is None, in_parallel, counts)
-            dev_files = dev_files or {"the dev sentences": _set_aside(survey.dev, counts)}
-            tags = (
-                _tag_vocabulary(survey.tags, dev_files if dev else {}, options)
-                if train
-                else [UNKNOWN_TAG_NAME]
-            )
-            dev_sentences = list(chain.from_iterable(dev_files.values()))
+            dev_sentences = list(chain.from_iterable(dev_files.values())) or _set_aside(survey.dev, counts)
+            tags = _tag_vocabulary(survey.tags, dev_files, options) if train else [UNKNOWN_TAG_NAME]
             _count_coverage(tags, survey.tags, dev_sentences, counts)
             if tokenizer is None:
-                train_tokenizer = partial(train_wordpiece, survey.words, options.vocab_size or 0)
-                tokenizer = remembered(
-                    work / partitions[0].name("tokenizer", options.vocab_size), train_tokenizer
-                )
+                saved = work / partitions[0].name("tokenizer", options.vocab_size)
+                tokenizer = remembered(saved, partial(train_wordpiece, survey.words, options.vocab_size or 0))
 
             encode_one = partial(encode_partition, work=work, encoding=_encoding(tokenizer, tags, options))
             splits = {

@@ -107,8 +107,8 @@ def _quick() -> TrainingConfig:
 
 def _recurrent() -> TrainingConfig:
     quick = _quick()
-    network = replace(quick.network, context_layers=2, linker_layers=1)
-    return replace(quick, network=network, epochs=6, warmup_epochs=0.2, evaluate_every=6)
+    network = replace(quick.network, context_layers=2, linker_layers=1, dropout=0.05)
+    return replace(quick, network=network, encoder_layers=7, epochs=4, warmup_epochs=0.2, learning_rate=3e-3)
 
 
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:
