@@ -55,14 +55,15 @@ def prepare_corpora(args: argparse.Namespace, data: Path) -> None:
     """The text with the parser's tags, the same text without them, and the gold treebank."""
     divide_masc(args.masc, data)
     write_parts_of_speech(args.gum, data / "pos")
-    run("extract", args.parsed, "--punctuation", "-o", data / "parsed.tsv")
+    run("extract", args.parsed, "--punctuation", "-o", data / "parsed.conll")
     run("extract", data / "gold.trees", "--punctuation", "-o", data / "gold.tsv")
     run("extract", data / "heads.trees", args.masc / "test.trees", "-o", data / "trees.tsv")
     held_out = [data / "trees.tsv", *split_files(data / "pos")[1:], *split_files(args.pmb)[1:]]
     tokenizer = ["--tokenizer", data / "parsed" / "tokenizer"]
+    rest = ["--untagged", args.rest, "--language", "en"] if args.rest else []
     corpora: dict[str, list[object]] = {
-        "parsed": ["--train", data / "parsed.tsv", "--vocab-size", 8000, "--tag-count", 1000],
-        "text": ["--untagged", data / "parsed.tsv", "--input", "conll", *tokenizer],
+        "parsed": ["--train", data / "parsed.conll", *rest, "--vocab-size", 8000, "--tag-count", 1000],
+        "text": ["--untagged", data / "parsed.conll", *rest, *tokenizer],
         "gold": ["--train", data / "gold.tsv", "--tag-count", 1000, *tokenizer],
     }
     for name, options in corpora.items():
@@ -114,6 +115,9 @@ def main(argv: list[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--parsed", type=Path, required=True, metavar="TREES", help="from `zsp parse`")
+    parser.add_argument(
+        "--rest", type=Path, metavar="TEXT", help="more text, which stays untagged in every arm"
+    )
     for option in ("--masc", "--gum", "--pmb"):
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="empty: only prepare")
