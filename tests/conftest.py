@@ -25,6 +25,7 @@ SHAPED = [
     "parsing.pipeline",
     "tokens.rows",
     "models.encoder",
+    "models.rotary",
 ]
 jaxtyping.install_import_hook([f"zsp_jax.{name}" for name in SHAPED], "shape_checks.check_shapes")
 

@@ -7,6 +7,19 @@ import string
 TEXT = ["The old ferry leaves before dawn .", "The beekeeper's café (closed) sells honey <s> [MASK] 12 500"]
 BERT_SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 48}
 XLM_SHAPE = {"emb_dim": 32, "n_layers": 2, "n_heads": 4}
+# Four heads in two groups, and a window that the test sentences exceed.
+LLAMA_SHAPE = BERT_SHAPE | {"num_key_value_heads": 2}
+QWEN_SHAPE = LLAMA_SHAPE | {"use_sliding_window": True, "sliding_window": 3, "max_window_layers": 1}
+MODERNBERT_SHAPE = BERT_SHAPE | {"local_attention": 4, "pad_token_id": 0}
+MODERNBERT_SHAPE |= dict.fromkeys(["bos_token_id", "cls_token_id", "eos_token_id", "sep_token_id"], 2)
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 100.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
 VOCAB_SIZE = 400
 
 
@@ -23,6 +36,18 @@ def byte_pairs(folder):
     special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "<|endoftext|>"]
     tokenizer.train_from_iterator(TEXT, 300, min_frequency=1, special_tokens=special, show_progress=False)
     tokenizer.save_model(str(folder))
+
+
+def split_byte_pairs(folder):
+    """As Llama 3's, Qwen's and SmolLM2's: another step cuts a word up before it is turned to bytes."""
+    from tokenizers import ByteLevelBPETokenizer, pre_tokenizers
+
+    tokenizer = ByteLevelBPETokenizer()
+    steps = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    tokenizer.train_from_iterator(TEXT, 300, 1, show_progress=False, special_tokens=["<|endoftext|>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
 
 
 def sentence_pieces(name, **options):
@@ -73,6 +98,24 @@ MODELS = {
     "xlm": ("XLMWithLMHeadModel", XLM_SHAPE | {"n_langs": 3, "use_lang_emb": False}, moses_pairs),
     "flaubert-base": ("FlaubertWithLMHeadModel", XLM_SHAPE, moses_pairs),
     "flaubert-large": ("FlaubertModel", XLM_SHAPE | {"pre_norm": True, "layer_norm_eps": 1e-6}, moses_pairs),
+    "modernbert": ("ModernBertForMaskedLM", MODERNBERT_SHAPE, split_byte_pairs),
+    "modernbert-biases": (
+        "ModernBertModel",
+        MODERNBERT_SHAPE | dict.fromkeys(["norm_bias", "attention_bias", "mlp_bias"], True),
+        split_byte_pairs,
+    ),
+    "llama": (
+        "LlamaForCausalLM",
+        LLAMA_SHAPE | {"rope_parameters": LLAMA_3_ROPE, "attention_bias": True, "mlp_bias": True},
+        split_byte_pairs,
+    ),
+    "mistral": (
+        "MistralForCausalLM",
+        LLAMA_SHAPE | {"sliding_window": 3, "rope_parameters": {"rope_type": "linear", "factor": 2.0}},
+        split_byte_pairs,
+    ),
+    "qwen2": ("Qwen2ForCausalLM", QWEN_SHAPE, split_byte_pairs),
+    "qwen3": ("Qwen3Model", QWEN_SHAPE | {"head_dim": 12}, split_byte_pairs),
 }
 
 

@@ -7,6 +7,7 @@ from zsp_jax.parsing.charts.pooling import word_attention
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, centred, characteristic, pair
 from zsp_jax.parsing.charts.span_sums import inside_sums, span_sums, span_widths
 from zsp_jax.parsing.charts.syntactic_distances import chart_distances
+from zsp_jax.parsing.charts.tree_distribution import k_best, log_partition, marginals, sample_tree
 
 __all__ = [
     "SPAN_SCORES",
@@ -20,10 +21,14 @@ __all__ = [
     "hellinger",
     "inside_sums",
     "jensen_shannon",
+    "k_best",
     "l1",
     "l2",
+    "log_partition",
+    "marginals",
     "neighbour_distances",
     "pair",
+    "sample_tree",
     "span_counts",
     "span_mask",
     "span_sums",

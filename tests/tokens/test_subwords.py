@@ -4,7 +4,8 @@ import pytest
 from family_models import MODELS
 
 from zsp_jax.errors import ZspError
-from zsp_jax.models.huggingface.loading import _saved_pipeline, load_tokenizer, model_folder
+from zsp_jax.models.huggingface.loading import model_folder
+from zsp_jax.models.huggingface.tokenizer_files import load_tokenizer, saved_pipeline
 from zsp_jax.tokens.subwords import NO_WORD, WordSplitter
 
 SPECIAL = ["[MASK]", "[SEP]", "[UNK]", "<s>", "</s>", "<mask>", "<pad>", "<sep>", "<|endoftext|>", "a<s>b"]
@@ -55,7 +56,7 @@ def tokenizer(folder):
 
 @pytest.fixture(scope="module")
 def splitter(folder, tokenizer):
-    return WordSplitter(_saved_pipeline(folder) or tokenizer)
+    return WordSplitter(saved_pipeline(folder) or tokenizer)
 
 
 def test_ids_are_those_of_the_whole_sentence(splitter, tokenizer):

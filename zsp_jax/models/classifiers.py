@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.encoder import ACTIVATIONS, dense, layer_norm
-from zsp_jax.models.layers import Dense, Dropout, in_float32
+from zsp_jax.models.encoder import dense, layer_norm
+from zsp_jax.models.layers import ACTIVATIONS, Dense, Dropout, in_float32
 from zsp_jax.models.matmul import matmul
 
 

@@ -29,3 +29,19 @@ class EncoderConfig:
     final_norm: bool = False  # and the last block's output
     causal: bool = False
     relative_positions: bool = False  # XLNet
+
+
+@dataclass(frozen=True, kw_only=True)
+class RotaryConfig(EncoderConfig):
+    """ModernBERT and the Llama family: rotary positions, norms before sublayers, a gated feed-forward."""
+
+    head_size: int
+    key_value_heads: int  # fewer than `heads` if groups of queries share their keys and values
+    frequencies: tuple[tuple[float, ...], ...]  # for each block, in radians a token
+    reaches: tuple[int | None, ...]  # for each block, the furthest that a token sees; None if any distance
+    rms_norm: bool = False
+    query_key_norm: bool = False  # Qwen 3 normalises each head's queries and keys
+    norm_bias: bool = False
+    query_key_value_bias: bool = False
+    output_bias: bool = False
+    feed_forward_bias: bool = False

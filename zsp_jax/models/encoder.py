@@ -1,10 +1,10 @@
 """One Transformer for every model family. It reads packed rows and returns all its intermediates.
 
 Under jit, whatever the caller does not use is never computed: asking for one layer's attention
-costs the blocks below it and that layer's queries and keys.
+costs the blocks below it and that layer's queries and keys. The blocks of BERT and its
+contemporaries are here, and those of models with rotary positions in `rotary.py`.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,15 +12,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.layers import BERT_INIT, Dense, Dropout, LayerNorm, in_float32, softmax
+from zsp_jax.models.config import EncoderConfig, RotaryConfig
+from zsp_jax.models.layers import ACTIVATIONS, BERT_INIT, Dense, Dropout, LayerNorm, attention_weights, in_float32
 from zsp_jax.models.matmul import matmul
-
-ACTIVATIONS: dict[str, Any] = {
-    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
-    "gelu_new": partial(nn.gelu, approximate=True),
-    "relu": nn.relu,
-}
+from zsp_jax.models.rotary import RotaryBlock, RotaryEmbeddings, rotary_norm
 
 
 class EncoderOutput(NamedTuple):
@@ -54,12 +49,30 @@ class Encoder(nn.Module):
         visible = segments[:, :, None] == segments[:, None, :]
         if config.causal:
             visible &= jnp.tri(ids.shape[1], dtype=bool)
+        if isinstance(config, RotaryConfig):
+            return self._rotary_stack(config, ids, positions, visible, train)
         embedded = Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)
         blocks = self._scan_blocks if self.scan and not self.is_initializing() else self._unroll_blocks
         outputs, attention = blocks(embedded, visible, train)
         hidden = [embedded, *outputs]
         if config.final_norm:
             hidden[-1] = layer_norm(config, "final_norm")(hidden[-1])
+        return EncoderOutput(tuple(hidden), tuple(attention))
+
+    @nn.nowrap
+    def _rotary_stack(
+        self, config: RotaryConfig, ids: Array, positions: Array, visible: Array, train: bool
+    ) -> EncoderOutput:
+        """These blocks differ from layer to layer, so they are never scanned."""
+        block = nn.remat(RotaryBlock, static_argnums=(4,)) if self.remat else RotaryBlock
+        x = RotaryEmbeddings(config, self.dtype, name="embeddings")(ids, train)
+        hidden, attention = [x], []
+        for layer in range(config.layers):
+            x, weights = block(config, self.dtype, layer, name=f"block_{layer}")(x, positions, visible, train)
+            hidden.append(x)
+            attention.append(weights)
+        if config.final_norm:
+            hidden[-1] = rotary_norm(config, "final_norm")(x)
         return EncoderOutput(tuple(hidden), tuple(attention))
 
     @nn.nowrap
@@ -163,9 +176,7 @@ class SelfAttention(nn.Module):
             logits = self._relative_logits(query, key)
         else:
             logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1), self.dtype, result=jnp.float32)
-        # Added, not selected: the gradient of a selection would keep the mask, once for every head.
-        hidden_keys = jnp.where(visible[:, None], 0, -1e30)
-        weights = softmax(logits * query.shape[-1] ** -0.5 + hidden_keys, self.dtype)
+        weights = attention_weights(logits * query.shape[-1] ** -0.5, visible, self.dtype)
         dropped = Dropout(config.attention_dropout if train else 0)(weights)
         mixed = matmul(dropped, value.swapaxes(1, 2), self.dtype).swapaxes(1, 2).reshape(x.shape)
         return dense(config.width, self.dtype, "output", bias)(mixed), weights

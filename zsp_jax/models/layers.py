@@ -5,17 +5,24 @@ For the backward pass it keeps only arrays in `dtype`, as a fused kernel would.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from zsp_jax.models.matmul import matmul
 
 BERT_INIT = nn.initializers.normal(0.02)
+ACTIVATIONS: dict[str, Any] = {
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 2**-0.5)),
+    "gelu_new": partial(nn.gelu, approximate=True),
+    "relu": nn.relu,
+    "silu": nn.silu,
+}
 
 
 def in_float32(function: Callable[..., Array], x: Array, *others: Any) -> Array:
@@ -44,6 +51,14 @@ def softmax(logits: Array, dtype: DTypeLike = jnp.float32) -> Array:
     return rounded(logits)
 
 
+def attention_weights(
+    logits: Float[Array, "batch heads tokens tokens"], visible: Bool[Array, "batch tokens tokens"], dtype: DTypeLike
+) -> Float[Array, "batch heads tokens tokens"]:
+    # Added, not selected: the gradient of a selection would keep the mask, once for every head.
+    hidden_keys = jnp.where(visible[:, None], 0, -1e30)
+    return softmax(logits + hidden_keys, dtype)
+
+
 class Dense(nn.Module):
     width: int
     dtype: DTypeLike = jnp.float32
@@ -63,11 +78,12 @@ class Dense(nn.Module):
 
 class LayerNorm(nn.Module):
     epsilon: float
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])
-        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:]) if self.use_bias else 0.0
 
         def normalise(x: Array, scale: Array, bias: Array) -> Array:
             # Two passes: the one-pass variance loses digits on the outlier features of RoBERTa and GPT-2.
@@ -76,6 +92,17 @@ class LayerNorm(nn.Module):
             return centred * (jax.lax.rsqrt(variance + self.epsilon) * scale) + bias
 
         return in_float32(normalise, x, scale, bias)
+
+
+class RMSNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+        def normalise(x: Array, scale: Array) -> Array:
+            return x * jax.lax.rsqrt(jnp.square(x).mean(axis=-1, keepdims=True) + self.epsilon) * scale
+
+        return in_float32(normalise, x, self.param("scale", nn.initializers.ones, x.shape[-1:]))
 
 
 class Dropout(nn.Module):

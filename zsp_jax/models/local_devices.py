@@ -42,23 +42,30 @@ def replicate(arrays: T, mesh: Mesh) -> T:
 
 
 def on_each_device(function: Callable[..., T], mesh: Mesh, donate: int | tuple[()] = ()) -> Callable[..., T]:
-    """Compile `function(shared, *batch)`. Each device gets all of `shared` and its own part of the batch.
+    """Compile `function(shared, *batch)`. Each device gets all of `shared` and its own part of the batch."""
 
-    float32 products keep their full precision unless JAX is told otherwise, since near-ties flip trees.
-    """
-
-    def exact(shared: Any, *batch: Any) -> T:
+    def on_parts(shared: Any, *batch: Any) -> T:
         specs = (PartitionSpec(), *[PartitionSpec(_AXIS)] * len(batch))
         mapped = jax.shard_map(
             function, mesh=mesh, in_specs=specs, out_specs=PartitionSpec(_AXIS), check_vma=False
         )
-        with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
-            return mapped(shared, *batch)
+        return mapped(shared, *batch)
 
-    exact.__name__ = getattr(function, "__name__", "program")  # for profiles and the compilation log
+    on_parts.__name__ = getattr(function, "__name__", "program")  # for profiles and the compilation log
+    return compile_exactly(on_parts, donate_argnums=donate)
+
+
+def compile_exactly(function: Callable[..., T], **jit_options: Any) -> Callable[..., T]:
+    """float32 products keep their full precision unless JAX is told otherwise, since near-ties flip trees."""
+
+    def exact(*arrays: Any) -> T:
+        with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
+            return function(*arrays)
+
+    exact.__name__ = function.__name__
     # Hosts compile different programs here, so a GPU must not wait for the others' share of autotuning.
     options = {"xla_gpu_shard_autotuning": False} if jax.default_backend() == "gpu" else None
-    return jax.jit(exact, donate_argnums=donate, compiler_options=options)
+    return jax.jit(exact, compiler_options=options, **jit_options)
 
 
 def one_ahead(results: Iterable[T]) -> Iterator[T]:

@@ -24,6 +24,7 @@ from zsp_jax.models.local_devices import (
     replicate,
     shard,
 )
+from zsp_jax.models.sharding import across_devices, is_sharded
 from zsp_jax.tokens.packing import Placement, fill_rows
 from zsp_jax.tokens.rows import Rows, lay_out
 from zsp_jax.tokens.tokenized import TokenizedSentences
@@ -40,12 +41,15 @@ class EncoderRunner:
         self.config, self.dtype = config, dtype
         self._params = params | {"encoder": _with_matrices_in(params["encoder"], dtype)}
         self._placed: dict[Mesh, Params] = {}
+        self._is_sharded = is_sharded(self._params)
 
     def run(self, readout: Readout, mesh: Mesh, rows: Rows, *aligned: np.ndarray) -> Any:
         """Start one batch, whose rows are divided among the devices of `mesh`. The result stays there."""
+        program = _program(self.config, self.dtype, readout, mesh, self._is_sharded)
+        if self._is_sharded:
+            return program(self._params, rows, *aligned)
         if mesh not in self._placed:
             self._placed[mesh] = replicate(self._params, mesh)
-        program = _program(self.config, self.dtype, readout, mesh)
         return program(self._placed[mesh], *shard((rows, *aligned), mesh))
 
     def read_tokens(
@@ -73,12 +77,12 @@ class EncoderRunner:
 
 
 @lru_cache(maxsize=64)
-def _program(config: EncoderConfig, dtype: DType, readout: Readout, mesh: Mesh) -> Callable[..., Any]:
+def _program(config: EncoderConfig, dtype: DType, readout: Readout, mesh: Mesh, sharded: bool) -> Callable[..., Any]:
     def encode(params: Params, rows: Rows, *aligned: jax.Array) -> Any:
         output: Any = Encoder(config, jnp.dtype(dtype)).apply({"params": params["encoder"]}, *rows)
         return readout(params, output, *aligned)
 
-    return on_each_device(encode, mesh)
+    return across_devices(encode, mesh) if sharded else on_each_device(encode, mesh)
 
 
 def last_hidden_states(_: Params, output: EncoderOutput) -> jax.Array:

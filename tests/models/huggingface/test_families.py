@@ -21,6 +21,8 @@ REAL_MODELS = [
     "distilbert/distilbert-base-uncased",
     "distilbert/distilbert-base-multilingual-cased",
     "openai-community/gpt2",
+    "answerdotai/ModernBERT-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 
 
@@ -86,7 +88,7 @@ def test_real_weights_match_pytorch(name):
     for ids, hidden, attention in packed_outputs(model):
         their_hidden, their_attention = pytorch_outputs(reference, ids)
         print(name, abs(hidden - their_hidden).max(), abs(attention - their_attention).max())
-        # Some of GPT-2's states reach 3,000, where neighbouring float32 values are 2e-4 apart.
-        tolerance = 2e-6 * abs(their_hidden).max() if "gpt2" in name else 1e-4
+        # With norms before the sublayers, states reach thousands, where float32 values are 2e-4 apart.
+        tolerance = 2e-6 * abs(their_hidden).max() if model.config.pre_norm else 1e-4
         np.testing.assert_allclose(hidden, their_hidden, atol=tolerance, rtol=0)
         np.testing.assert_allclose(attention, their_attention, atol=1e-4, rtol=0)

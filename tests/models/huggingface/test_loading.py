@@ -196,7 +196,7 @@ def test_a_download_takes_one_weight_format(saved, folder, tmp_path, monkeypatch
     snapshot = tmp_path / "snapshot"
     snapshot.mkdir()
 
-    def copy_matching(_, allow_patterns, ignore_patterns):
+    def copy_matching(_, revision, allow_patterns, ignore_patterns):
         for pattern in allow_patterns:
             for file in folder.glob(pattern):
                 shutil.copy(file, snapshot)

@@ -3,28 +3,13 @@
 import jax
 import numpy as np
 import pytest
+from tree_enumeration import every_tree, spans_of
 
 from zsp_jax.parsing.charts.cky import cky, span_mask, top_down
 from zsp_jax.parsing.charts.syntactic_distances import add_right_bias, chart_distances, coo_order
 
 PADDED = 8
 jitted_cky = jax.jit(cky)
-
-
-def every_tree(start, end):
-    if end - start == 1:
-        return [frozenset()]
-    return [
-        left | right | {(start, end)}
-        for split in range(start + 1, end)
-        for left in every_tree(start, split)
-        for right in every_tree(split, end)
-    ]
-
-
-def spans_of(tree, *chart):
-    pairs = zip(tree.start[:, *chart].tolist(), tree.end[:, *chart].tolist(), strict=True)
-    return {(start, end) for start, end in pairs if end}
 
 
 def split_greedily(distances, start, end, coo=False):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.huggingface import rotary_families as rotary
 
 Fetch = Callable[[str], np.ndarray]
 
@@ -28,6 +29,7 @@ class Family:
     modules: Mapping[str, str]
     tensor: Callable[[Fetch, str], np.ndarray] = _as_stored
     fixed: tuple[tuple[str, object], ...] = (("position_embedding_type", "absolute"),)
+    ties_embeddings: bool = True  # to the output layer, if config.json does not say
 
 
 def _bert_config(source: Any) -> EncoderConfig:
@@ -220,6 +222,11 @@ _XLM_MODULES = {
     "block_{}/feed_forward_norm": "layer_norm2.{}",
 }
 
+
+def _llama_like(read_config: Callable[[Any], EncoderConfig]) -> Family:
+    return Family("model", read_config, rotary.LLAMA_MODULES, fixed=(), ties_embeddings=False)
+
+
 FAMILIES = {
     "bert": Family("bert", _bert_config, BERT_MODULES),
     "roberta": Family("roberta", _roberta_config, BERT_MODULES),
@@ -245,4 +252,11 @@ FAMILIES = {
     ),
     "xlm": Family("transformer", _xlm_config, _XLM_MODULES),
     "flaubert": Family("transformer", _xlm_config, _XLM_MODULES),
+    "modernbert": Family(
+        "model", rotary.modernbert_config, rotary.MODERNBERT_MODULES, rotary.modernbert_tensor, fixed=()
+    ),
+    "llama": _llama_like(rotary.llama_config),
+    "mistral": _llama_like(rotary.mistral_config),
+    "qwen2": _llama_like(rotary.qwen2_config),
+    "qwen3": _llama_like(rotary.qwen3_config),
 }

@@ -1,5 +1,6 @@
 """Read a Hugging Face checkpoint into the encoder's parameter tree."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +10,27 @@ import numpy as np
 from flax import traverse_util
 
 from zsp_jax.errors import InputError
-from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.config import EncoderConfig, RotaryConfig
+from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.families import Family
 from zsp_jax.models.huggingface.weight_files import open_checkpoint
+from zsp_jax.models.sharding import needs_sharding, weight_sharding
 
 Params = dict[str, Any]
 
 _THREADS = 4
 _TRANSPOSE_ROWS = 64
+# Of tied weights a file holds only one, which may be the output layer's.
+_OUTPUT_LAYERS = (
+    "cls.predictions.decoder.weight",
+    "decoder.weight",
+    "generator_lm_head.weight",
+    "lm_head.decoder.weight",
+    "lm_head.weight",
+    "lm_loss.weight",
+    "pred_layer.proj.weight",
+    "vocab_projector.weight",
+)
 
 
 class _Source(NamedTuple):
@@ -26,9 +40,17 @@ class _Source(NamedTuple):
     shape: tuple[int, ...]
 
 
-def read_weights(folder: Path, family: Family, config: EncoderConfig) -> Params:
-    """Tensors are read a few at a time, so memory never holds two copies of the model."""
+def read_weights(folder: Path, family: Family, config: EncoderConfig, is_tied: bool = False) -> Params:
+    """Tensors are read a few at a time, so memory never holds two copies of the model.
+
+    A model too large for one device goes straight to its shards.
+    """
     stored = {_standard_name(name, family): read for name, read in open_checkpoint(folder).items()}
+    sources = _rotary_sources(family, config) if isinstance(config, RotaryConfig) else _sources(family, config)
+    for name in _OUTPUT_LAYERS:
+        if is_tied and name in stored:
+            stored.setdefault(sources["embeddings/tokens"].name, stored[name])
+    sharded = needs_sharding(4 * sum(math.prod(source.shape) for source in sources.values()))
 
     def fetch(name: str) -> np.ndarray:
         if name not in stored:
@@ -42,9 +64,9 @@ def read_weights(folder: Path, family: Family, config: EncoderConfig) -> Params:
                 f"the weight {source.name} has shape {tensor.shape}, but config.json implies {source.shape}"
             )
             raise InputError(folder, None, cause)
-        return jax.device_put(_aligned_copy(tensor.T if path.endswith("/kernel") else tensor))
+        weight = _aligned_copy(tensor.T if path.endswith("/kernel") else tensor)
+        return jax.device_put(weight, weight_sharding(weight.shape) if sharded else None)
 
-    sources = _sources(family, config)
     with ThreadPoolExecutor(_THREADS) as pool:
         params = dict(zip(sources, pool.map(load, sources, sources.values()), strict=True))
     return traverse_util.unflatten_dict(params, sep="/")
@@ -83,6 +105,23 @@ def _sources(family: Family, config: EncoderConfig) -> dict[str, _Source]:
                 sources[f"{path}/kernel"] = _Source(f"{module}.weight", shape)
                 if not (config.relative_positions and "/attention/" in path):
                     sources[f"{path}/bias"] = _Source(f"{module}.bias", shape[:1])
+    return sources
+
+
+def _rotary_sources(family: Family, config: RotaryConfig) -> dict[str, _Source]:
+    """These families differ in which biases and norms they have, so the encoder is asked what it needs."""
+    tokens = np.zeros((1, 1), np.int32)
+    needed = jax.eval_shape(Encoder(config).init, jax.random.key(0), tokens, tokens, tokens)["params"]
+    modules = {}
+    for ours, theirs in family.modules.items():
+        for layer in range(config.layers):
+            modules[ours.format(layer)] = theirs.format(layer)
+
+    sources = {}
+    for path, weight in traverse_util.flatten_dict(needed, sep="/").items():
+        parent, _, leaf = path.rpartition("/")
+        name = f"{modules.get(path) or modules[parent]}.{'bias' if leaf == 'bias' else 'weight'}"
+        sources[path] = _Source(name, weight.shape[::-1] if leaf == "kernel" else weight.shape)
     return sources
 
 

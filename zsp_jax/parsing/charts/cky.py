@@ -5,6 +5,7 @@ words are one fewer. It may be padded beyond the sentence. Any further axes hold
 charts of that sentence; they stay last, where the hardware vectorises them.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,11 +14,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-_IMPOSSIBLE = -1e30
+IMPOSSIBLE = -1e30
 
 # A scan has one shape, but narrow spans have few splits and wide ones few starts.
 # Scanning the widths in stages, each with its own shape, saves about two thirds of the work.
 _STAGES = 3
+
+# From the totals of left and right children, each [splits, starts, *charts], and their parents' width:
+# the children's combined total, and a whole number that says how it came about.
+Combine = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 
 class Splits(NamedTuple):
@@ -38,26 +43,29 @@ def cky(
     With negated costs as scores, the negated totals are Algorithm 1's syntactic distances.
     Ties go to the most even split, so a chart that says nothing favours no branching direction.
     """
-    words = scores.shape[0] - 1
     totals, left_widths = _fill_charts_side_by_side(jnp.asarray(scores))
+    tree = follow_splits(left_widths, length)
+    return tree, _look_up(totals, tree)
 
-    def lookup(table: Array, span: Splits) -> Array:
-        flat = table.reshape(-1, *table.shape[2:])
-        return jnp.take_along_axis(flat, (span.end - span.start) * words + span.start, 0, mode="clip")
 
-    # Every gap walks down from the root until it is the split.
-    boundary = _along_first(jnp.arange(1, words), totals[0])
+def follow_splits(left_widths: Int[Array, "edges words *charts"], length: Int[Array, ""]) -> Splits:
+    """The tree in a filled chart. Every gap walks down from the root until it is the split."""
+    _, words, *charts = left_widths.shape
+    origin = jnp.zeros((words - 1, *charts), int)
+    boundary = along_first(jnp.arange(1, words), origin)
 
     def descend(_: int, span: Splits) -> Splits:
-        split = span.start + lookup(left_widths, span)
+        split = span.start + _look_up(left_widths, span)
         return Splits(
             jnp.where(split < boundary, split, span.start), jnp.where(split > boundary, split, span.end)
         )
 
-    origin = jnp.zeros((words - 1, *scores.shape[2:]), int)
-    tree = jax.lax.fori_loop(0, words - 2, descend, Splits(origin, origin + length))
-    tree = Splits(*(jnp.where(boundary < length, edge, 0) for edge in tree))
-    return tree, lookup(totals, tree)
+    return within_sentence(jax.lax.fori_loop(0, words - 2, descend, Splits(origin, origin + length)), length)
+
+
+def within_sentence(tree: Splits, length: Int[Array, ""]) -> Splits:
+    boundary = along_first(jnp.arange(1, len(tree.start) + 1), tree.start)
+    return Splits(*(jnp.where(boundary < length, edge, 0) for edge in tree))
 
 
 def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) -> Splits:
@@ -65,7 +73,7 @@ def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) ->
 
     No recursion is needed: a gap's span reaches to the nearest gap on each side that is split earlier.
     """
-    boundary = _along_first(jnp.arange(1, len(distances) + 1), distances)
+    boundary = along_first(jnp.arange(1, len(distances) + 1), distances)
     other, others = boundary[:, None], distances[:, None]
     start = jnp.where((other < boundary) & (others >= distances), other, 0).max(0)
     end = jnp.where((other > boundary) & (others > distances), other, length).min(
@@ -89,8 +97,8 @@ def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[
     return cky(votes, length)[0], votes / trees.start.shape[-1]
 
 
-def _fill_chart(scores: Array) -> tuple[Array, Array]:
-    """By [width, start]: each span's best total, and the width of its left child."""
+def fill_chart(scores: Array, combine: Combine) -> tuple[Array, Array]:
+    """By [width, start]: each span's total, and the choice that `combine` made there."""
     words, charts = scores.shape[0] - 1, scores.shape[2:]
     corner = (0,) * len(charts)
     widths, starts = jnp.indices((words + 1, words))
@@ -101,36 +109,52 @@ def _fill_chart(scores: Array) -> tuple[Array, Array]:
         by_start, by_end = tables
         splits, starts = shape[:2]
         right = jax.lax.dynamic_slice(by_end, (words - width + 1, width, *corner), shape)
-        totals = by_start[1 : splits + 1, :starts] + right
-        best = totals.max(0)
-        # A second reduction is faster than argmax, and can prefer the most even of equal splits.
-        left = _along_first(jnp.arange(1, splits + 1), totals)
-        preference = jnp.where(totals == best, jnp.abs(2 * left - width), words) * words + left
-        row = (best + by_width[width, :starts])[None]
+        children, choice = combine(by_start[1 : splits + 1, :starts], right, width)
+        row = (children + by_width[width, :starts])[None]
         by_start = jax.lax.dynamic_update_slice(by_start, row, (width, 0, *corner))
         by_end = jax.lax.dynamic_update_slice(by_end, row, (words - width, width, *corner))
-        return (by_start, by_end), preference.min(0) % words
+        return (by_start, by_end), choice
 
     # Totals are stored twice, so that all left children are one slice and all right children another.
     size = words + max(stop - first for first, stop in stages)
     by_start = _with_single_words(by_width.shape, row=1)
     by_end = _with_single_words((size, size, *charts), row=words - 1)
-    left_widths = jnp.zeros(by_width.shape, int)
+    choices = jnp.zeros(by_width.shape, int)
     for first, stop in stages:
         stage = partial(step, (stop - 2, words - first + 1, *charts))
         (by_start, by_end), found = jax.lax.scan(stage, (by_start, by_end), jnp.arange(first, stop))
-        left_widths = left_widths.at[first:stop, : words - first + 1].set(found)
-    return by_start, left_widths
+        choices = choices.at[first:stop, : words - first + 1].set(found)
+    return by_start, choices
+
+
+def _fill_with_best(scores: Array) -> tuple[Array, Array]:
+    """Each span's best total, and the width of its left child."""
+    words = len(scores) - 1
+
+    def best_split(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
+        totals = left + right
+        best = totals.max(0)
+        # A second reduction is faster than argmax, and can prefer the most even of equal splits.
+        left_width = along_first(jnp.arange(1, len(totals) + 1), totals)
+        preference = jnp.where(totals == best, jnp.abs(2 * left_width - width), words) * words + left_width
+        return best, preference.min(0) % words
+
+    return fill_chart(scores, best_split)
+
+
+def _look_up(table: Array, span: Splits) -> Array:
+    flat = table.reshape(-1, *table.shape[2:])
+    return jnp.take_along_axis(flat, (span.end - span.start) * table.shape[1] + span.start, 0, mode="clip")
 
 
 def _with_single_words(shape: tuple[int, ...], row: int) -> Array:
     """An empty table, but for the row of one-word spans. XLA would fold a scatter into a large constant."""
-    return jnp.where(jax.lax.broadcasted_iota(int, shape, 0) == row, 0.0, _IMPOSSIBLE).astype(float)
+    return jnp.where(jax.lax.broadcasted_iota(int, shape, 0) == row, 0.0, IMPOSSIBLE).astype(float)
 
 
 @jax.custom_batching.custom_vmap
 def _fill_with_batch_last(scores: Array) -> tuple[Array, Array]:
-    return _fill_chart(scores)
+    return _fill_with_best(scores)
 
 
 @_fill_with_batch_last.def_vmap
@@ -146,8 +170,8 @@ def _fill_batch(
 
 # A custom `vmap` has no reverse mode, so derivatives come from the plain function.
 _fill_charts_side_by_side = jax.custom_jvp(_fill_with_batch_last)
-_fill_charts_side_by_side.defjvp(lambda scores, changes: jax.jvp(_fill_chart, scores, changes))
+_fill_charts_side_by_side.defjvp(lambda scores, changes: jax.jvp(_fill_with_best, scores, changes))
 
 
-def _along_first(values: Array, like: Array) -> Array:
+def along_first(values: Array, like: Array) -> Array:
     return values.reshape(-1, *(1,) * (like.ndim - 1))

@@ -7,21 +7,50 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import xlogy
 from jaxtyping import Array, Float
 
 Distance = Callable[[Array, Array], Array]
 
 
+_EMPTY = 1e-30  # a row that sums to less is taken to be padding
+
+
+@jax.custom_jvp
+def safe_sqrt(x: Array) -> Array:
+    """The square root, with a slope of 0 at 0. Padding, masks and a word's distance to itself are all 0."""
+    return jnp.sqrt(x)
+
+
+safe_sqrt.defjvps(lambda change, root, _: change * _reciprocal(2 * root))
+
+
+@jax.custom_jvp
 def normalise_rows(rows: Float[Array, "... keys"]) -> Float[Array, "... keys"]:
     """Rows that sum to 1. Rows of zeros, such as padding, stay zeros."""
-    return rows / jnp.maximum(rows.sum(-1, keepdims=True), 1e-30)
+    return rows / jnp.maximum(rows.sum(-1, keepdims=True), _EMPTY)
+
+
+@normalise_rows.defjvp
+def _normalise_rows_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """The usual rule for a quotient would square a tiny sum to 0, and divide by that."""
+    (rows,), (change,) = primals, tangents
+    shares = normalise_rows(rows)
+    return shares, (change - shares * change.sum(-1, keepdims=True)) * _reciprocal(rows.sum(-1, keepdims=True))
+
+
+def _reciprocal(x: Array) -> Array:
+    is_positive = x > _EMPTY
+    return jnp.where(is_positive, 1 / jnp.where(is_positive, x, 1), 0)
+
+
+def _norms(rows: Float[Array, "*rows width"]) -> Float[Array, "*rows"]:
+    return safe_sqrt(jnp.square(rows).sum(-1))
 
 
 def hellinger(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Array, "m n"]:
     """One matrix product. Rows need not sum to 1, and do not once special tokens are dropped."""
-    overlap = jnp.sqrt(p) @ jnp.sqrt(q).T
-    return jnp.sqrt(jnp.maximum((p.sum(-1)[:, None] + q.sum(-1)) / 2 - overlap, 0))
+    overlap = safe_sqrt(p) @ safe_sqrt(q).T
+    return safe_sqrt(jnp.maximum((p.sum(-1)[:, None] + q.sum(-1)) / 2 - overlap, 0))
 
 
 def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Array, "m n"]:
@@ -29,16 +58,16 @@ def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Floa
     p, q = normalise_rows(p), normalise_rows(q)
 
     def entropy(rows: Array) -> Array:
-        return -xlogy(rows, rows).sum(-1)
+        return -(rows * jnp.log(jnp.where(rows > _EMPTY, rows, 1))).sum(-1)
 
     # Row by row, so that memory stays quadratic.
     mixed = jax.lax.map(lambda row: entropy((row + q) / 2), p)
-    return jnp.sqrt(jnp.maximum(mixed - (entropy(p)[:, None] + entropy(q)) / 2, 0))
+    return safe_sqrt(jnp.maximum(mixed - (entropy(p)[:, None] + entropy(q)) / 2, 0))
 
 
 def cosine(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
-    norms = jnp.outer(jnp.linalg.norm(p, axis=-1), jnp.linalg.norm(q, axis=-1))
-    return 1 - p @ q.T / jnp.maximum(norms, 1e-30)
+    norms = jnp.outer(_norms(p), _norms(q))
+    return 1 - p @ q.T / jnp.where(norms > 0, norms, 1)
 
 
 def l1(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
@@ -46,7 +75,7 @@ def l1(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "
 
 
 def l2(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
-    return jnp.linalg.norm(p[:, None] - q, axis=-1)
+    return _norms(p[:, None] - q)
 
 
 def neighbour_distances(rows: Float[Array, "words keys"], distance: Distance) -> Float[Array, " gaps"]:

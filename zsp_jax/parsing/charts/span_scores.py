@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.parsing.charts.distances import Distance, hellinger, jensen_shannon, normalise_rows
+from zsp_jax.parsing.charts.distances import Distance, hellinger, jensen_shannon, normalise_rows, safe_sqrt
 from zsp_jax.parsing.charts.span_sums import (
     centre_by_width,
     inside_sums,
@@ -81,7 +81,8 @@ def root_outflow(attention: Attention, length: Length) -> Chart:
 def modularity(attention: Attention, length: Length) -> Chart:
     """Attention within the span, beyond what chance would put there."""
     inside, given, received = _flows(attention)
-    return (inside - given * received / length) / jnp.sqrt(jnp.maximum(span_widths(len(attention)), 1))
+    by_chance = given * received / jnp.maximum(length, 1)
+    return (inside - by_chance) / jnp.sqrt(jnp.maximum(span_widths(len(attention)), 1))
 
 
 def cohesion(attention: Attention, length: Length) -> Chart:
@@ -136,6 +137,23 @@ def lookback(normalised: Attention, length: Length) -> Chart:
     return -(1 - before) @ (following * before).T
 
 
+def unmasked(attention: Attention, length: Length) -> Attention:
+    """A causal head's attention without the shape of its mask, which alone makes right-branching trees.
+
+    Each weight is divided by what an even spread over the visible words would give, and mirrored across the
+    diagonal. The first word, where such heads rest, counts as even. A head that spreads evenly thus says nothing.
+    """
+    word = jnp.arange(len(attention))
+    lift = normalise_rows(jnp.tril(attention) * (word > 0)) * word[:, None]
+    lift = jnp.where(word == 0, 1, lift)
+    is_real = word < length
+    return normalise_rows((lift + jnp.tril(lift, -1).T) * (is_real & is_real[:, None]))
+
+
+def causal(attention: Attention, length: Length, score: SpanScore) -> Chart:
+    return score(unmasked(attention, length), length)
+
+
 @dataclass(frozen=True)
 class LinearScore:
     """A score whose `chart` is linear in what `per_head` gives, so that many heads can be summed first."""
@@ -177,7 +195,7 @@ def _normalised(attention: Attention, length: Length) -> Attention:
 
 
 def _roots(attention: Attention, length: Length) -> Attention:
-    return jnp.sqrt(normalise_rows(attention))
+    return safe_sqrt(normalise_rows(attention))
 
 
 def _distances(attention: Attention, length: Length) -> Attention:
@@ -185,6 +203,17 @@ def _distances(attention: Attention, length: Length) -> Attention:
     rows, real = normalise_rows(attention), jnp.arange(len(attention)) < length
     return hellinger(rows, rows) * (real & real[:, None] & ~jnp.eye(len(rows), dtype=bool))
 
+
+# For causal models: these do not reward the mask itself.
+CAUSAL_SCORES: dict[str, SpanScore] = {
+    "causal-pair": centred(partial(causal, score=pair)),
+    "causal-root-inflow": centred(partial(causal, score=root_inflow)),
+    "causal-cohesion": centred(partial(causal, score=cohesion)),
+    "causal-contrast": centred(partial(causal, score=LinearScore(_distances, contrast))),
+    "causal-first-last": centred(
+        partial(causal, score=LinearScore(_roots, partial(link, left="first", right="last")))
+    ),
+}
 
 SPAN_SCORES: dict[str, SpanScore] = {
     "pair-hellinger": pair,
@@ -208,4 +237,5 @@ SPAN_SCORES: dict[str, SpanScore] = {
     "last-mass": centred(LinearScore(_unchanged, partial(mass, word="last"))),
     "lookahead": centred(LinearScore(_roots, lookahead)),
     "lookback": centred(LinearScore(_normalised, lookback)),
+    **CAUSAL_SCORES,
 }

@@ -1,0 +1,118 @@
+"""Find a model's files: in a folder, in the Hugging Face cache, or on the hub, at any revision."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.models.huggingface.weight_files import WEIGHT_FILES, weight_files
+
+VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model"]
+_COMMIT = re.compile("[0-9a-f]{40}")
+
+
+def find_model(name: str | Path, check: Callable[[Path], object] = lambda folder: None) -> Path:
+    """The folder of NAME or NAME@REVISION. `check` may refuse a model before its weights are downloaded."""
+    return _local(name) or _cached(str(name)) or _download(str(name), check)
+
+
+def find_small_files(name: str | Path) -> Path:
+    """A folder with the model's settings and tokenizer, which need have no weights."""
+    return _local(name) or _cached(str(name)) or _fetch(str(name), _SMALL_FILES)
+
+
+def commit_of(name: str | Path) -> str:
+    """The commit at which a downloaded model was found. A folder has none."""
+    snapshot = None if _local(name) else _cached(str(name))
+    return snapshot.name if snapshot else ""
+
+
+def has_vocabulary(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in VOCABULARY_FILES)
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def _local(name: str | Path) -> Path | None:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path
+    folder, at, _ = str(path).rpartition("@")
+    if at and folder and Path(folder).is_dir():
+        raise InputError(name, None, "a folder has no revisions; name each checkpoint's own folder")
+    if path.exists() or path.is_absolute() or str(name).startswith("."):
+        raise InputError(name, None, "this is not a model folder")
+    return None
+
+
+def _split_revision(name: str) -> tuple[str, str]:
+    repository, at, revision = name.partition("@")
+    if at and (not revision or not repository or revision.startswith("/") or ".." in revision):
+        raise ZspError(f"{name}: write NAME@REVISION, with a branch, a tag or a commit")
+    return repository, revision
+
+
+def _cached(name: str) -> Path | None:
+    """A download by commit leaves no reference, so a commit is looked for directly."""
+    from huggingface_hub import constants
+
+    repository, revision = _split_revision(name)
+    cache = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
+    if not _COMMIT.fullmatch(revision):
+        reference = cache / "refs" / (revision or "main")
+        if not reference.is_file():
+            return None
+        revision = reference.read_text().strip()
+    folder = cache / "snapshots" / revision
+    whole = _has_weights(folder) and has_vocabulary(folder) and (folder / "config.json").is_file()
+    return folder if whole else None
+
+
+def _download(name: str, check: Callable[[Path], object]) -> Path:
+    check(_fetch(name, _SMALL_FILES))
+    for file in WEIGHT_FILES:
+        folder = _fetch(name, [file, file.replace(".", "-*.")])
+        if _has_weights(folder):
+            return folder
+    raise ZspError(f"{name} has no weights that can be read: {', '.join(WEIGHT_FILES)}")
+
+
+def _fetch(name: str, patterns: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    repository, revision = _split_revision(name)
+    try:
+        return Path(
+            snapshot_download(
+                repository, revision=revision or None, allow_patterns=patterns, ignore_patterns="*/*"
+            )
+        )
+    except Exception as error:  # the HTTP client's errors share no base class with the hub's
+        advice = _advice(error, repository) or _advice(error.__cause__, repository) or first_line(error)
+        raise ZspError(f"{name} is not a folder, and downloading it failed: {advice}") from None
+
+
+def _advice(error: BaseException | None, repository: str) -> str | None:
+    """The first line of the hub's own message is only a status code."""
+    from huggingface_hub import errors
+
+    if isinstance(error, errors.GatedRepoError):
+        return f"it is gated. Accept its terms at https://huggingface.co/{repository}, then run `hf auth login`"
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"{repository} has no such branch, tag or commit"
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return "the hub has no such model. Check the name; for a private one, run `hf auth login`"
+    if isinstance(error, errors.HfHubHTTPError) and error.response.status_code == 429:
+        wait = re.search(r"Retry after (\d+) seconds", str(error))
+        seconds = wait[1] if wait else error.response.headers.get("Retry-After", "")
+        delay = f"{seconds} seconds" if seconds.isdigit() else "a few minutes"
+        return f"the hub limits how often it is asked. Wait {delay}; `hf auth login` raises the limit"
+    return None
+
+
+def _has_weights(folder: Path) -> bool:
+    return {file.is_file() for file in weight_files(folder)} == {True}
