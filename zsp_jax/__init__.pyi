@@ -3,6 +3,8 @@
 from .errors import InputError as InputError
 from .errors import ZspError as ZspError
 from .errors import ZspWarning as ZspWarning
+from .evaluation.heads import HeadReport as HeadReport
+from .evaluation.heads import score_heads as score_heads
 from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import evaluate as evaluate
 from .models.encoder import Encoder as Encoder

@@ -17,7 +17,7 @@ from zsp_jax.parsing.pipeline.programs import SentenceProgram
 from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.pipeline.sources import EncoderSource, Sentences, all_heads
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.selection import candidates
+from zsp_jax.parsing.tuning.candidates import candidates
 
 
 class CachedAttention:

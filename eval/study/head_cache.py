@@ -26,7 +26,7 @@ from zsp_jax.parsing.pieces import cut_into_pieces
 from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.pipeline.sources import AdapterSource, EncoderSource, Source
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.selection import candidates
+from zsp_jax.parsing.tuning.candidates import candidates
 from zsp_jax.treebanks.gold import Gold
 
 FORMAT_VERSION = 1

@@ -1,22 +1,16 @@
 """The HTML report in headless Chromium. A script added to the page plays the reader and takes notes."""
 
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from browser import needs_browser, read_page
 
 from zsp_jax.parsing.output import write_report
 from zsp_jax.trees.tree import Tree
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not BROWSER, reason="needs chromium on PATH")]
+pytestmark = [pytest.mark.slow, needs_browser]
 
 SENTENCES = [
     ["The", "old", "ferry", "left"],
@@ -24,8 +18,8 @@ SENTENCES = [
     ["古い", "フェリー", "は", "出発"],
     ["<script>window.hacked=1</script>", "<img src=x onerror='window.hacked=1'>", "&amp;", "WWWWW"],
 ]
-READER = """<script>
-const seen = {}, texts = elements => elements.map(element => element.textContent);
+READER = """
+const texts = elements => elements.map(element => element.textContent);
 const set = (id, value) => { $(id).value = value; $(id).dispatchEvent(new Event("input")); };
 for (const section of sections) section.style.contentVisibility = "visible";
 seen.words = sections.map(section => all(".word", section.querySelector("svg")).map(word => {
@@ -47,9 +41,7 @@ set("search", "FERRY");
 seen.count = $("count").value;
 seen.hacked = Boolean(window.hacked);
 seen.fetched = performance.getEntriesByType("resource").length;
-document.body.innerHTML = "<pre></pre>";
-document.querySelector("pre").textContent = JSON.stringify(seen);
-</script>"""
+"""
 
 
 @pytest.fixture(scope="module")
@@ -63,16 +55,7 @@ def seen(tmp_path_factory):
         return SimpleNamespace(words=words, attention=np.eye(4), chart=np.ones((5, 5)))
 
     write_report(page, trees, gold=map(Tree.from_spans, SENTENCES, gold_spans), explain=explain)
-    page.write_text(page.read_text("utf-8").replace("</body>", READER), "utf-8")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    command = [BROWSER, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={folder / 'profile'}"]
-    dom = subprocess.run([*command, page.as_uri()], capture_output=True, encoding="utf-8", timeout=600)
-    notes = re.search("<pre>({.*})</pre>", dom.stdout)
-    assert notes, dom.stderr
-    return json.loads(html.unescape(notes[1]))
+    return read_page(page, READER)
 
 
 def test_words_lie_in_reading_order_and_do_not_overlap(seen):

@@ -49,7 +49,7 @@ def test_version_1_loads_whole(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade zsp-jax"),
+        ({"version": 4}, "upgrade zsp-jax"),
         ({"weights": [1e300, 1.0]}, "finite weights"),
         ({"method": "guess"}, "paper, vote, fit"),
         ({"members": [[1, 7, 10, "cohesion"]]}, "not a valid"),
@@ -58,6 +58,9 @@ def test_version_1_loads_whole(tmp_path):
         ({"weights": [1.0]}, "2 finite weights"),
         ({"options": {"puntuation": "keep"}}, "puntuation"),
         ({"tuned_on": [{"name": "a", "trees": "many", "sha256": ""}]}, "not a valid"),
+        ({"revisions": ["main"]}, "40 hex digits"),
+        ({"revisions": ["", ""]}, "one revision"),
+        ({"tuned_on": [{"name": "a", "trees": 1, "sha256": "", "teacher": "x"}]}, "not a valid"),
         ({"card": None}, "not a valid"),
         ({"options": {"coo": "false"}}, "true or false"),
         ({"options": {"right_bias": "0.5"}}, "must be a number"),

@@ -30,6 +30,8 @@ REAL = [
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
     "openai-community/gpt2",
+    "answerdotai/ModernBERT-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
 SMALL = ["bert", "roberta", "xlm-roberta", "camembert", "gpt2", "xlnet", "xlm", "flaubert-base"]
 

@@ -20,8 +20,9 @@ from zsp_jax.files.terminal import spell_out_controls
 
 COMMANDS = {
     "parse": "turn text into trees",
-    "select": "tune a preset on gold trees",
+    "select": "tune a preset on gold trees, or on a teacher's",
     "evaluate": "score a preset, predictions or a baseline against gold trees",
+    "heads": "score every attention head against gold trees, beside its controls",
     "presets": "list the shipped presets",
     "samples": "write synthetic samples for trying the commands",
     "prepare": "turn tagged sentences into a pretraining corpus",

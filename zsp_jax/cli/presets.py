@@ -72,6 +72,8 @@ def _details(preset: Preset) -> dict[str, Any]:
         "supervision": preset.supervision,
         "gold_trees": preset.gold_trees,
         "models": preset.models,
+        **({"revisions": preset.revisions} if preset.revisions else {}),
+        **({"trees": preset.describe_trees()} if preset.teachers else {}),
         "members": len(preset.members),
         **asdict(preset.options),
         "held_out_f1": preset.held_out_f1,
@@ -81,17 +83,17 @@ def _details(preset: Preset) -> dict[str, Any]:
             else {}
         ),
         **preset.card,
-        "tuned_on": [asdict(corpus) for corpus in preset.tuned_on],
+        "tuned_on": [corpus.to_dict() for corpus in preset.tuned_on],
     }
 
 
 def _describe(preset: Preset) -> str:
-    details = _details(preset) | {"models": ", ".join(preset.models)}
+    details = _details(preset) | {"models": ", ".join(map(preset.pinned, range(len(preset.models))))}
+    details.pop("revisions", None)
     lines = [f"{key}: {value}" for key, value in details.items() if key != "tuned_on" and value is not None]
-    lines += [
-        f"tuned on: {corpus.name}, {corpus.trees} trees; licence: {corpus.licence}"
-        for corpus in preset.tuned_on
-    ]
+    for corpus in preset.tuned_on:
+        kind = "model-labelled trees" if corpus.teacher else "trees"
+        lines.append(f"tuned on: {corpus.name}, {corpus.trees} {kind}; licence: {corpus.licence}")
     return "\n".join(lines)
 
 

@@ -1,15 +1,20 @@
-"""zsp select: tune a preset on gold trees."""
+"""zsp select: tune a preset on gold trees, or on a teacher's trees of raw text."""
 
 import argparse
 import sys
 
 from zsp_jax.cli.options.hosts import quiet_libraries
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.own_code import models_from, scores_from
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
+from zsp_jax.files.terminal import spell_out_controls
 from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, METHODS
-from zsp_jax.parsing.preset import POOLINGS, Options, Preset, tensor_file
+from zsp_jax.parsing.preset import CONSENSUS, POOLINGS, Options, Preset, tensor_file
+from zsp_jax.parsing.tuning.raw_text import read_raw_text
+from zsp_jax.text.sentences import KINDS
+from zsp_jax.treebanks.gold import Gold
 
 PAPER_SCORES = ("topdown", "pair", "characteristic")
 HIDDEN_DISTANCES = ("cos", "l1", "l2")
@@ -17,8 +22,19 @@ HIDDEN_DISTANCES = ("cos", "l1", "l2")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("treebanks", nargs="+", metavar="TREES", help="treebank files or folders to tune on")
-    add("--model", action="append", default=None, metavar="NAME|DIR", help="may be repeated")
+    add(
+        "treebanks",
+        nargs="+",
+        metavar="TREES",
+        help="treebank files or folders to tune on; raw text with --teacher",
+    )
+    add(
+        "--model",
+        action="append",
+        default=None,
+        metavar="NAME|DIR",
+        help="also NAME@REVISION, or MODULE:NAME of an adapter; may be repeated",
+    )
     add("-o", "--output", required=True, metavar="PRESET.json")
     add(
         "--method",
@@ -29,7 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--score",
         action="append",
-        help=f"{', '.join(PAPER_SCORES)} or a span score; may be repeated (default with distances: pair)",
+        help=f"{', '.join(PAPER_SCORES)}, a span score, causal for those that suit causal models, "
+        "or MODULE:NAME of your own; may be repeated (default with distances: pair)",
     )
     add(
         "--distance",
@@ -54,9 +71,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dev", nargs="+", action="extend", metavar="TREES", help="for a supervised method: stop on these")
     add("--start-from", metavar="PRESET", help="adapt this labelled preset to the trees and their labels")
     add("--partial", action="store_true", help="the trees mark only some phrases, such as noun phrases")
+    add("--no-controls", action="store_true", help="do not compare with baselines and random weights")
     add_dtype_option(parser)
     add_overwrite_option(parser)
     add_treebank_options(parser)
+    add = parser.add_argument_group("tuning without gold trees").add_argument
+    add(
+        "--teacher",
+        metavar="PRESET",
+        help=f"tune on this preset's trees of raw text; {CONSENSUS} takes the trees that most heads agree on",
+    )
+    add("--input", choices=KINDS, metavar="KIND", help="the kind of text, as for zsp parse")
+    add("--language", metavar="CODE", help="sharpens sentence and word splitting")
+    add("--column", metavar="NAME", help="of a table or JSON, that holds the text")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -67,16 +94,20 @@ def run(args: argparse.Namespace) -> None:
     if METHODS[method].labelled:
         args.punctuation = "keep"  # it parses punctuation as words
     options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
-    treebanks = [read_gold_from(args, [path]) for path in args.treebanks]
+    teacher = args.teacher if args.teacher in (None, CONSENSUS) else Preset.load(args.teacher)
+    treebanks = [_read(args, path) for path in args.treebanks]
     dev_args = argparse.Namespace(**vars(args) | {"split": "dev"})
     dev = [read_gold_from(dev_args, [path]) for path in args.dev or ()]
 
     outputs = [args.output, tensor_file(args.output) if METHODS[method].keeps_tensors else None]
     inputs = [*args.treebanks, *(args.dev or ()), *(args.model or ()), *(start.files if start else ())]
+    inputs += teacher.files if isinstance(teacher, Preset) else []
     for treebank in treebanks + dev:
         inputs += treebank.files
     with guarded_outputs(args, outputs, inputs):
-        for treebank in treebanks + dev:
+        for treebank in treebanks:
+            print(_describe_text(treebank) if teacher else treebank.describe(), file=sys.stderr)
+        for treebank in dev:
             print(treebank.describe(), file=sys.stderr)
         keep_freed_memory()
         quiet_libraries()
@@ -85,9 +116,9 @@ def run(args: argparse.Namespace) -> None:
 
         preset = select(
             treebanks,
-            args.model or (),
+            models_from(args.model or ()),
             method,
-            scores=scores,
+            scores=scores_from(scores),
             top_k=args.top_k,
             layers=args.layers,
             thorough=args.thorough,
@@ -97,23 +128,44 @@ def run(args: argparse.Namespace) -> None:
             dev=dev,
             start_from=start,
             partial=args.partial,
+            teacher=teacher,
+            controls=not args.no_controls,
         )
         preset.save(args.output)
     _report(args, preset)
 
 
+def _read(args: argparse.Namespace, path: str) -> Gold:
+    reading = {"kind": args.input, "language": args.language, "column": args.column}
+    if args.teacher is not None:
+        return read_raw_text(path, args.punctuation, args.max_words, encoding=args.encoding, **reading)
+    if any(reading.values()):
+        raise ZspError("--input, --language and --column are for raw text, which needs a --teacher")
+    return read_gold_from(args, [path])
+
+
+def _describe_text(text: Gold) -> str:
+    left_out = "".join(f"; left out: {count} {what}" for what, count in text.left_out.items())
+    source = text.files[0] if len(text.files) == 1 else f"{len(text.files)} files"
+    return spell_out_controls(f"text: {len(text.sentences)} sentences in {source}{left_out}")
+
+
 def _report(args: argparse.Namespace, preset: Preset) -> None:
     stream = sys.stderr if args.output == "-" else sys.stdout
-    size = f"{len(preset.members)} members, {preset.gold_trees} gold trees"
+    size = f"{len(preset.members)} members, {preset.describe_trees()}"
     print(f"{args.output}: {preset.method} ({preset.supervision}), {size}", file=stream)
     if preset.options.coo or preset.options.right_bias:
         print("COO or the right bias is on: this favours right-branching trees", file=stream)
     how = "by cross-validation"
     if "dev" in METHODS[preset.method].accepts:
         how = "unlabelled, on the dev trees" if args.dev else "unlabelled, on trees set aside"
+    if args.teacher and not args.dev:
+        how += ", against the teacher's trees"
     missing = "none from partial trees" if args.partial else "none from a single tree"
     estimate = missing if preset.held_out_f1 is None else f"{preset.held_out_f1:.1f}"
     print(f"held-out sentence F1, {how}: {estimate}", file=stream)
+    if controls := preset.card.get("controls"):
+        print("controls:", ", ".join(f"{name} {f1:.1f}" for name, f1 in controls.items()), file=stream)
 
 
 def _method_and_scores(args: argparse.Namespace, start: Preset | None) -> tuple[str, list[str]]:

@@ -59,7 +59,8 @@ def _system_name(system: dict[str, Any]) -> str:
     name = f"{system['kind']} {system['name']}"
     if system["kind"] != "preset":
         return name
-    return f"{name} ({system['supervision']}, tuned on {system['gold_trees']} gold trees)"
+    trees = system.get("trees", f"{system['gold_trees']} gold trees")
+    return f"{name} ({system['supervision']}, tuned on {trees})"
 
 
 def _unlabelled_scores(report: dict[str, Any]) -> list[str]:

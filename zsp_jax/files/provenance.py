@@ -26,6 +26,7 @@ _OPENINGS = {
         _PAGE,
     ),
     "select": (r'\{\n"version": \d+,\n"method": ',),
+    "heads": (r'<!doctype html>\n<html lang="en">\n.*?<title>Attention heads</title>\n<style>',),
     "evaluate": (
         r"(preset|predicted|baseline) [^\n]+\nsentence F1 ",
         r'\{"version": \d+, "sentence_f1": ',

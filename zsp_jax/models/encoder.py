@@ -13,7 +13,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.config import EncoderConfig, RotaryConfig
-from zsp_jax.models.layers import ACTIVATIONS, BERT_INIT, Dense, Dropout, LayerNorm, attention_weights, in_float32
+from zsp_jax.models.layers import (
+    ACTIVATIONS,
+    BERT_INIT,
+    Dense,
+    Dropout,
+    LayerNorm,
+    attention_weights,
+    in_float32,
+)
 from zsp_jax.models.matmul import matmul
 from zsp_jax.models.rotary import RotaryBlock, RotaryEmbeddings, rotary_norm
 

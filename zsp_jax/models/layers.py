@@ -52,7 +52,9 @@ def softmax(logits: Array, dtype: DTypeLike = jnp.float32) -> Array:
 
 
 def attention_weights(
-    logits: Float[Array, "batch heads tokens tokens"], visible: Bool[Array, "batch tokens tokens"], dtype: DTypeLike
+    logits: Float[Array, "batch heads tokens tokens"],
+    visible: Bool[Array, "batch tokens tokens"],
+    dtype: DTypeLike,
 ) -> Float[Array, "batch heads tokens tokens"]:
     # Added, not selected: the gradient of a selection would keep the mask, once for every head.
     hidden_keys = jnp.where(visible[:, None], 0, -1e30)

@@ -108,7 +108,7 @@ class RotaryAttention(nn.Module):
 def rotate(
     x: Float[Array, "batch tokens heads size"], angles: Float[Array, "batch tokens 1 pairs"]
 ) -> Float[Array, "batch tokens heads size"]:
-    """Rotary positions (Su et al. 2021). As in transformers, a feature's partner is half a head further on."""
+    """Rotary positions (Su et al. 2021). As in transformers, a feature's partner is half a head away."""
     first, second = jnp.split(x, 2, axis=-1)
     cos, sin = jnp.cos(angles), jnp.sin(angles)
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)

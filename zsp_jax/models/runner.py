@@ -24,6 +24,7 @@ from zsp_jax.models.local_devices import (
     replicate,
     shard,
 )
+from zsp_jax.models.random_weights import random_weights
 from zsp_jax.models.sharding import across_devices, is_sharded
 from zsp_jax.tokens.packing import Placement, fill_rows
 from zsp_jax.tokens.rows import Rows, lay_out
@@ -42,6 +43,9 @@ class EncoderRunner:
         self._params = params | {"encoder": _with_matrices_in(params["encoder"], dtype)}
         self._placed: dict[Mesh, Params] = {}
         self._is_sharded = is_sharded(self._params)
+
+    def with_random_weights(self) -> "EncoderRunner":
+        return EncoderRunner(self.config, random_weights(self._params), self.dtype)
 
     def run(self, readout: Readout, mesh: Mesh, rows: Rows, *aligned: np.ndarray) -> Any:
         """Start one batch, whose rows are divided among the devices of `mesh`. The result stays there."""
@@ -77,7 +81,9 @@ class EncoderRunner:
 
 
 @lru_cache(maxsize=64)
-def _program(config: EncoderConfig, dtype: DType, readout: Readout, mesh: Mesh, sharded: bool) -> Callable[..., Any]:
+def _program(
+    config: EncoderConfig, dtype: DType, readout: Readout, mesh: Mesh, sharded: bool
+) -> Callable[..., Any]:
     def encode(params: Params, rows: Rows, *aligned: jax.Array) -> Any:
         output: Any = Encoder(config, jnp.dtype(dtype)).apply({"params": params["encoder"]}, *rows)
         return readout(params, output, *aligned)

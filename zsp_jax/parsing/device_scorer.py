@@ -63,7 +63,7 @@ class DeviceScorer:
         if not isinstance(gold, Gold):
             gold = read_gold(gold, split="dev")
         if not isinstance(model, LoadedModel):
-            model = load_model(str(model or preset.models[0]), preset.depth(0))
+            model = load_model(str(model or preset.pinned(0)), preset.depth(0))
         _check_suits(preset, model, gold)
         ensemble = Ensemble(preset.members, scores)
         self._encoder = Encoder(model.config, jnp.dtype(dtype))

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from zsp_jax.errors import ZspError
 from zsp_jax.parsing.charts.distances import HIDDEN_DISTANCES
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
-from zsp_jax.parsing.preset import Member
+from zsp_jax.parsing.preset import Member, names_code
 
 MEAN_HEAD = 0
 STATES = "states"
@@ -53,6 +53,11 @@ class Ensemble:
 
     def score_function(self, name: str) -> SpanScore:
         known = SPAN_SCORES | self.given_scores
+        if name not in known and names_code(name):
+            raise ZspError(
+                f"the score {name} is Python code, which a preset alone never runs. "
+                f"If you trust it, add --score {name}; in Python, pass it in `scores`"
+            )
         if name not in known:
             raise ZspError(
                 f"unknown span score {name!r}: pass it in `scores`, or use one of {', '.join(known)}"

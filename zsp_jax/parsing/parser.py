@@ -11,15 +11,16 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
-from zsp_jax.models.huggingface.loading import LoadedModel, load_model
+from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.models.local_devices import one_ahead
 from zsp_jax.parsing.charts.span_scores import SpanScore
 from zsp_jax.parsing.marked import HasChartWords, Marked
 from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.methods import load_method, method_info
+from zsp_jax.parsing.pipeline.opening import open_source
 from zsp_jax.parsing.pipeline.programs import SentenceProgram
 from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.pipeline.sources import AdapterSource, AttentionSource, EncoderSource, Source, as_source
+from zsp_jax.parsing.pipeline.sources import AdapterSource, AttentionSource, Source, as_source
 from zsp_jax.parsing.pipeline.spans import spans_program
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
 from zsp_jax.parsing.windows import Parsed, WindowJob, is_too_long
@@ -93,7 +94,9 @@ class Parser:
             if models and name in models:
                 sources.append(as_source(models[name], dtype))
             else:
-                sources.append(EncoderSource(load_model(name, preset.depth(index)), dtype))
+                sources.append(
+                    open_source(preset.pinned(index), preset.depth(index), dtype, preset.options.pooling)
+                )
         reader = FeatureReader(sources, Ensemble(preset.members, scores), preset.options)
         return cls(preset, reader, min_confidence, binary=binary)
 

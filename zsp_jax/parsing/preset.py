@@ -22,7 +22,9 @@ from zsp_jax.files.writing import is_stream, whole_file, write_whole
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
-FORMAT_VERSION = 2  # adds `settings` and a file of tensors. A preset with neither is saved as version 1
+# Version 2 adds `settings` and a file of tensors, and 3 `revisions` and teachers.
+# A preset is saved in the lowest version that holds it.
+FORMAT_VERSION = 3
 DEFAULT_PRESET = "multi-vote"
 SHIPPED = Path(__file__).with_name("presets")
 
@@ -30,6 +32,10 @@ Pooling = Literal["mean", "first", "last"]
 POOLINGS = get_args(Pooling)
 
 _LARGEST_WEIGHT = 1e30  # far beyond any real one, and still a float32
+
+CONSENSUS = "consensus"  # the teacher that is no preset: the agreement of the model's own heads
+# From least to most. A student has at least its teacher's.
+SUPERVISION = ("training-free", "trained without trees", "few-shot supervised", "supervised")
 
 
 class Member(NamedTuple):
@@ -61,20 +67,50 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Teacher:
+    """What made a corpus's trees, and how many gold trees lie behind that."""
+
+    name: str
+    supervision: str = SUPERVISION[0]
+    gold_trees: int = 0
+    sha256: str = ""
+
+    def __post_init__(self) -> None:
+        check_choice("the teacher's supervision", self.supervision, SUPERVISION)
+        if not isinstance(self.gold_trees, int):
+            raise ZspError("the teacher's count of gold trees is not a whole number")
+
+    @classmethod
+    def of(cls, preset: "Preset") -> "Teacher":
+        inherited = sum(teacher.gold_trees for teacher in preset.teachers)
+        name = Path(preset.name).name or "an unsaved preset"
+        return cls(name, preset.supervision, preset.gold_trees + inherited, preset.sha256)
+
+
+@dataclass(frozen=True)
 class TuningCorpus:
-    """A treebank that a preset was tuned on."""
+    """A treebank that a preset was tuned on. With a `teacher`, its trees are model-labelled."""
 
     name: str
     trees: int
     sha256: str
     licence: str = "not stated"
+    teacher: Teacher | None = None
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "TuningCorpus":
+        return cls(**(stored | {"teacher": Teacher(**stored["teacher"])} if "teacher" in stored else stored))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Preset:
     """A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
 
-    `card` holds the figures that `zsp presets` shows.
+    `card` holds the figures that `zsp presets` shows. `revisions` has each model's commit, or "" for a
+    folder or an adapter.
     """
 
     method: str
@@ -90,6 +126,7 @@ class Preset:
     name: str = field(default="", compare=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    revisions: tuple[str, ...] = ()
     _tensors_sha256: str = field(default="", init=False, repr=False)  # stands for them in comparisons
 
     def __post_init__(self) -> None:
@@ -98,6 +135,8 @@ class Preset:
         method = method_info(self.method)
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
+        if len(self.revisions) not in (0, len(self.models)) or not all(map(_is_commit, self.revisions)):
+            raise ZspError('each model needs one revision: the 40 hex digits of a commit, or ""')
         for member in self.members:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (
@@ -120,15 +159,32 @@ class Preset:
 
     @property
     def supervision(self) -> str:
-        return method_info(self.method).supervision
+        own = method_info(self.method).supervision
+        if self.teachers and not self.gold_trees and own != SUPERVISION[0]:
+            own = SUPERVISION[1]
+        return max([own, *(teacher.supervision for teacher in self.teachers)], key=SUPERVISION.index)
+
+    @property
+    def teachers(self) -> list[Teacher]:
+        return list(dict.fromkeys(corpus.teacher for corpus in self.tuned_on if corpus.teacher))
 
     @property
     def gold_trees(self) -> int:
-        return sum(corpus.trees for corpus in self.tuned_on)
+        """Those that it was tuned on itself. Each of its `teachers` counts its own."""
+        return sum(corpus.trees for corpus in self.tuned_on if not corpus.teacher)
+
+    def describe_trees(self) -> str:
+        """All the trees that lie behind it, in a phrase."""
+        parts = [f"{self.gold_trees} gold trees"] if self.gold_trees or not self.teachers else []
+        for teacher in self.teachers:
+            count = sum(corpus.trees for corpus in self.tuned_on if corpus.teacher == teacher)
+            origin = f"{teacher.name}, which rests on {teacher.gold_trees or 'no'} gold trees"
+            parts.append(f"{count} trees model-labelled by {origin}")
+        return " and ".join(parts)
 
     @property
     def sha256(self) -> str:
-        """A hash of all that decides the trees."""
+        """A hash of all that decides the trees. Models count by their names, so pinning one keeps it."""
         parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
         if self.settings or self.tensors:
             parts += [self.settings, self._tensors_sha256]
@@ -151,6 +207,11 @@ class Preset:
         if scheme not in self.settings.get("schemes", ()):
             raise ZspError(f"{self.name or 'this preset'} was not trained on {scheme} trees")
         return replace(self, settings=self.settings | {"scheme": scheme})
+
+    def pinned(self, model: int) -> str:
+        """The name by which to load that model: NAME@COMMIT, if the commit is recorded."""
+        name, commit = self.models[model], self.revisions[model] if self.revisions else ""
+        return f"{name.partition('@')[0]}@{commit}" if commit else name
 
     def depth(self, model: int) -> int:
         """How many of that model's blocks the members need."""
@@ -181,9 +242,9 @@ class Preset:
             raise InputError(path, None, "not a preset: its brackets nest too deeply") from None
         if not isinstance(stored, dict) or "version" not in stored:
             raise InputError(path, None, "not a preset: it has no format version")
-        if (version := stored.pop("version")) not in (1, FORMAT_VERSION):
+        if (version := stored.pop("version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(
-                path, None, f"preset format {version!r} is not 1 or {FORMAT_VERSION}; upgrade zsp-jax"
+                path, None, f"preset format {version!r} is not 1 to {FORMAT_VERSION}; upgrade zsp-jax"
             )
         try:
             stored |= {
@@ -191,7 +252,8 @@ class Preset:
                 "members": tuple(Member(*member) for member in stored["members"]),
                 "options": Options(**stored.get("options", {})),
                 "weights": tuple(stored.get("weights", ())),
-                "tuned_on": tuple(TuningCorpus(**corpus) for corpus in stored.get("tuned_on", ())),
+                "tuned_on": tuple(map(TuningCorpus.from_dict, stored.get("tuned_on", ()))),
+                "revisions": tuple(stored.get("revisions", ())),
             }
             if "tensors" in stored:
                 stored["tensors"] = _read_tensors(path, **stored["tensors"])
@@ -207,8 +269,11 @@ class Preset:
         """Any tensors go beside it, in a file of the same name that ends in .safetensors."""
         stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
         del stored["name"], stored["tensors"], stored["_tensors_sha256"]
+        stored["tuned_on"] = [corpus.to_dict() for corpus in self.tuned_on]
+        if not self.revisions and not self.teachers:
+            stored["version"] = 2 if self.settings or self.tensors else 1
+            del stored["revisions"]
         if not self.settings and not self.tensors:
-            stored["version"] = 1
             del stored["settings"]
         with ExitStack() as stack:  # neither file is replaced until both are written
             stream = stack.enter_context(write_whole(path))
@@ -221,6 +286,15 @@ class Preset:
             lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]
             stream.write("{\n" + ",\n".join(lines) + "\n}\n")
             stream.flush()
+
+
+def names_code(name: str) -> bool:
+    """Whether a model or score is given as module:name."""
+    return bool(re.fullmatch(r"[^\W\d][\w.]*:[^\W\d][\w.]*", name)) and not os.path.isdir(name)
+
+
+def _is_commit(revision: object) -> bool:
+    return isinstance(revision, str) and bool(re.fullmatch("([0-9a-f]{40})?", revision))
 
 
 def tensor_file(preset: StrPath) -> Path:

@@ -110,6 +110,7 @@ def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, outpu
     source = load_model(os.fspath(model))
     if folder == source.folder.resolve():
         raise ZspError(f"{output} holds the model to start from; write to another folder")
+    export.check_exportable(source.config, source.folder)
     check_finite_weights(source.params, model)
     _warn_of_strictness(splits, config)
     runs: list[dict[str, Any]] = []

@@ -12,7 +12,9 @@ from flax import serialization, traverse_util
 from safetensors.torch import save_file
 
 from zsp_jax.errors import ZspError
-from zsp_jax.models.huggingface.loading import load_model
+from zsp_jax.models.huggingface.export import check_exportable
+from zsp_jax.models.huggingface.loading import UnsupportedModel, load_model
+from zsp_jax.tokens.subwords import WordSplitter
 
 
 @pytest.fixture(scope="module")
@@ -176,6 +178,60 @@ def test_tokenizer_settings_override_the_saved_pipeline(folder):
     assert load_model(folder).splitter.pieces(["OLD"]) == lowercasing.splitter.pieces(["old"])
     (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
     assert len(load_model(folder).splitter.pieces(["OLD"])[0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("file", "changes"),
+    [
+        ("tokenizer_config.json", {"do_lower_case": None}),
+        ("tokenizer.json", {"post_processor": None}),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"170": {"content": "dawn", "special": False}}}),
+    ],
+    ids=["default casing", "no post-processor", "token added in the config"],
+)
+def test_the_saved_pipeline_yields_to_transformers(file, changes, folder):
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    load_model(folder).tokenizer.save_pretrained(folder)
+    words = [["OLD", "dawn"]]
+    as_saved = load_model(folder).splitter.split(words)
+    settings = json.loads((folder / file).read_text()) | changes
+    settings = {name: value for name, value in settings.items() if value is not None}
+    (folder / file).write_text(json.dumps(settings))
+    model = load_model(folder)
+    assert model.splitter.split(words) == WordSplitter(model.tokenizer).split(words)
+    assert (model.splitter.split(words) == as_saved) == (file == "tokenizer.json")
+
+
+def test_a_word_gets_one_leading_space_however_it_is_cut(tmp_path):
+    write_model("llama", tmp_path)
+    model = load_model(tmp_path)
+    ((ids, _),) = model.splitter.split([["old", "500", "x12"]])
+    assert "".join(model.tokenizer.convert_ids_to_tokens(ids)) == "ĠoldĠ500Ġx12"
+
+
+def test_tied_embeddings_may_be_stored_as_the_output_layer(saved, folder):
+    tensors = {name: tensor.clone() for name, tensor in saved[1].state_dict().items()}
+    del tensors["bert.embeddings.word_embeddings.weight"]
+    save_file(tensors, folder / "model.safetensors")
+    assert_same(load_model(folder).params, load_model(saved[0]).params)
+    edit_config(folder, tie_word_embeddings=False)
+    with pytest.raises(ZspError, match="word_embeddings.weight is missing"):
+        load_model(folder)
+
+
+def test_rotary_settings_under_their_older_names(tmp_path):
+    write_model("llama", tmp_path)
+    expected = load_model(tmp_path).config
+    rope = json.loads((tmp_path / "config.json").read_text())["rope_parameters"]
+    edit_config(
+        tmp_path, drop=["rope_parameters", "head_dim"], rope_theta=rope.pop("rope_theta"), rope_scaling=rope
+    )
+    assert load_model(tmp_path).config == expected
+    with pytest.raises(ZspError, match="cannot be fine-tuned"):
+        check_exportable(expected, tmp_path)
+    edit_config(tmp_path, rope_scaling={"rope_type": "yarn", "factor": 2.0})
+    with pytest.raises(UnsupportedModel, match="'yarn' is not supported"):
+        load_model(tmp_path)
 
 
 def test_a_failed_download_is_one_line(monkeypatch):

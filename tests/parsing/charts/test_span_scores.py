@@ -123,12 +123,19 @@ def test_gradients_match_differences_of_the_plain_loop(name):
             total += weights[start, end] * (value - (0 if from_paper else np.mean(same_width)))
         return total
 
-    gradient = jax.jit(jax.grad(lambda attention, length: (weights * SPAN_SCORES[name](attention, length)).sum()))
+    gradient = jax.jit(
+        jax.grad(lambda attention, length: (weights * SPAN_SCORES[name](attention, length)).sum())
+    )
     padded = np.pad(attention, (0, PADDED - length))
     expected = (plain_total(attention + 1e-6 * direction) - plain_total(attention - 1e-6 * direction)) / 2e-6
     found = (gradient(padded, length)[:length, :length] * direction).sum()
     assert found == pytest.approx(expected, rel=2e-3, abs=2e-3)
-    for awkward, words in ((padded, length), (np.tril(padded), length), (1e-24 * padded, length), (0 * padded, 0)):
+    for awkward, words in (
+        (padded, length),
+        (np.tril(padded), length),
+        (1e-24 * padded, length),
+        (0 * padded, 0),
+    ):
         assert np.isfinite(gradient(awkward, words)).all()
 
 

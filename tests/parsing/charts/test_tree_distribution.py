@@ -69,7 +69,9 @@ def test_trees_are_drawn_as_often_as_they_are_likely():
     drawn = Counter(frozenset(spans_of(trees, draw)) for draw in range(draws))
     totals = totals_of(chart, 5)
     assert drawn.keys() <= totals.keys()
-    np.testing.assert_allclose([drawn[tree] / draws for tree in totals], softmax(list(totals.values())), atol=0.02)
+    np.testing.assert_allclose(
+        [drawn[tree] / draws for tree in totals], softmax(list(totals.values())), atol=0.02
+    )
 
 
 @pytest.mark.parametrize("length", range(1, PADDED + 1))

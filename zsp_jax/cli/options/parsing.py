@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
+from zsp_jax.cli.options.own_code import add_own_code_options, own_code_for
 from zsp_jax.cli.options.runtime import add_dtype_option, use_compilation_cache
 from zsp_jax.parsing.preset import Preset
 
@@ -22,6 +23,7 @@ def add_parser_options(parser: argparse.ArgumentParser) -> None:
         choices=("constituency", "dependency"),
         help="with a labelled preset that knows both: treebank phrases, or the yields of dependency subtrees",
     )
+    add_own_code_options(parser)
     add_cluster_options(parser)
 
 
@@ -49,7 +51,7 @@ def load_parser(args: argparse.Namespace, preset: Preset, **settings: Any) -> "P
     from zsp_jax.parsing.parser import Parser
 
     load = LeadingParser.load if _names_hosts(args) else Parser.load
-    return load(preset, dtype=args.dtype, binary=args.binary, **settings)
+    return load(preset, dtype=args.dtype, binary=args.binary, **own_code_for(preset, args), **settings)
 
 
 def _names_hosts(args: argparse.Namespace) -> bool:

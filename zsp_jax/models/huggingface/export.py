@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
 from zsp_jax.errors import InputError
-from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.config import EncoderConfig, RotaryConfig
 from zsp_jax.models.huggingface.families import FAMILIES
 from zsp_jax.models.huggingface.tokenizer_files import write_tokenizer
 from zsp_jax.models.huggingface.weight_files import open_checkpoint
@@ -54,6 +54,12 @@ def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
         "attention_probs_dropout_prob": config.attention_dropout,
         "pad_token_id": pad_id,
     }
+
+
+def check_exportable(config: EncoderConfig, source: Path) -> None:
+    """Before any training, so that no run is spent on a model that cannot be written."""
+    if isinstance(config, RotaryConfig):
+        raise InputError(source, None, "ModernBERT and the Llama family can parse, but cannot be fine-tuned")
 
 
 def for_task(settings: Mapping[str, Any], task: str) -> dict[str, Any]:

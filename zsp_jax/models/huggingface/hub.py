@@ -23,9 +23,9 @@ def find_small_files(name: str | Path) -> Path:
     return _local(name) or _cached(str(name)) or _fetch(str(name), _SMALL_FILES)
 
 
-def commit_of(name: str | Path) -> str:
-    """The commit at which a downloaded model was found. A folder has none."""
-    snapshot = None if _local(name) else _cached(str(name))
+def commit_of(model: object) -> str:
+    """The commit at which a model's name was downloaded. A folder, or a model in memory, has none."""
+    snapshot = _cached(model) if isinstance(model, str) and not _local(model) else None
     return snapshot.name if snapshot else ""
 
 
@@ -101,7 +101,9 @@ def _advice(error: BaseException | None, repository: str) -> str | None:
     from huggingface_hub import errors
 
     if isinstance(error, errors.GatedRepoError):
-        return f"it is gated. Accept its terms at https://huggingface.co/{repository}, then run `hf auth login`"
+        return (
+            f"it is gated. Accept its terms at https://huggingface.co/{repository}, then run `hf auth login`"
+        )
     if isinstance(error, errors.RevisionNotFoundError):
         return f"{repository} has no such branch, tag or commit"
     if isinstance(error, errors.RepositoryNotFoundError):

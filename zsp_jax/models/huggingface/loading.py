@@ -40,7 +40,7 @@ class LoadedModel:
 
 
 def load_model(name: str | Path, layers: int | None = None) -> LoadedModel:
-    """The encoder of a folder, NAME or NAME@REVISION; with `layers`, no more than that many blocks are read."""
+    """The encoder of a folder, NAME or NAME@REVISION; with `layers`, at most that many blocks are read."""
     folder = model_folder(name)
     family, config = read_config(folder)
     if layers is not None and layers < config.layers:
@@ -101,4 +101,6 @@ def _check_sizes(config: EncoderConfig, path: Path) -> None:
         cause = f"{config.heads} heads do not divide into {config.key_value_heads} groups of queries"
         raise InputError(path, None, cause)
     elif len(config.reaches) != config.layers:
-        raise InputError(path, None, f"there are {config.layers} layers but {len(config.reaches)} layer_types")
+        raise InputError(
+            path, None, f"there are {config.layers} layers but {len(config.reaches)} layer_types"
+        )

@@ -46,7 +46,9 @@ def read_weights(folder: Path, family: Family, config: EncoderConfig, is_tied: b
     A model too large for one device goes straight to its shards.
     """
     stored = {_standard_name(name, family): read for name, read in open_checkpoint(folder).items()}
-    sources = _rotary_sources(family, config) if isinstance(config, RotaryConfig) else _sources(family, config)
+    sources = (
+        _rotary_sources(family, config) if isinstance(config, RotaryConfig) else _sources(family, config)
+    )
     for name in _OUTPUT_LAYERS:
         if is_tied and name in stored:
             stored.setdefault(sources["embeddings/tokens"].name, stored[name])

@@ -141,7 +141,7 @@ def unmasked(attention: Attention, length: Length) -> Attention:
     """A causal head's attention without the shape of its mask, which alone makes right-branching trees.
 
     Each weight is divided by what an even spread over the visible words would give, and mirrored across the
-    diagonal. The first word, where such heads rest, counts as even. A head that spreads evenly thus says nothing.
+    diagonal. The first word, where such heads rest, counts as even. So an even head says nothing.
     """
     word = jnp.arange(len(attention))
     lift = normalise_rows(jnp.tril(attention) * (word > 0)) * word[:, None]

@@ -8,11 +8,20 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.parsing.charts.cky import IMPOSSIBLE, Splits, along_first, fill_chart, follow_splits, within_sentence
+from zsp_jax.parsing.charts.cky import (
+    IMPOSSIBLE,
+    Splits,
+    along_first,
+    fill_chart,
+    follow_splits,
+    within_sentence,
+)
 from zsp_jax.parsing.charts.span_sums import real_spans
 
 
-def log_partition(chart: Float[Array, "edges edges *charts"], length: Int[Array, ""]) -> Float[Array, "*charts"]:
+def log_partition(
+    chart: Float[Array, "edges edges *charts"], length: Int[Array, ""]
+) -> Float[Array, "*charts"]:
     """The inside algorithm: the log of the sum, over all trees, of the exponential of their totals."""
 
     def sum_splits(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
@@ -45,7 +54,9 @@ def sample_tree(chart: Float[Array, "edges edges *charts"], length: Int[Array, "
     return follow_splits(left_widths, length)
 
 
-def k_best(chart: Float[Array, "edges edges"], length: Int[Array, ""], k: int) -> tuple[Splits, Float[Array, " k"]]:
+def k_best(
+    chart: Float[Array, "edges edges"], length: Int[Array, ""], k: int
+) -> tuple[Splits, Float[Array, " k"]]:
     """The `k` trees with the highest totals as [gaps, k], best first, and those totals.
 
     If the sentence has fewer trees, the rest are empty and have a total of -inf.
@@ -85,7 +96,9 @@ def _follow_ranks(choices: Int[Array, "edges words k"], length: Int[Array, ""]) 
         return jnp.where(goes_right, split, start), jnp.where(goes_left, split, end), rank
 
     origin = jnp.zeros((words - 1, k), int)
-    start, end, _ = jax.lax.fori_loop(0, words - 2, descend, (origin, origin + length, origin + jnp.arange(k)))
+    start, end, _ = jax.lax.fori_loop(
+        0, words - 2, descend, (origin, origin + length, origin + jnp.arange(k))
+    )
     return within_sentence(Splits(start, end), length)
 
 

@@ -5,21 +5,16 @@ Nothing is trained. Gold trees only choose the members.
 
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from zsp_jax.parsing.charts.cky import Splits, average_trees, cky
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
-from zsp_jax.parsing.marked import chart_lengths
 from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
 from zsp_jax.parsing.pipeline.programs import SentenceProgram
-from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.preset import Preset
-from zsp_jax.progress import track
-from zsp_jax.treebanks.gold import GoldSentence
+from zsp_jax.parsing.tuning.candidates import member_trees
 from zsp_jax.trees.tree import Tree
 
 SCORES = (
@@ -47,7 +42,7 @@ def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
 def tune(tuning: Tuning) -> Tuned:
     folds = tuning.folds(bare_copies=True)
     gold = [sentence.tree for sentence in folds.sentences]
-    trees = _member_trees(tuning.reader, folds.sentences)
+    trees = list(member_trees(tuning.reader, folds.sentences))
     by_fold = []
     for fold in np.unique(folds.fold):
         indices = np.flatnonzero(folds.fold == fold)
@@ -60,25 +55,6 @@ def tune(tuning: Tuning) -> Tuned:
         voters += [trees[index][chosen] for index in indices]
         held_out += [gold[index] for index in indices]
     return Tuned(choose(total, tuning.top_k), vote_f1(voters, held_out).tolist() if voters else [])
-
-
-def _member_trees(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> list[np.ndarray]:
-    """For each sentence, the spans of every candidate's tree: [members, gaps, 2]."""
-    ensemble = reader.ensemble
-
-    def trees(length: Array, features: Features) -> Array:
-        charts = jnp.stack(
-            [ensemble.charts(score, heads, length) for score, heads in ensemble.by_score(features.attention)]
-        )
-        # A score at a time: its charts then fit the CPU's cache.
-        spans = jnp.stack(jax.lax.map(lambda chart: cky(chart, length)[0], charts), -1)
-        return spans.swapaxes(1, 2).reshape(-1, spans.shape[1], 2).astype(jnp.uint8)
-
-    padded = reader.map(SentenceProgram(trees, len(ensemble.members)), sentences)
-    padded = track(padded, "reading gold sentences", len(sentences))
-    return [
-        spans[:, : length - 1].copy() for spans, length in zip(padded, chart_lengths(sentences), strict=True)
-    ]
 
 
 def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.ndarray, "columns columns"]:

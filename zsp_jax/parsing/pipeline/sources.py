@@ -1,6 +1,7 @@
 """Where word-level attention and states come from: our encoder, or an adapter of your own."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, groupby
@@ -64,12 +65,12 @@ class PrecomputedAttention:
             if layers is None or layers.shape != shape:
                 raise ZspError(f"no precomputed attention of shape {shape} for: {' '.join(words)}")
             found.append(
-                np.stack([_head_of(layers[layer - 1], head) for layer, head in heads], dtype=np.float32)
+                np.stack([head_of(layers[layer - 1], head) for layer, head in heads], dtype=np.float32)
             )
         return found
 
 
-def _head_of(layer: np.ndarray, head: int) -> np.ndarray:
+def head_of(layer: np.ndarray, head: int) -> np.ndarray:
     return layer.mean(0) if head == MEAN_HEAD else layer[head - 1]
 
 
@@ -123,10 +124,15 @@ class EncoderSource:
 
     def __init__(self, model: LoadedModel, dtype: DType = "float32") -> None:
         self.layers, self.heads, self.width = model.config.layers, model.config.heads, model.config.width
-        self.dtype = dtype
+        self.dtype, self.causal = dtype, model.config.causal
         self.given: LoadedModel | None = None  # if it came from the user's memory, not from its name
         self._max_tokens, self._splitter = model.config.max_tokens, model.splitter
         self._runner = EncoderRunner(model.config, {"encoder": model.params}, dtype)
+
+    def with_random_weights(self) -> "EncoderSource":
+        twin = copy(self)
+        twin._runner = self._runner.with_random_weights()
+        return twin
 
     def prepare(self, sentences: Sequence[HasChartWords]) -> "TokenizedWindow":
         return TokenizedWindow(
@@ -164,6 +170,7 @@ class AdapterSource:
 
     def __init__(self, adapter: AttentionSource) -> None:
         self.adapter, self.layers, self.heads = adapter, adapter.layers, adapter.heads
+        self.causal = getattr(adapter, "causal", False)
 
     def prepare(self, sentences: Sequence[HasChartWords]) -> "AdaptedWindow":
         return AdaptedWindow(self.adapter, sentences)

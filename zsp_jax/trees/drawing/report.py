@@ -31,16 +31,29 @@ def render_report(
     explain: Explain | None = None,
 ) -> Iterator[str]:
     """The page, a piece at a time, so that it need not fit in memory."""
-    figures = "".join(
-        f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>"
-        for name, value in (summary or {}).items()
+    top, bottom = _template().split("<!-- sentences -->")
+    yield top.replace("<!-- title -->", escape(title)).replace(
+        "<!-- summary -->", summary_list(summary or {})
     )
-    page = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    top, bottom = page.split("<!-- sentences -->")
-    yield top.replace("<!-- title -->", escape(title)).replace("<!-- summary -->", figures)
     for entry in entries:
         yield _render_entry(entry, explain)
     yield bottom
+
+
+def page_style() -> str:
+    """The page's style element, for other pages that are to look the same."""
+    page = _template()
+    return page[page.index("<style>") : page.index("</head>")]
+
+
+def summary_list(summary: Mapping[str, str]) -> str:
+    return "".join(
+        f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>" for name, value in summary.items()
+    )
+
+
+def _template() -> str:
+    return files(__package__).joinpath("report.html").read_text(encoding="utf-8")
 
 
 def _render_entry(entry: Entry, explain: Explain | None) -> str:

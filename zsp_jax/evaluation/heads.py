@@ -1,0 +1,195 @@
+"""Where in a model the syntax lies: the F1 of every head under each span score, beside its controls."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from zsp_jax.errors import ZspError
+from zsp_jax.evaluation.results import versions
+from zsp_jax.files.reading import StrPath
+from zsp_jax.files.settings import check_choice
+from zsp_jax.models.config import DTYPES, DType
+from zsp_jax.models.huggingface.hub import commit_of
+from zsp_jax.parsing.charts.f1 import gold_masks
+from zsp_jax.parsing.charts.span_scores import CAUSAL_SCORES, SpanScore
+from zsp_jax.parsing.members import Ensemble
+from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, load_method
+from zsp_jax.parsing.pipeline.opening import Models, by_name, open_sources, with_random_weights
+from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
+from zsp_jax.parsing.pipeline.sources import Source
+from zsp_jax.parsing.preset import Options
+from zsp_jax.parsing.tuning.candidates import (
+    MAX_WORDS,
+    candidates,
+    distinct_scores,
+    member_trees,
+    usable_sentences,
+)
+from zsp_jax.parsing.tuning.controls import RANDOM_WEIGHTS, baseline_f1
+from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
+from zsp_jax.trees.scoring import scored_spans
+
+_EXAMPLE_WORDS = range(6, 15)  # enough for a tree worth seeing, and few enough for a legible heat map
+
+
+class Example(NamedTuple):
+    """What a model's heads make of one sentence."""
+
+    attention: Float[np.ndarray, "layers heads words words"]
+    trees: UInt8[np.ndarray, "scores layers heads gaps 2"]
+
+
+class HeadScores(NamedTuple):
+    """One model's. On the axis of heads, the first is the mean of the layer."""
+
+    f1: Float[np.ndarray, "scores layers heads"]
+    examples: list[Example]
+
+
+class ModelScores(NamedTuple):
+    name: str
+    revision: str
+    trained: HeadScores
+    untrained: HeadScores | None  # with random weights, which an adapter does not have
+
+
+@dataclass(frozen=True)
+class HeadReport:
+    """Every model was scored on the same `sentences` of `gold`. `examples` are those that the page shows."""
+
+    gold: Gold
+    sentences: int
+    scores: list[str]
+    models: list[ModelScores]
+    baselines: dict[str, float]
+    examples: list[GoldSentence]
+
+    @property
+    def controls(self) -> dict[str, float]:
+        """The baselines, and the best that any head does with random weights."""
+        controls = dict(self.baselines)
+        for model in self.models:
+            if model.untrained:
+                name = RANDOM_WEIGHTS if len(self.models) == 1 else f"{RANDOM_WEIGHTS}: {model.name}"
+                controls[name] = float(model.untrained.f1.max())
+        return controls
+
+    def to_dict(self) -> dict[str, Any]:
+        heads, random_heads = [], []
+        for model in self.models:
+            heads += self._records(model.name, model.trained)
+            random_heads += self._records(model.name, model.untrained) if model.untrained else []
+        return {
+            "version": 1,
+            "models": [{"name": model.name, "revision": model.revision} for model in self.models],
+            "sentences": self.sentences,
+            "punctuation": self.gold.punctuation,
+            "data_sha256": self.gold.sha256,
+            "versions": versions(),
+            "controls": self.controls,
+            "heads": heads,
+            "random_heads": random_heads,
+        }
+
+    def write_page(self, path: StrPath) -> None:
+        """One HTML file, with heat maps in which a click shows that head's attention and trees."""
+        from zsp_jax.evaluation.head_page import write_head_page
+
+        write_head_page(path, self)
+
+    def __str__(self) -> str:
+        from zsp_jax.evaluation.head_tables import head_tables
+
+        return head_tables(self)
+
+    def _records(self, model: str, heads: HeadScores) -> list[dict[str, Any]]:
+        return [
+            {"model": model, "layer": layer + 1, "head": head, "score": self.scores[score], "f1": float(f1)}
+            for (score, layer, head), f1 in np.ndenumerate(heads.f1)
+        ]
+
+
+def score_heads(
+    gold: Gold | StrPath,
+    models: Models,
+    *,
+    scores: Sequence[str] | Mapping[str, SpanScore] | None = None,
+    layers: int | None = None,
+    options: Options | None = None,
+    dtype: DType = "float32",
+    examples: int = 3,
+) -> HeadReport:
+    """The sentence F1 of the tree that each head makes alone, in each model and with its weights random.
+
+    `models` and `scores` are as for `select`. By default the scores are the paper's pair score, the vote's,
+    and for causal models those that do not reward the mask. The page shows `examples` sentences.
+    """
+    options = options or Options()
+    check_choice("dtype", dtype, DTYPES)
+    if (layers is not None and layers < 1) or examples < 0:
+        raise ZspError("layers must be 1 or more, and examples 0 or more")
+    gold = gold if isinstance(gold, Gold) else read_gold(gold, options.punctuation, split="dev")
+    models = by_name(models)
+    sources = open_sources(models, layers, dtype, options.pooling)
+    names = distinct_scores(scores or _default_scores(list(sources.values())))
+    functions = scores if isinstance(scores, Mapping) else None
+
+    def reader_of(*sources: Source) -> FeatureReader:
+        return FeatureReader(sources, Ensemble(candidates(sources, names, layers), functions), options)
+
+    all_models = reader_of(*sources.values())
+    for name in names:
+        all_models.ensemble.score_function(name)  # refuses an unknown one
+    sentences = usable_sentences(gold, all_models, MAX_WORDS, "scoring")
+    shown = _choose_examples(sentences, examples)
+
+    results = []
+    for name, source in sources.items():
+        trained = _score(reader_of(source), sentences, shown)
+        twin = with_random_weights(source)
+        untrained = _score(reader_of(twin), sentences, shown) if twin else None
+        results.append(ModelScores(name, commit_of(models[name]), trained, untrained))
+    baselines = baseline_f1([sentence.tree for sentence in sentences])
+    return HeadReport(gold, len(sentences), names, results, baselines, [sentences[index] for index in shown])
+
+
+def _default_scores(sources: Sequence[Source]) -> list[str]:
+    scores = [*load_method(DISTANCE_METHOD).SCORES, *load_method(DEFAULT_METHOD).SCORES]
+    return [*scores, *CAUSAL_SCORES] if any(source.causal for source in sources) else scores
+
+
+def _choose_examples(sentences: Sequence[GoldSentence], count: int) -> list[int]:
+    """Indices, evenly spread over the sentences of a good length; or else those nearest to one."""
+    lengths = np.array([len(sentence.tree.words) for sentence in sentences])
+    misfit = abs(lengths - lengths.clip(_EXAMPLE_WORDS[0], _EXAMPLE_WORDS[-1]))
+    has_no_phrase = [not scored_spans(sentence.tree) for sentence in sentences]
+    misfit += MAX_WORDS * np.array(has_no_phrase)
+    suitable = np.argsort(misfit, kind="stable")[: max(count, np.count_nonzero(misfit == 0))]
+    middles = (np.arange(count) + 0.5) * len(suitable) / max(count, 1)
+    return sorted(set(suitable[middles.astype(int)].tolist()))
+
+
+def _score(reader: FeatureReader, sentences: Sequence[GoldSentence], shown: list[int]) -> HeadScores:
+    _, depth, last_head = reader.ensemble.heads[-1]
+    grid = (depth, last_head + 1)
+    total, shown_trees = np.zeros(len(reader.ensemble.members)), []
+    for index, spans in enumerate(member_trees(reader, sentences)):
+        ((gold,),) = gold_masks([sentences[index].tree])
+        matched = gold[spans[..., 0], spans[..., 1]].sum(1)
+        both = spans.shape[1] - 1 + gold.sum()  # the whole sentence is no prediction
+        total += 200 * matched / both if both else 100
+        if index in shown:
+            shown_trees.append(spans.reshape(-1, *grid, *spans.shape[1:]))
+
+    program = SentenceProgram(lambda _, features: features.attention, len(reader.ensemble.heads))
+    examples = []
+    for padded, trees in zip(
+        reader.map(program, [sentences[index] for index in shown]), shown_trees, strict=True
+    ):
+        words = trees.shape[-2] + 1
+        examples.append(Example(padded[:, :words, :words].reshape(*grid, words, words), trees))
+    return HeadScores((total / len(sentences)).reshape(-1, *grid), examples)

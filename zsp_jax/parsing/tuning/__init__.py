@@ -1,0 +1,1 @@
+"""What tuning and the head report share: candidates, their trees, teachers and controls."""
