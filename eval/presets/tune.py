@@ -21,6 +21,7 @@ from attention_cache import CachedAttention
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
+from zsp_jax.models.huggingface.hub import commit_of
 from zsp_jax.parsing.methods import fit
 from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.treebanks.gold import Gold, PunctuationMode
@@ -65,14 +66,14 @@ class Work:
 
     def _gold(self, language: str, split: str, punctuation: PunctuationMode = "remove") -> Gold:
         if language == "craft":
-            return _sample(
+            return sample(
                 read_gold(self.corpora / "treebanks/en_craft/test.trees", punctuation, max_words=50), 300
             )
         if split == "spare":  # dev sentences that are not in the panel
             (path,) = self.corpora.glob(f"treebanks/{language}_*/dev.*")
             whole = read_gold(path, punctuation, max_words=50)
             seen = {sentence.tree.words for sentence in self.gold(language, "dev").sentences}
-            return _sample(
+            return sample(
                 replace(whole, sentences=[s for s in whole.sentences if s.tree.words not in seen]), 130
             )
         return read_gold(self.corpora / "panel" / PANEL["languages"][language][split], punctuation)
@@ -90,11 +91,12 @@ class Work:
         if not self.path(name).exists():
             gold = [self.gold(language, "dev", punctuation) for language in languages]
             if draw is not None:
-                sample = np.random.default_rng(draw).choice(len(gold[0].sentences), 20, replace=False)
-                gold = [replace(gold[0], sentences=[gold[0].sentences[index] for index in sample])]
+                drawn = np.random.default_rng(draw).choice(len(gold[0].sentences), 20, replace=False)
+                gold = [replace(gold[0], sentences=[gold[0].sentences[index] for index in drawn])]
             about = [PANEL["languages"][language] for language in languages]
             sources = {model: self.source(model) for model in models}
-            preset = select(gold, sources, licences=[entry["licence"] for entry in about], **settings)
+            licences = [entry["licence"] for entry in about]
+            preset = select(gold, sources, licences=licences, controls=False, **settings)
             named = (
                 replace(c, name=entry["corpus"]) for c, entry in zip(preset.tuned_on, about, strict=True)
             )
@@ -140,7 +142,7 @@ class Work:
         return self.tune(name, punctuation="context", **MAIN_PRESETS[name])
 
 
-def _sample(gold: Gold, count: int) -> Gold:
+def sample(gold: Gold, count: int) -> Gold:
     places = np.unique(np.linspace(0, len(gold.sentences) - 1, count).astype(int))
     return replace(gold, sentences=[gold.sentences[place] for place in places])
 
@@ -234,13 +236,18 @@ def confidence(work: Work) -> None:
         print(f"| {name} | {' | '.join(cells)} |")
 
 
+def pinned(preset: Preset) -> Preset:
+    """The cache of attention is an adapter, so `select` could not record its models' commits."""
+    return replace(preset, revisions=tuple(map(commit_of, preset.models)))
+
+
 def ship(work: Work) -> None:
     """Copy the presets into the package. `cards.py` then measures them."""
     for name in MAIN_PRESETS:
         if work.path(name).exists():
-            Preset.load(work.path(name)).save(SHIPPED / f"{name}.json")
+            pinned(Preset.load(work.path(name))).save(SHIPPED / f"{name}.json")
     for path in work.folder.glob("ship/*.json"):
-        Preset.load(path).save(SHIPPED / path.name)
+        pinned(Preset.load(path)).save(SHIPPED / path.name)
 
 
 def main() -> None:

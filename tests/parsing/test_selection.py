@@ -18,6 +18,7 @@ from zsp_jax import (
     evaluate,
     select,
 )
+from zsp_jax.arrays import SPAN_SCORES
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.charts.f1 import span_counts
 from zsp_jax.parsing.methods import fit, paper, vote
@@ -104,7 +105,30 @@ def test_the_vote_search_matches_enumeration():
         return np.corrcoef(votes, truth)[0, 1]
 
     best = max(itertools.combinations(range(8), 3), key=correlation)
-    assert vote.choose(vote.agreement(trees, gold), 3) == list(best)
+    assert np.flatnonzero(vote.choose_sides(vote.agreement(trees, gold), 3)).tolist() == list(best)
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_an_objector_is_a_member_that_is_reliably_wrong(world, graded, tmp_path):
+    dev, test, models = world
+    scores = {"contrary": lambda attention, length: -SPAN_SCORES["cohesion"](attention, length)}
+    settings = {"scores": scores, "top_k": 1, "graded": graded, "objectors": True, "controls": False}
+    select(dev, {"planted": models["planted"]}, **settings).save(tmp_path / "preset.json")
+    preset = Preset.load(tmp_path / "preset.json")
+    assert (preset.members[0][1:3], preset.settings["objectors"], preset.weights) == (PLANTED, [0], ())
+    parser = Parser.load(preset, models=models, scores=scores)
+    f1 = evaluate(test, parser=parser).sentence_f1
+    assert f1 > evaluate(test, baseline="random").sentence_f1 + (30 if graded else 5)
+    assert preset.held_out_f1 == pytest.approx(f1, abs=10)
+
+
+def test_grades_match_a_plain_loop():
+    chart = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
+    spans = [(start, end) for start in range(5) for end in range(start + 2, 6)]
+    values = np.array([chart[span] for span in spans])
+    odds = np.exp((values - values.mean()) / values.std()) / [end - start for start, end in spans]
+    found = np.asarray(jax.jit(vote.grades)(chart, 5))
+    np.testing.assert_allclose([found[span] for span in spans], odds / (1 + odds), atol=1e-3)
 
 
 def test_device_counts_match_the_plain_scorer():

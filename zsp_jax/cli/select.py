@@ -71,6 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dev", nargs="+", action="extend", metavar="TREES", help="for a supervised method: stop on these")
     add("--start-from", metavar="PRESET", help="adapt this labelled preset to the trees and their labels")
     add("--partial", action="store_true", help="the trees mark only some phrases, such as noun phrases")
+    add("--graded", action="store_true", help="in a vote, members grade every span instead of making a tree")
+    add("--objectors", action="store_true", help="in a vote, also choose members whose votes count against")
     add("--no-controls", action="store_true", help="do not compare with baselines and random weights")
     add_dtype_option(parser)
     add_overwrite_option(parser)
@@ -129,6 +131,8 @@ def run(args: argparse.Namespace) -> None:
             start_from=start,
             partial=args.partial,
             teacher=teacher,
+            graded=args.graded,
+            objectors=args.objectors,
             controls=not args.no_controls,
         )
         preset.save(args.output)

@@ -47,6 +47,8 @@ def select(
     partial: bool = False,
     teacher: Parser | Preset | StrPath | None = None,
     controls: bool = True,
+    graded: bool = False,
+    objectors: bool = False,
 ) -> Preset:
     """Tune a preset on one or more treebanks, from one pass of each model.
 
@@ -54,6 +56,7 @@ def select(
     `top_k` is the ensemble's size. `layers` keeps to the lowest layers, for speed.
     `thorough` tries every span score. A `Gold` keeps the punctuation mode that it was read with.
     Some methods also stop on `dev`, adapt the preset `start_from`, or learn from `partial` bracketing.
+    A vote may be `graded`, and may have `objectors`, whose votes count against.
     With a `teacher`, a preset or "consensus", files are raw text and the teacher's trees stand in for gold.
     With `controls`, a result that does not beat the baselines or random weights gives a warning.
     """
@@ -66,7 +69,14 @@ def select(
     options = replace(options, punctuation=treebanks[0].punctuation)
     score_names = _score_names(method, scores, thorough)
     _check_settings(method, top_k, layers, options)
-    for name, value in (("dev", dev), ("start_from", start_from), ("partial", partial)):
+    extras = {
+        "dev": dev,
+        "start_from": start_from,
+        "partial": partial,
+        "graded": graded,
+        "objectors": objectors,
+    }
+    for name, value in extras.items():
         if value and name not in info.accepts:
             raise ZspError(f"--{name.replace('_', '-')} does not apply to the method {method}")
     if partial and dev:
@@ -99,10 +109,9 @@ def select(
             usable = teaching.label(usable, reader)
             treebank = treebanks[index] = replace(treebank, sentences=usable)
         sentences += usable
-        corpus = TuningCorpus(
-            corpus_name(treebank), len(usable), treebank.sha256, *licences[index : index + 1]
-        )
-        corpora.append(replace(corpus, teacher=teaching.record) if teaching else corpus)
+        licence = licences[index] if licences else TuningCorpus.licence
+        labeller = teaching.record if teaching else None
+        corpora.append(TuningCorpus(corpus_name(treebank), len(usable), treebank.sha256, licence, labeller))
     dev_treebanks = _read_treebanks(dev, options.punctuation) if dev else []
     for treebank in dev_treebanks:
         dev_sentences += usable_sentences(treebank, reader, max_words)
@@ -111,7 +120,9 @@ def select(
         raise ZspError("there is nothing to tune on: no sentence has three or more words")
     yields = _dependency_yields(treebanks + dev_treebanks)
     size = top_k or info.top_k or 0
-    tuning = Tuning(reader, sentences, options, size, partial, dev_sentences, start, yields)
+    tuning = Tuning(
+        reader, sentences, options, size, partial, dev_sentences, start, yields, graded, objectors
+    )
     tuned = load_method(method).tune(tuning)
     has_estimate = len(tuned.held_out_f1) > 0
     card = (

@@ -1,6 +1,7 @@
 """Sums over every span at once. Prefix sums are products with triangular matrices, fast on any device."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 
@@ -12,6 +13,12 @@ def span_widths(words: int) -> Int[Array, "edges edges"]:
 def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "edges edges"]:
     """The spans of two or more words that lie within the sentence."""
     return (span_widths(words) > 1) & (jnp.arange(words + 1) <= length)
+
+
+def spans_by_end(words: int) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and ends, ordered by end: a shorter sentence's spans are then the first of a longer one's."""
+    ends, starts = np.tril_indices(words + 1, -2)
+    return starts, ends
 
 
 def words_before(words: int) -> Float[Array, "edges words"]:

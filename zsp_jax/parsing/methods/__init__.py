@@ -24,7 +24,7 @@ class MethodInfo:
     max_tuning_words: int = 128  # tuning holds thousands of charts of a sentence at once
     labelled: bool = False  # it gives labels and tags, and parses punctuation as words
     keeps_tensors: bool = False  # its presets have a safetensors file beside them
-    accepts: tuple[str, ...] = ()  # which of `Tuning`'s `partial`, `dev` and `start_from` it heeds
+    accepts: tuple[str, ...] = ()  # which of `Tuning`'s optional fields it heeds, such as `partial`
 
 
 _TOP_DOWN = tuple(f"topdown-{distance}" for distance in ("hellinger", "jsd", "cos", "l1", "l2"))
@@ -38,7 +38,7 @@ METHODS = {
         uses_distances=True,
         max_tuning_words=512,
     ),
-    "vote": MethodInfo(f"{__name__}.vote", "training-free", top_k=40),
+    "vote": MethodInfo(f"{__name__}.vote", "training-free", top_k=40, accepts=("graded", "objectors")),
     "fit": MethodInfo(f"{__name__}.fit", "few-shot supervised", weighs_members=True, accepts=("partial",)),
     "probe": MethodInfo(
         f"{__name__}.probe",

@@ -19,7 +19,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.parsing.charts.cky import Splits, cky
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
 from zsp_jax.parsing.charts.span_scores import Centred, LinearScore, SpanScore
-from zsp_jax.parsing.charts.span_sums import centre_by_width, real_spans, span_widths
+from zsp_jax.parsing.charts.span_sums import centre_by_width, real_spans, span_widths, spans_by_end
 from zsp_jax.parsing.marked import chart_lengths
 from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
@@ -122,7 +122,7 @@ class SpanTable:
             file.flush()
             self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, members)
         self._masks = gold_masks([sentence.tree for sentence in sentences])
-        spans = [_spans(length) for length in self._lengths]
+        spans = [spans_by_end(length) for length in self._lengths]
         self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
         self._width = np.concatenate([ends - starts for starts, ends in spans])
         self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])
@@ -179,7 +179,7 @@ class SpanTable:
         for index, length in zip(sentences, lengths, strict=True):
             rows = slice(*np.searchsorted(self._sentence, [index, index + 1]))
             charts.append(np.zeros((1, length + 1, length + 1), np.float32))
-            charts[-1][0][_spans(length)] = self._scores[rows].astype(np.float32) @ weights + bias
+            charts[-1][0][spans_by_end(length)] = self._scores[rows].astype(np.float32) @ weights + bias
         return _chart_f1(lengths, charts, [self._masks[index] for index in sentences])
 
 
@@ -233,7 +233,7 @@ def _member_scores(reader: FeatureReader, sentences: Sequence[GoldSentence]) -> 
 
     def by_span(length: Array, features: Features) -> Array:
         charts = reader.ensemble.all_charts(length, features.attention)
-        return charts[_spans(len(charts) - 1)].astype(jnp.float16)
+        return charts[spans_by_end(len(charts) - 1)].astype(jnp.float16)
 
     program = SentenceProgram(by_span, len(reader.ensemble.members))
     for length, padded in zip(
@@ -248,9 +248,3 @@ def _crosses_any(starts: np.ndarray, ends: np.ndarray, gold: np.ndarray) -> np.n
     from_left = (starts < first) & (first < ends) & (ends < last)
     from_right = (first < starts) & (starts < last) & (last < ends)
     return np.any(from_left | from_right, axis=1)
-
-
-def _spans(words: int) -> tuple[np.ndarray, np.ndarray]:
-    """Starts and ends, ordered by end: a shorter sentence's spans are then the first of a longer one's."""
-    ends, starts = np.tril_indices(words + 1, -2)
-    return starts, ends

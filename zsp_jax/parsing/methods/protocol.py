@@ -75,6 +75,8 @@ class Tuning:
     dev: Sequence[GoldSentence] = ()  # for stopping and for the estimate
     start_from: Preset | None = None
     dependency_yields: frozenset[str] = frozenset()  # the `place` of each sentence with such a tree
+    graded: bool = False  # voters grade every span instead of making a tree
+    objectors: bool = False  # members may also be chosen to vote against
 
     def scheme_of(self, sentence: GoldSentence) -> Scheme:
         return "dependency" if sentence.place in self.dependency_yields else "constituency"

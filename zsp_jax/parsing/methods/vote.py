@@ -1,20 +1,29 @@
 """Tree averaging (Shayegh et al. 2024): each member makes a tree, and CKY keeps the spans most of them hold.
 
-Nothing is trained. Gold trees only choose the members.
+Nothing is trained. Gold trees only choose the members. Two options go further: members may give every
+span a grade instead of making a tree, and some may be chosen as objectors, whose votes count against.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int, UInt8
 
-from zsp_jax.parsing.charts.cky import Splits, average_trees, cky
+from zsp_jax.errors import ZspError
+from zsp_jax.parsing.charts.cky import average_trees, cky, span_mask
 from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
+from zsp_jax.parsing.charts.span_sums import real_spans, span_widths, spans_by_end
+from zsp_jax.parsing.marked import chart_lengths
 from zsp_jax.parsing.members import Ensemble, Features
 from zsp_jax.parsing.methods.protocol import Decoder, Parse, Tuned, Tuning
 from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.parsing.tuning.candidates import member_trees
+from zsp_jax.progress import track
+from zsp_jax.treebanks.gold import GoldSentence
 from zsp_jax.trees.tree import Tree
 
 SCORES = (
@@ -29,50 +38,85 @@ SCORES = (
     "first-mass",
     "last-mass",
 )
+_SENTENCES_AT_ONCE = 32
+
+# One sentence's, in bytes: trees as [members, gaps, 2], or grades out of 255 as [members, spans].
+Ballots = np.ndarray
 
 
 def decoder(preset: Preset, ensemble: Ensemble) -> Decoder:
+    graded, sides = preset.settings.get("graded", False), _sides(preset)
+
     def decode(_: None, length: Array, features: Features) -> Parse:
-        own_trees, _totals = cky(ensemble.all_charts(length, features.attention), length)
-        return Parse(*average_trees(own_trees, length))
+        charts = ensemble.all_charts(length, features.attention)
+        if graded:
+            votes = grades(charts, length) @ sides
+        elif sides.min() < 0:
+            votes = span_mask(cky(charts, length)[0]) @ sides
+        else:
+            return Parse(*average_trees(cky(charts, length)[0], length))
+        # These votes are no share of anything, so a span's confidence is how far it stands out.
+        return Parse(cky(votes, length)[0], jax.nn.sigmoid(2 * standardised(votes, length) - 3))
 
     return Decoder(decode, len(ensemble.members))
+
+
+def grades(
+    charts: Float[Array, "edges edges *members"], length: Int[Array, ""]
+) -> Float[Array, "edges edges *members"]:
+    """From 0 to 1. An average span has odds of one to its width, since fewer wide spans are phrases."""
+    widths = jnp.maximum(span_widths(len(charts) - 1), 1)
+    return jax.nn.sigmoid(standardised(charts, length) - _for_each(jnp.log(widths), charts))
+
+
+def standardised(
+    charts: Float[Array, "edges edges *members"], length: Int[Array, ""]
+) -> Float[Array, "edges edges *members"]:
+    """With a mean of 0 and a variance of 1 over the sentence's spans."""
+    real = _for_each(real_spans(len(charts) - 1, length), charts)
+    count = jnp.maximum(real.sum(), 1)
+    centred = jnp.where(real, charts - jnp.where(real, charts, 0).sum((0, 1)) / count, 0)
+    return centred / (jnp.sqrt(jnp.square(centred).sum((0, 1)) / count) + 1e-4)
 
 
 def tune(tuning: Tuning) -> Tuned:
     folds = tuning.folds(bare_copies=True)
     gold = [sentence.tree for sentence in folds.sentences]
-    trees = list(member_trees(tuning.reader, folds.sentences))
+    read = _member_grades if tuning.graded else member_trees
+    ballots = list(read(tuning.reader, folds.sentences))
     by_fold = []
     for fold in np.unique(folds.fold):
         indices = np.flatnonzero(folds.fold == fold)
-        by_fold.append(agreement([trees[index] for index in indices], [gold[index] for index in indices]))
+        by_fold.append(agreement([ballots[index] for index in indices], [gold[index] for index in indices]))
     total = sum(by_fold[1:], by_fold[0])
 
-    voters, held_out = [], []
+    votes, held_out = [], []
     for fold, indices in folds.held_out():
-        chosen = choose(total - by_fold[fold], tuning.top_k)
-        voters += [trees[index][chosen] for index in indices]
+        sides = choose_sides(total - by_fold[fold], tuning.top_k, tuning.objectors)
+        chosen = np.flatnonzero(sides)
+        votes += [_by_span(ballots[index][chosen]) @ sides[chosen] for index in indices]
         held_out += [gold[index] for index in indices]
-    return Tuned(choose(total, tuning.top_k), vote_f1(voters, held_out).tolist() if voters else [])
+
+    sides = choose_sides(total, tuning.top_k, tuning.objectors)
+    chosen = np.flatnonzero(sides)
+    settings = {"graded": tuning.graded, "objectors": np.flatnonzero(sides[chosen] < 0).tolist()}
+    settings = {name: value for name, value in settings.items() if value}
+    return Tuned(chosen.tolist(), _vote_f1(votes, held_out), settings=settings)
 
 
-def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.ndarray, "columns columns"]:
-    """The covariance, over spans, of which members hold them; the last row and column are gold's.
+def agreement(ballots: Sequence[Ballots], gold: Sequence[Tree]) -> Float[np.ndarray, "columns columns"]:
+    """The covariance, over spans, of the members' votes; the last row and column are gold's.
 
     Each sentence is weighted as sentence F1 weights its spans.
     """
-    members = len(trees[0])
+    members = len(ballots[0])
     total = np.zeros((members + 1, members + 1), np.float32)
-    for first in range(0, len(trees), 32):
-        rows = []
-        for spans, mask in zip(trees[first : first + 32], gold_masks(gold[first : first + 32]), strict=True):
-            length = spans.shape[1] + 1
-            holds = np.zeros((length + 1, length + 1, members + 1), bool)
-            holds[spans[..., 0], spans[..., 1], np.arange(members)[:, None]] = True
-            holds[..., -1] = mask[0]
-            starts, ends = np.triu_indices(length + 1, 2)
-            table = holds[starts, ends][ends - starts < length].astype(np.float32)
+    for first in range(0, len(ballots), _SENTENCES_AT_ONCE):
+        part, rows = slice(first, first + _SENTENCES_AT_ONCE), []
+        for own, (mask,) in zip(ballots[part], gold_masks(gold[part]), strict=True):
+            length = len(mask) - 1
+            starts, ends = spans_by_end(length)
+            table = np.column_stack([_by_span(own), mask[starts, ends]])[ends - starts < length]
             if len(table):
                 table -= table.mean(0)
                 table /= np.float32(np.sqrt(length - 2 + mask.sum()))
@@ -82,36 +126,80 @@ def agreement(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> Float[np.nda
     return total
 
 
-def choose(covariance: Float[np.ndarray, "columns columns"], size: int) -> list[int]:
-    """The members whose summed votes correlate best with gold: added greedily, then swapped.
+def choose_sides(
+    covariance: Float[np.ndarray, "columns columns"], size: int, objectors: bool = False
+) -> Float[np.ndarray, " members"]:
+    """1 for a voter, -1 for an objector, and 0 for the rest: added greedily, then swapped.
 
-    The correlation rewards members that are right and that err differently. It is far smoother than F1,
-    so the search does not overfit, and it needs no parsing, so every candidate is weighed at every step.
+    The aim is that the summed votes correlate with gold, which rewards members that are right and that
+    err differently. That is far smoother than F1, so the search does not overfit, and it needs no parsing,
+    so every candidate is weighed at every step.
     """
     with_gold, between = covariance[-1, :-1].astype(float), covariance[:-1, :-1]
+    variances = between.diagonal().astype(float)
+    options = np.array([[1], [-1]] if objectors else [[1]])
+    sides = np.zeros(len(with_gold), np.float32)
+    with_sum = np.zeros(len(with_gold))  # each candidate's covariance with the summed votes
+    chosen: list[int] = []  # oldest first
 
-    def best_addition(chosen: list[int]) -> int:
-        rows = between[chosen].astype(float)
-        variance = rows[:, chosen].sum() + 2 * rows.sum(0) + between.diagonal()
-        correlation = (with_gold[chosen].sum() + with_gold) / np.sqrt(np.maximum(variance, 1e-12))
-        correlation[chosen] = -np.inf
-        return int(correlation.argmax())
+    size = min(size, len(sides))
+    for _ in range(3 * size):
+        if len(chosen) == size:
+            oldest = chosen.pop(0)
+            with_sum -= sides[oldest] * between[oldest]
+            sides[oldest] = 0
+        variance = sides @ with_sum + 2 * options * with_sum + variances
+        correlation = (sides @ with_gold + options * with_gold) / np.sqrt(np.maximum(variance, 1e-12))
+        correlation[:, chosen] = -np.inf
+        option, best = divmod(int(correlation.argmax()), len(sides))
+        sides[best] = options[option, 0]
+        with_sum += sides[best] * between[best]
+        chosen.append(best)
+    return sides
 
-    chosen: list[int] = []
-    while len(chosen) < min(size, len(with_gold)):
-        chosen.append(best_addition(chosen))
-    for _ in range(2 * len(chosen)):
-        chosen = [*chosen[1:], best_addition(chosen[1:])]
-    return sorted(chosen)
+
+def _member_grades(
+    reader: FeatureReader, sentences: Sequence[GoldSentence]
+) -> Iterator[UInt8[np.ndarray, "members spans"]]:
+    def by_span(length: Array, features: Features) -> Array:
+        found = grades(reader.ensemble.all_charts(length, features.attention), length)
+        return jnp.rint(255 * found[spans_by_end(len(found) - 1)]).astype(jnp.uint8)
+
+    padded = reader.map(SentenceProgram(by_span, len(reader.ensemble.members)), sentences, at_once=256)
+    padded = track(padded, "reading sentences", len(sentences))
+    for length, found in zip(chart_lengths(sentences), padded, strict=True):
+        yield found[: length * (length - 1) // 2].copy().T
 
 
-def vote_f1(trees: Sequence[np.ndarray], gold: Sequence[Tree]) -> np.ndarray:
-    """Each sentence's F1, from the [members, gaps, 2] spans of the members that vote on it."""
+def _by_span(ballots: Ballots) -> Float[np.ndarray, "spans members"]:
+    if ballots.ndim == 2:
+        return ballots.T / np.float32(255)
+    members, gaps, _ = ballots.shape
+    holds = np.zeros((gaps + 2, gaps + 2, members), bool)
+    holds[ballots[..., 0], ballots[..., 1], np.arange(members)[:, None]] = True
+    return holds[spans_by_end(gaps + 1)].astype(np.float32)
 
-    def score(length: Array, starts: Array, ends: Array, gold: Array) -> Array:
-        return tree_f1(average_trees(Splits(starts.T, ends.T), length)[0], gold[0], length)
 
-    starts = [spans[..., 0].astype(np.int32) for spans in trees]
-    ends = [spans[..., 1].astype(np.int32) for spans in trees]
-    lengths = [len(tree.words) for tree in gold]
-    return np.array(SentenceProgram(score, len(trees[0]))(lengths, starts, ends, gold_masks(gold)))
+def _vote_f1(votes: Sequence[np.ndarray], gold: Sequence[Tree]) -> list[float]:
+    """Each sentence's F1, from the sum of the votes for each of its spans."""
+    lengths, charts = [len(tree.words) for tree in gold], []
+    for length, own in zip(lengths, votes, strict=True):
+        charts.append(np.zeros((1, length + 1, length + 1), np.float32))
+        charts[-1][0][spans_by_end(length)] = own
+    return _chart_f1(lengths, charts, gold_masks(gold)) if gold else []
+
+
+_chart_f1 = SentenceProgram(
+    lambda length, chart, gold: tree_f1(cky(chart[0], length)[0], gold[0], length), charts=1
+)
+
+
+def _sides(preset: Preset) -> Float[np.ndarray, " members"]:
+    objectors, places = preset.settings.get("objectors", []), range(len(preset.members))
+    if not isinstance(objectors, list) or not all(place in places for place in objectors):
+        raise ZspError(f"{preset.name or 'the preset'} is damaged: its objectors are not among its members")
+    return np.array([-1 if place in objectors else 1 for place in places], np.float32)
+
+
+def _for_each(chart: Array, charts: Array) -> Array:
+    return chart.reshape(*chart.shape, *(1,) * (charts.ndim - 2))
