@@ -6,6 +6,7 @@ import json
 import jax
 import numpy as np
 import pytest
+from planted_heads import PLANTED, attention_for, random_spans, write_treebank
 
 from zsp_jax import (
     Options,
@@ -15,9 +16,9 @@ from zsp_jax import (
     ZspError,
     ZspWarning,
     evaluate,
-    read_gold,
     select,
 )
+from zsp_jax.arrays import SPAN_SCORES
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.charts.f1 import span_counts
 from zsp_jax.parsing.methods import fit, paper, vote
@@ -25,37 +26,7 @@ from zsp_jax.parsing.pipeline.spans import span_masks
 from zsp_jax.parsing.preset import Preset
 from zsp_jax.trees.scoring import count_matches, scored_spans
 
-PLANTED = (2, 3)
 ONLY_THOROUGH = ("inflow", "outflow", "left-edge", "right-edge")
-
-
-def random_spans(rng, start, end):
-    if end - start < 2:
-        return set()
-    split = rng.integers(start + 1, end)
-    return {(start, end)} | random_spans(rng, start, split) | random_spans(rng, split, end)
-
-
-def write_treebank(path, count, seed):
-    rng, trees = np.random.default_rng(seed), []
-    for number in range(count):
-        length = int(rng.integers(5, 9))
-        words = [f"s{seed}n{number}w{index}" for index in range(length)]
-        trees.append(Tree.from_spans(words, random_spans(rng, 0, length)))
-    path.write_text("".join(f"{tree}\n" for tree in trees))
-    return read_gold(path)
-
-
-def attention_for(tree, rng, planted):
-    """Noise in every head but one, where words attend to those that share many phrases with them."""
-    length = len(tree.words)
-    attention = rng.dirichlet(np.ones(length), (2, 4, length)).astype(np.float32)
-    if planted:
-        shared = np.zeros((length, length))
-        for start, end in tree.spans:
-            shared[start:end, start:end] += 1 / (end - start) ** 2
-        attention[PLANTED[0] - 1, PLANTED[1] - 1] = shared / shared.sum(1, keepdims=True)
-    return attention
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +105,30 @@ def test_the_vote_search_matches_enumeration():
         return np.corrcoef(votes, truth)[0, 1]
 
     best = max(itertools.combinations(range(8), 3), key=correlation)
-    assert vote.choose(vote.agreement(trees, gold), 3) == list(best)
+    assert np.flatnonzero(vote.choose_sides(vote.agreement(trees, gold), 3)).tolist() == list(best)
+
+
+@pytest.mark.parametrize("graded", [False, True])
+def test_an_objector_is_a_member_that_is_reliably_wrong(world, graded, tmp_path):
+    dev, test, models = world
+    scores = {"contrary": lambda attention, length: -SPAN_SCORES["cohesion"](attention, length)}
+    settings = {"scores": scores, "top_k": 1, "graded": graded, "objectors": True, "controls": False}
+    select(dev, {"planted": models["planted"]}, **settings).save(tmp_path / "preset.json")
+    preset = Preset.load(tmp_path / "preset.json")
+    assert (preset.members[0][1:3], preset.settings["objectors"], preset.weights) == (PLANTED, [0], ())
+    parser = Parser.load(preset, models=models, scores=scores)
+    f1 = evaluate(test, parser=parser).sentence_f1
+    assert f1 > evaluate(test, baseline="random").sentence_f1 + (30 if graded else 5)
+    assert preset.held_out_f1 == pytest.approx(f1, abs=10)
+
+
+def test_grades_match_a_plain_loop():
+    chart = np.random.default_rng(0).normal(size=(9, 9)).astype(np.float32)
+    spans = [(start, end) for start in range(5) for end in range(start + 2, 6)]
+    values = np.array([chart[span] for span in spans])
+    odds = np.exp((values - values.mean()) / values.std()) / [end - start for start, end in spans]
+    found = np.asarray(jax.jit(vote.grades)(chart, 5))
+    np.testing.assert_allclose([found[span] for span in spans], odds / (1 + odds), atol=1e-3)
 
 
 def test_device_counts_match_the_plain_scorer():
