@@ -117,6 +117,7 @@ MODELS = {
     "qwen2": ("Qwen2ForCausalLM", QWEN_SHAPE, split_byte_pairs),
     "qwen3": ("Qwen3Model", QWEN_SHAPE | {"head_dim": 12}, split_byte_pairs),
 }
+ROTARY = ("modernbert", "modernbert-biases", "llama", "mistral", "qwen2", "qwen3")
 
 
 def write_model(name, folder):

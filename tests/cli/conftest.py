@@ -9,7 +9,7 @@ _load, _loaded = Parser.load, {}
 
 
 def _load_once(preset, **settings):
-    key = (preset.sha256, *settings.items())
+    key = (preset.sha256, repr(settings))
     if key not in _loaded:
         _loaded[key] = _load(preset, **settings)
     return _loaded[key]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from family_models import MODELS, write_model
+from family_models import MODELS, ROTARY, write_model
 from seqeval.metrics import f1_score
 
 from zsp_jax import split_sentences
@@ -121,7 +121,15 @@ def test_a_model_without_a_classifier_cannot_tag(tiny_bert):
         Tagger.load(tiny_bert)
 
 
-@pytest.mark.parametrize("family", [name for name in MODELS if name != "flaubert-large"])
+@pytest.mark.parametrize("family", ["modernbert", "llama"])
+def test_a_rotary_model_is_refused_before_any_training(family, tagged, tmp_path, capsys):
+    write_model(family, tmp_path / "source")
+    arguments = ["--model", str(tmp_path / "source"), "--task", "pos", "--tag-column", "2", *files(tagged)]
+    assert main(["finetune", *arguments, "-o", str(tmp_path / "tagger")]) == 1
+    assert "cannot be fine-tuned" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", [name for name in MODELS if name not in ("flaubert-large", *ROTARY)])
 def test_every_family_is_written_as_a_token_classifier_with_its_own_weights(family, tmp_path):
     original = write_model(family, tmp_path / "source")
     source, folder = load_model(tmp_path / "source"), tmp_path / "tagger"

@@ -102,8 +102,7 @@ def _print_table(presets: list[Preset]) -> None:
     print(row("preset", "F1", "speed", "download", "supervision", "gold trees"))
     for preset in sorted(presets, key=lambda preset: not preset.name.startswith("multi-")):
         name, card = preset.name + "*" * (preset.name == DEFAULT_PRESET), preset.card
-        measured = (
-            (card["f1"], card["sentences_per_second"], f"{card['download_mb']} MB") if card else ("-",) * 3
-        )
+        download = f"{card['download_mb']} MB" if "download_mb" in card else "-"
+        measured = (card.get("f1", "-"), card.get("sentences_per_second", "-"), download)
         print(row(name, *measured, preset.supervision, preset.gold_trees))
     print(_LEGEND)
