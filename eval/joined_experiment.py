@@ -13,7 +13,14 @@ import math
 import sys
 from pathlib import Path
 
-from supertag_experiment import PARSING_METHODS, UNTRAINED, pretrain_and_export, run, tree_score
+from supertag_experiment import (
+    PARSING_METHODS,
+    UNTRAINED,
+    add_training_options,
+    pretrain_and_export,
+    run,
+    tree_score,
+)
 from tagging_table import cell, markdown, score, split_files
 
 from zsp_jax import PretrainConfig, read_trees
@@ -122,10 +129,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="empty: only prepare")
     parser.add_argument("--tests", nargs="*", choices=TESTS, default=TESTS, help="empty: only pretrain")
-    parser.add_argument("--config", default="small")
-    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    add_training_options(parser)
     args = parser.parse_args(argv)
     keep_freed_memory()
     use_compilation_cache()

@@ -118,6 +118,13 @@ def draw_curves(output: Path) -> None:
     figure.savefig(output / "curves.png", dpi=100)
 
 
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", default="small")
+    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+
+
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -126,10 +133,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=TESTS)
-    parser.add_argument("--config", default="small")
-    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("-o", "--output", type=Path, required=True)
+    add_training_options(parser)
     args = parser.parse_args(argv)
     keep_freed_memory()
     use_compilation_cache()

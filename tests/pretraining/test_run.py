@@ -262,6 +262,12 @@ def test_a_public_checkpoint_is_continued_with_the_layer_weighter(family, tagged
     assert Tagger.load(tmp_path / "model").model.blocks == (1, 2)
 
 
+def test_a_rotary_model_is_refused_before_any_training(corpus, tmp_path):
+    write_model("modernbert", tmp_path / "source")
+    with pytest.raises(ZspError, match="cannot be fine-tuned"):
+        pretrain(corpus, replace(CONFIG, start_from=str(tmp_path / "source")), tmp_path / "run")
+
+
 def test_logs_reach_a_bucket_and_continue_there(bucket):
     run = locate(f"{bucket}/run")
     run.mkdir(parents=True)

@@ -16,7 +16,7 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.finite import check_finite_weights
 from zsp_jax.models.flops import TRAINING_PASSES, block_flops
-from zsp_jax.models.huggingface.export import read_word_classifier
+from zsp_jax.models.huggingface.export import check_exportable, read_word_classifier
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.config import PretrainConfig
@@ -196,6 +196,7 @@ def build_model(
 
 def _source_model(name: str, corpus: Corpus) -> LoadedModel:
     source = load_model(name)
+    check_exportable(source.config, source.folder)
     check_finite_weights(source.params, name)
     if vocabulary_sha256(source.tokenizer) != corpus.info.vocabulary_sha256:
         raise ZspError(f"the corpus has another vocabulary than {name}; prepare it with --tokenizer {name}")
