@@ -19,6 +19,7 @@ import treebank_styles as styles
 from zsp_jax import Options, Preset, Tree, load_model, read_trees
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import whole_file
+from zsp_jax.models.huggingface.hub import commit_of
 from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.methods import probe
 from zsp_jax.parsing.methods.probe import training, tuning
@@ -168,6 +169,7 @@ def build(plan: Plan, corpora: Path, folder: Path) -> Preset:
         sentence_hashes="".join(sorted({sentence_hash(example.tree.words) for example in examples})),
         settings=stored.settings(),
         tensors=stored.tensors(),
+        revisions=(commit_of(plan.model),),
     )
 
 

@@ -84,6 +84,7 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
     preset = Preset.load(name)
     assert (SHIPPED / f"{name}.json").stat().st_size < 400_000
     assert not any(Path(model).is_absolute() for model in preset.models)
+    assert list(map(len, preset.revisions)) == [40] * len(preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
     if preset.labels:
         assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_850_000
