@@ -76,7 +76,10 @@ def test_the_scheme_is_chosen_for_a_folder_and_for_standard_input(tmp_path, monk
         (CONLLU, ["--scheme", "spine"], "needs constituency trees"),
         (CONLLU.replace("0\troot", "5\troot"), [], "input:1: the heads of this sentence form a cycle"),
         (CONLLU.replace("advmod", "_"), [], "word 6 ('oft') has no relation"),
-        ("", ["--scheme", "spine"], "holds no trees"),
+        ("", [], "holds no trees"),
+        (CONLLU.replace("\t", "  "), [], "input:1: the columns of CoNLL-U must be separated by tabs"),
+        ("Plain prose.", [], "input:1: this is not a treebank"),
+        ("(NP (NN café))", ["--encoding", "ascii"], "input:1: this is not ascii text"),
     ],
 )
 def test_bad_trees_get_one_line_and_no_output(content, options, message, tmp_path, capsys):
@@ -84,3 +87,11 @@ def test_bad_trees_get_one_line_and_no_output(content, options, message, tmp_pat
     assert main(["extract", str(tmp_path / "input"), *options, "-o", str(tmp_path / "out")]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "out").exists()
+
+
+def test_a_folder_of_universal_dependencies_is_read_without_its_statistics(tmp_path, capsys):
+    (tmp_path / "de_own-ud-train.conllu").write_text(CONLLU)
+    (tmp_path / "stats.xml").write_text('<?xml version="1.0"?>\n<treebank><size/></treebank>')
+    assert main(["extract", str(tmp_path)]) == 0
+    assert "oft\tadvmod/L" in capsys.readouterr().out
+    assert len(list(read_trees(tmp_path))) == 1

@@ -7,28 +7,37 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from typing import IO
+from typing import IO, Literal
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import plain_suffix, readable_name
 from zsp_jax.files.limits import MAX_WORKERS
-from zsp_jax.files.reading import Line
+from zsp_jax.files.reading import Line, open_bytes
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
-from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.layouts import UD_STATISTICS, treebank_files
 from zsp_jax.treebanks.reading import find_format, treebank_lines
 from zsp_jax.treebanks.supertags.reading import read_supertags
 from zsp_jax.treebanks.tagged import TaggedSentence
 from zsp_jax.typelogic.lassy.extraction import Tally, extract
-from zsp_jax.typelogic.lassy.sources import LostSentences, check_paths, readable_files, would_read
+from zsp_jax.typelogic.lassy.sources import (
+    LostSentences,
+    check_paths,
+    has_readable_name,
+    readable_files,
+    would_read,
+)
 from zsp_jax.typelogic.samples import Sample
 
 _OPENING_BYTES = 4096
 _OPENING_CHARACTERS = 1 << 20
 _LASSY_OR_AETHEL = re.compile(r"\s*+<.*?\b(alpino_ds|node|proof|lexicon)[\s>]")
+_XML_OPENING = re.compile(rb"\W*<")
+
+_Content = Literal["trees", "alpino"]  # the first is what `read_supertags` reads
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,27 +83,40 @@ def run(args: argparse.Namespace) -> None:
 def _is_typelogic(args: argparse.Namespace) -> bool:
     if args.scheme:
         return args.scheme == "typelogic"
-    trees: list[str] = []
-    others: list[str] = []
+    examples: dict[_Content | None, str] = {}
     for path in args.paths:
-        (trees if _holds_trees(path, args.encoding) else others).append(path)
-    if trees and others:
-        raise InputError(others[0], None, f"not the kind of treebank that {trees[0]} is; extract them apart")
-    return not trees
+        examples.setdefault(_content(path, args.encoding), path)
+    if "trees" in examples and "alpino" in examples:
+        cause = f"not the kind of treebank that {examples['trees']} is; extract them apart"
+        raise InputError(examples["alpino"], None, cause)
+    return "alpino" in examples
 
 
-def _holds_trees(path: str, encoding: str | None) -> bool:
-    """Whether a path has trees that `read_supertags` reads. If in doubt it is taken for Alpino's."""
+def _content(path: str, encoding: str | None) -> _Content | None:
+    """None if nothing shows it. The reader of the other paths, or else that of trees, then says why."""
     if os.path.isdir(path):
-        if not all(_holds_trees(file, encoding) for file in readable_files(path)):
-            return False
+        files = (file for file in readable_files(path) if os.path.basename(file) != UD_STATISTICS)
+        if any(_content(file, encoding) == "alpino" for file in files):
+            return "alpino"
         with suppress(InputError):
-            return bool(treebank_files(path))
-    elif path == "-" or os.path.isfile(path):
+            treebank_files(path)
+            return "trees"
+        return None
+    if path == "-" or os.path.isfile(path):
         with suppress(InputError):
-            return find_format(path, _opening_lines(path, encoding))[0] is not None
+            if find_format(path, _opening_lines(path, encoding))[0]:
+                return "trees"
     # A pipe cannot be looked into, and a file's name may say what its damaged text does not.
-    return plain_suffix(path) in (".conllu", ".trees", ".mrg", ".jsonl")
+    if plain_suffix(path) in (".conllu", ".trees", ".mrg", ".jsonl"):
+        return "trees"
+    return "alpino" if has_readable_name(path) or not os.path.isfile(path) or _is_xml(path) else None
+
+
+def _is_xml(path: str) -> bool:
+    with suppress(InputError), open_bytes(path) as stream:
+        # In UTF-16, NUL bytes lie between the characters.
+        return bool(_XML_OPENING.match(stream.read(_OPENING_BYTES).replace(b"\0", b"")))
+    return False
 
 
 def _opening_lines(path: str, encoding: str | None) -> Iterator[Line]:
@@ -180,6 +202,7 @@ def _write_samples(args: argparse.Namespace, as_json: bool) -> bool:
                 for reason in result.failures:
                     write_safely(failures, f"{result.id}\t{reason}\t{result.place}\n")
         if not tally.sentences:
-            raise ZspError(f"found no readable Alpino XML in {', '.join(args.paths)}")
+            advice = "other treebanks must be unpacked, and in a pipe may need --scheme"
+            raise ZspError(f"found no readable Alpino XML in {', '.join(args.paths)}; {advice}")
     print(tally, file=sys.stderr)
     return is_complete

@@ -10,6 +10,7 @@ from zsp_jax.files.reading import StrPath
 
 Split = Literal["train", "dev", "test", "all"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+UD_STATISTICS = "stats.xml"  # lies beside the trees of every Universal Dependencies treebank
 
 _WSJ_SECTIONS = {"train": range(2, 22), "dev": range(22, 23), "test": range(23, 24), "all": range(100)}
 _WSJ_FILE = re.compile(r"wsj_(\d\d)\d\d\.mrg(\.gz)?", re.IGNORECASE)
@@ -32,7 +33,7 @@ def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
         return _wsj_files(folder, wsj, split)
     if spmrl := {file: match for file in files if (match := _SPMRL_FILE.fullmatch(file.name))}:
         return _spmrl_files(folder, spmrl, split)
-    files = [file for file in files if _TREEBANK_FILE.fullmatch(file.name)]
+    files = [file for file in files if _TREEBANK_FILE.fullmatch(file.name) and file.name != UD_STATISTICS]
     if not files:
         raise InputError(path, None, "no treebank files in this folder; name the files themselves")
     named = {file: set(re.split(r"[\W_]+", str(file.relative_to(folder)).lower())) for file in files}

@@ -31,6 +31,7 @@ _FORMAT_SIGNS: tuple[tuple[TreebankFormat, re.Pattern[str]], ...] = (
     ("brackets", re.compile(r"([^#()]*\t)? *+\(|\s*+\(|(\s*+<[^<>]*+>)++\s*+\([^()\s]*+\s*+\(")),
 )
 _PARSERS = {"records": parse_records, "conllu": parse_conllu, "negra": parse_negra, "tiger": parse_tiger}
+_SPACED_CONLLU = re.compile(r"1(-\d+)?( +\S+){9} *")
 _XML_ENCODING = re.compile(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)")
 
 
@@ -93,6 +94,8 @@ def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | 
         if found := next((name for name, sign in _FORMAT_SIGNS if sign.match(line[1])), None):
             return found, chain(seen, lines)
     for number, text in seen:
+        if _SPACED_CONLLU.fullmatch(text):
+            raise InputError(path, number, "the columns of CoNLL-U must be separated by tabs, not spaces")
         if text.strip() and not text.startswith("#"):
             formats = "brackets, TIGER-XML, NEGRA export, CoNLL-U or JSON lines"
             raise InputError(path, number, f"this is not a treebank in {formats}")

@@ -61,6 +61,11 @@ def readable_files(folder: StrPath) -> Iterator[str]:
         yield from (os.path.join(parent, name) for name in names if _is_wanted(name, _READABLE))
 
 
+def has_readable_name(file: str) -> bool:
+    """Whether it is named like XML, a compact corpus or an archive."""
+    return _is_wanted(file, _READABLE)
+
+
 def check_paths(paths: Iterable[StrPath]) -> None:
     for path in paths:
         if str(path) != "-" and not os.path.exists(path):
