@@ -85,8 +85,9 @@ def test_offsets_are_within_the_cell(tmp_path):
         ("a.jsonl", '{"text": "a b c", "required_spans": [[0, 2], [1, 3]]}', ":1: the span .* crosses"),
         ("a.srt", "Just prose.\n", ":1: expected a cue"),
         ("a.xlsx", "PK", "save this one as plain text or CSV"),
+        ("a.txt.bz2", "BZh", "unpack this one"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_file_names_its_line_and_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):

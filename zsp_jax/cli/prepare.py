@@ -27,10 +27,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tokens = parser.add_mutually_exclusive_group(required=True)
     tokens.add_argument("--tokenizer", metavar="NAME|DIR", help="use this model's tokenizer")
     tokens.add_argument("--vocab-size", type=int, metavar="N", help="train a WordPiece tokenizer")
-    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 4), metavar="N")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        default=min(os.cpu_count() or 1, 4),
+        metavar="N",
+        help="processes (default: one a core, up to 4)",
+    )
 
     group = parser.add_argument_group("sanitation")
-    group.add_argument("--exclude", default=[], help="evaluation sets to keep out", **files)
+    group.add_argument(
+        "--exclude", default=[], help="evaluation sets to keep out: tagged files or treebanks", **files
+    )
     group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: --word-column)")
     group.add_argument("--exclude-encoding", metavar="ENCODING", help="(default: --encoding)")
     group.add_argument("--partial-overlap", action="store_true", help="also drop parts of excluded sentences")

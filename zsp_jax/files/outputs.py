@@ -77,7 +77,8 @@ def output_folder(path: StrPath, marker: str) -> Path:
     folder = Path(os.path.realpath(os.path.expanduser(path)))
     entries = [entry for entry in folder.glob("*") if not entry.name.startswith(SCRATCH_PREFIX)]
     if (folder.is_file() or entries) and not any(folder.glob(marker)):
-        raise InputError(path, None, "is not empty; choose a new folder")
+        cause = "is a file" if folder.is_file() else "is not empty"
+        raise InputError(path, None, f"{cause}; choose a new folder")
     return folder
 
 

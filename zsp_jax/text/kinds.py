@@ -41,6 +41,7 @@ _SUFFIXES: dict[Kind, str] = {
     "trees": ".trees .tree .mrg .ptb .psd .gld .discbracket .export",
 }
 _OFFICE_SUFFIXES = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf", ".epub")
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".7z", ".rar", ".bz2", ".xz", ".zst")
 
 # What the opening of a file looks like, what people call that, and the way to read it.
 _SIGNS = (
@@ -62,6 +63,8 @@ def kind_by_name(path: StrPath) -> Kind | None:
     suffix = plain_suffix(path)
     if suffix in _OFFICE_SUFFIXES:
         raise InputError(path, None, f"{suffix} files are not read; save this one as plain text or CSV")
+    if suffix in _ARCHIVE_SUFFIXES:
+        raise InputError(path, None, f"{suffix} files are not read; unpack this one, or use plain gzip")
     return next((kind for kind, suffixes in _SUFFIXES.items() if suffix in suffixes.split()), None)
 
 

@@ -53,10 +53,35 @@ def write_documents(path):
 @pytest.mark.parametrize("name", ["text.txt", "text.jsonl.gz", "text.parquet"])
 def test_documents_become_sentences_without_tags(name, dev, tmp_path):
     source = write_documents(tmp_path / name)
-    command = ["prepare", "--untagged", source, "--column", "body", "--dev", dev, "--vocab-size", 100]
+    command = ["prepare", "--untagged", source, "--dev", dev, "--vocab-size", 100]
+    command += [] if name == "text.txt" else ["--column", "body"]
     assert main([*map(str, command), "-o", str(tmp_path / "data")]) == 0
     assert sorted(stored(tmp_path / "data")) == SENTENCES
     assert PreparedCorpus(tmp_path / "data").info.tags == ["[UNK]"]
+
+
+def test_a_column_is_never_ignored(dev, tmp_path):
+    (tmp_path / "table.txt").write_text("id|body\n1|The old ferry leaves.\n")
+    options = PrepareOptions(vocab_size=100, column="body")
+    with pytest.raises(InputError, match="table.txt: would be read as prose"):
+        prepare([], [dev], tmp_path / "data", options, untagged=[tmp_path / "table.txt"])
+
+    (tmp_path / "words.conll").write_text("Cats\tcat\tN\nslept\tsleep\tV\n")
+    (shard,) = shards.untagged_shards(tmp_path / "words.conll", PrepareOptions(vocab_size=100, column="2"))
+    assert list(shard.read()) == [(("cat", "sleep"), ())]
+
+
+def test_a_corpus_may_not_lie_among_its_own_text(dev, tmp_path):
+    with pytest.raises(InputError, match="which is read as text"):
+        prepare([], [], tmp_path / "data", PrepareOptions(vocab_size=100), untagged=[tmp_path])
+    assert list(tmp_path.iterdir()) == [dev]
+
+
+def test_the_sentences_of_a_treebank_can_be_excluded(dev, tmp_path):
+    source, trees = write_documents(tmp_path / "text.txt"), tmp_path / "test.mrg"
+    trees.write_text("( (S (NP (DT The) (JJ old) (NN ferry)) (VP (VBZ leaves)) (. .)) )\n")
+    prepare([], [dev], tmp_path / "data", PrepareOptions(vocab_size=100), [trees], [source])
+    assert sorted(stored(tmp_path / "data")) == SENTENCES[:2]
 
 
 def test_a_dataset_is_read_by_its_name(dev, tmp_path, monkeypatch):

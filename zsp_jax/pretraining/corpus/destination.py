@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,16 @@ from zsp_jax.files.writing import whole_folder
 from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, copy_corpus
 from zsp_jax.pretraining.corpus.work import WORK_FOLDER, name_for, work_folder
 from zsp_jax.training.folders import claimed
+
+
+def check_outside(output: StrPath, sources: Iterable[StrPath]) -> None:
+    """A folder of text is read whole, so the next run would take a corpus inside it for text."""
+    if is_remote(output):
+        return
+    target = Path(os.path.realpath(os.path.expanduser(output)))
+    for source in sources:
+        if target.is_relative_to(os.path.realpath(source)) and os.path.isdir(source):
+            raise InputError(output, None, f"lies in {source}, which is read as text; choose another folder")
 
 
 @contextmanager

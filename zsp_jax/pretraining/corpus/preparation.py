@@ -17,11 +17,11 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
 from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus import spill
-from zsp_jax.pretraining.corpus.destination import draft_and_work
+from zsp_jax.pretraining.corpus.destination import check_outside, draft_and_work
 from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
 from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import Overlap
-from zsp_jax.pretraining.corpus.shards import Shard, tagged_shards, untagged_shards
+from zsp_jax.pretraining.corpus.shards import Shard, check_column_is_read, tagged_shards, untagged_shards
 from zsp_jax.pretraining.corpus.storage import (
     CorpusInfo,
     require_array_record,
@@ -42,6 +42,7 @@ from zsp_jax.text.kinds import kind_by_name
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import TokenizedSentences, encode
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
+from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
 from zsp_jax.treebanks.tagged.columns import WordsAndTags
 from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
@@ -75,6 +76,9 @@ def prepare(
     require_array_record()
     if not train and not untagged:
         raise ZspError("there is no text to prepare; name tagged files with --train, or text with --untagged")
+    texts = untagged if train else [*untagged, *dev]
+    check_column_is_read(texts, options)
+    check_outside(output, texts)
     with draft_and_work(output) as (draft, work):
         sources = [tagged_shards(path, options.layout) for path in train]
         sources += [untagged_shards(source, options) for source in untagged]
@@ -162,8 +166,11 @@ def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ..
     encoding = options.exclude_encoding or options.layout.encoding
     column = options.exclude_word_column or options.layout.word_column
     try:
-        layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
-        sentences = [sentence.words for sentence in read_tagged(path, layout, tags=False)]
+        if kind_by_name(path) == "trees":
+            sentences = [tree.words for tree in read_trees(path, encoding=encoding)]
+        else:
+            layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
+            sentences = [sentence.words for sentence in read_tagged(path, layout, tags=False)]
     except InputError as error:
         raise InputError(path, error.line, error.cause.replace("--encoding", "--exclude-encoding")) from None
     if not sentences:

@@ -54,6 +54,17 @@ def untagged_shards(source: StrPath, options: PrepareOptions) -> Iterator[Shard]
     return _numbered(name, chain.from_iterable(readers))
 
 
+def check_column_is_read(sources: Sequence[StrPath], options: PrepareOptions) -> None:
+    """Prose may stand beside tables. But if all is prose, a table with another name is being taken for it."""
+    if options.column is None or options.kind or not sources:
+        return
+    for source in sources:
+        if os.fspath(source).startswith(datasets.PREFIX) or any(map(kind_by_name, find_files(source))):
+            return
+    cause = "would be read as prose, which has no --column; name its kind with --input, such as csv or jsonl"
+    raise InputError(sources[0], None, cause)
+
+
 def _numbered(source: StrPath, readers: Iterable[Reader]) -> Iterator[Shard]:
     for number, read in enumerate(readers):
         yield Shard(os.fspath(source), number, read)
@@ -81,7 +92,16 @@ def _text_readers(path: str, options: PrepareOptions) -> Iterator[Reader]:
     elif kind in _ROW_KINDS:
         yield from _row_readers(splitter, _read_rows(path, kind, encoding, Columns(options.column)))
     else:
-        sentences = read_sentences(path, kind, encoding=encoding, language=options.language)
+        # A column's name is meant for the tables among the sources; CoNLL's columns have numbers.
+        column = options.column if options.column and options.column.isdecimal() else None
+        sentences = read_sentences(
+            path,
+            kind,
+            encoding=encoding,
+            language=options.language,
+            column=column,
+            dehyphenate=options.dehyphenate,
+        )
         yield from _listed_readers((sentence.words, ()) for sentence in sentences)
 
 
