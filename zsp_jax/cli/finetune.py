@@ -28,7 +28,7 @@ _CLASSES_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, metavar="NAME|DIR")
+    parser.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
     parser.add_argument("--task", required=True, choices=TASKS)
     for split in TaggedSplits._fields:
         parser.add_argument(f"--{split}", metavar="FILE")

@@ -10,10 +10,13 @@ from zsp_jax.cli.options.own_code import models_from, scores_from
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
+from zsp_jax.files.finding import plain_suffix
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_standard_output
 from zsp_jax.parsing.preset import POOLINGS, Options
 from zsp_jax.treebanks.layouts import treebank_files
+
+_OTHER_FORMATS = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".svg", ".png", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.output and args.output.endswith(".json"):
-        raise ZspError(f"-o writes the HTML page; for JSON, use --json > {args.output}")
+    if plain_suffix(args.output or "") in _OTHER_FORMATS:
+        raise ZspError("-o writes the HTML page; for the figures, use --json > FILE.json")
     prints_page = args.output is not None and is_standard_output(args.output)
     if prints_page and args.json:
         raise ZspError("the page and the JSON cannot both go to standard output")

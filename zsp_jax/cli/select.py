@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME|DIR",
         help="also NAME@REVISION, or MODULE:NAME of an adapter; may be repeated",
     )
-    add("-o", "--output", required=True, metavar="PRESET.json")
+    add("-o", "--output", required=True, metavar="PRESET.json", help="for `zsp parse --preset`")
     add(
         "--method",
         choices=METHODS,

@@ -98,6 +98,8 @@ def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
 def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
     if changes := differences(saved["identity"], current["identity"]):
         cause = "; ".join(changes)
+        if any(change.startswith("data.sha256") for change in changes):
+            cause = f"the corpora or their weights differ ({cause})"
         raise InputError(run, None, f"cannot resume, because {cause}. Choose another folder for a new run")
 
 
