@@ -18,6 +18,7 @@ pretrain-demo: .venv/installed
 
 # Set up, then make a tagBERT from raw text in any language: make tagbert TEXT=books.txt
 PRESET ?= multi-probe
+LANGUAGE_CODE ?=
 CONFIG ?= small
 VOCAB_SIZE ?= 8000
 DTYPE ?= float32
@@ -31,7 +32,7 @@ $(OUT)/corpus/corpus.json: $(OUT)/trees.jsonl
 
 $(OUT)/trees.jsonl: $(TEXT) | .venv/installed
 	$(if $(TEXT),,$(error name the text: make tagbert TEXT=books.txt))
-	$(BIN)/zsp parse $(TEXT) --preset $(PRESET) -o $@
+	$(BIN)/zsp parse $(TEXT) $(if $(LANGUAGE_CODE),--language $(LANGUAGE_CODE)) --preset $(PRESET) -o $@
 
 # Set up, then run the linters and the offline tests.
 test: lint
