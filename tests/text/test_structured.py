@@ -53,6 +53,19 @@ def test_parquet(read, tmp_path):
         read("a.parquet", CSV)
 
 
+def test_a_list_of_sentences_is_not_taken_for_words(read):
+    with pytest.raises(InputError, match="a.jsonl:1: 'text' is a list .* --cells tokens"):
+        read("a.jsonl", '{"text": ["It rained.", "We stayed in."]}')
+    assert read("a.jsonl", '{"text": ["Hà Nội", "mưa"]}', cells="tokens") == [(1, "Hà Nội mưa")]
+    assert read("a.jsonl", '{"text": ["It", "rained"]}') == [(1, "It rained")]
+
+
+def test_a_column_of_token_ids_is_named(read, tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table({"tokens": [[101, 7]]}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="'tokens' is neither"):
+        read("a.parquet", None)
+
+
 def test_columns_are_named_or_numbered_and_cells_need_not_be_split(read):
     assert read("a.txt", CSV.replace("text", "note"), column="Note", id_column="year")[0][0] == "1999"
     assert read("a.tsv", "7\tOne, two.\n8\tThree.\n", column="2") == [(1, "One , two ."), (2, "Three .")]

@@ -130,7 +130,13 @@ class Splitter:
             )
         if not isinstance(content, list) or not all(isinstance(word, str) and word for word in content):
             cause = "the text must be a string, and the words a list of strings, none of them empty"
-            raise InputError(self.source, row.line, cause)
+            raise InputError(self.source, row.line, f"{cause}; {row.column!r} is neither")
+        # Some corpora keep a document as a list of its sentences or paragraphs.
+        if self.cells != "tokens" and not row.is_named_as_words and any(" " in word for word in content):
+            cause = f"{row.column!r} is a list whose items hold spaces, so they may be sentences or words"
+            raise InputError(
+                self.source, row.line, f"{cause}; join sentences into a string, or give --cells tokens"
+            )
         return Sentence(name, tuple(content))
 
     def _with_required_spans(self, row: Row, sentence: Sentence) -> Sentence:

@@ -28,6 +28,11 @@ class Row(NamedTuple):
     id: Any
     content: Any
     required_spans: Any = None
+    column: str = "text"
+
+    @property
+    def is_named_as_words(self) -> bool:
+        return _named([self.column], _WORD_NAMES) is not None
 
 
 class Columns(NamedTuple):
@@ -75,7 +80,8 @@ def read_json(path: StrPath, lines: Iterable[Line], columns: Columns) -> Iterato
             raise InputError(
                 path, number, f'"{text_name}" must be a list of strings; a string goes in "text"'
             )
-        yield Row(number, id_name and record[id_name], record[text_name], record.get("required_spans"))
+        spans = record.get("required_spans")
+        yield Row(number, id_name and record[id_name], record[text_name], spans, text_name)
 
 
 def read_parquet(path: StrPath, columns: Columns) -> Iterator[Row]:
@@ -96,7 +102,8 @@ def read_parquet(path: StrPath, columns: Columns) -> Iterator[Row]:
             wanted = [name for name in names if name in (text_name, id_name, "required_spans")]
             batches = table.iter_batches(_PARQUET_BATCH, columns=wanted)
             for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
-                yield Row(number, record.get(id_name), record[text_name], record.get("required_spans"))
+                spans = record.get("required_spans")
+                yield Row(number, record.get(id_name), record[text_name], spans, text_name)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise InputError(path, None, f"this is not Parquet, or it is damaged ({error})") from None
 
