@@ -24,7 +24,7 @@ from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.methods import probe
 from zsp_jax.parsing.methods.probe import training, tuning
 from zsp_jax.parsing.methods.probe.examples import Example, with_some_bare
-from zsp_jax.parsing.methods.probe.network import Probe
+from zsp_jax.parsing.methods.probe.network import Probe, ProbeConfig
 from zsp_jax.parsing.pipeline.reader import FeatureReader
 from zsp_jax.parsing.pipeline.sources import EncoderSource
 from zsp_jax.parsing.preset import SHIPPED, TuningCorpus, sentence_hash
@@ -57,6 +57,8 @@ class Plan(NamedTuple):
     parts: list[Part]
     epochs: float
     width: int = 192  # of the probe
+    dropout: float = ProbeConfig.dropout
+    learning_rate: float = tuning.FROM_NOTHING.learning_rate
 
 
 SHARE_ALIKE = "CC BY-SA: share-alike"
@@ -88,7 +90,9 @@ MULTILINGUAL = [
 ]
 PLANS = {
     "en-probe": Plan("FacebookAI/roberta-base", 10, 24, ENGLISH, 8),
-    "en-probe-best": Plan("FacebookAI/roberta-large", 17, 24, ENGLISH, 10, width=256),
+    "en-probe-best": Plan(
+        "FacebookAI/roberta-large", 17, 24, ENGLISH, 18, width=256, dropout=0.33, learning_rate=2e-3
+    ),
     "multi-probe": Plan("FacebookAI/xlm-roberta-base", 8, 32, MULTILINGUAL, 7),
     "multi-probe-fast": Plan(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 6, 8, MULTILINGUAL, 8
@@ -152,7 +156,8 @@ def build(plan: Plan, corpora: Path, folder: Path) -> Preset:
         )
 
     stored = tuning.new_probe(reader, examples, plan.width)
-    network, recipe = Probe(stored.config), replace(tuning.FROM_NOTHING, epochs=plan.epochs)
+    network = Probe(replace(stored.config, dropout=plan.dropout))
+    recipe = replace(tuning.FROM_NOTHING, epochs=plan.epochs, learning_rate=plan.learning_rate)
     stored = stored._replace(
         params=training.train(network, stored.params, stored.vocabulary, examples, dev, recipe)
     )
