@@ -56,9 +56,8 @@ def few(args: argparse.Namespace, folder: Path) -> None:
     print(f"{FEW} MASC trees from nothing: unlabelled {result.sentence_f1:.1f}", flush=True)
 
     craft = args.corpora / "treebanks/en_craft"
-    test = write_trees(
-        folder / "craft.trees", [t for t in read_trees(craft / "test.trees") if len(t.words) <= 48][::8]
-    )
+    short = [tree for tree in read_trees(craft / "test.trees") if len(tree.words) <= 48]
+    test = write_trees(folder / "craft.trees", short[::2])
     adapted = select(few_trees(craft / "dev.trees", folder), method="probe", start_from="multi-probe")
     for name, parser in (("multi-probe", Parser.load("multi-probe")), ("adapted", Parser.load(adapted))):
         labelled_f1(f"CRAFT, {name}", test, parser)

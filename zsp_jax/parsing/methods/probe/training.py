@@ -38,6 +38,7 @@ class Recipe:
     min_steps: int = 60
     step_words: int = 768
     learning_rate: float = 3e-3
+    classifier_boost: float = 1.0  # the label and tag classifiers learn this many times as fast
     weight_decay: float = 0.1
     seed: int = 0
 
@@ -101,7 +102,7 @@ def train(
     task = loop.Task(
         objective=objective,
         params=params,
-        optimizer=adamw(rate, recipe.weight_decay, clip_norm=1.0, b2=0.98),
+        optimizer=_optimizer(rate, recipe),
         batch_at=batches.at,
         identity={"task": "probe"},
         learning_rate=rate,
@@ -116,6 +117,16 @@ def train(
             return loop.train(task, schedule, folder).params
         except loop.Stopped:  # its checkpoint goes with the folder, so there is nothing to resume
             raise KeyboardInterrupt from None
+
+
+def _optimizer(rate: optax.Schedule, recipe: Recipe) -> optax.GradientTransformation:
+    def is_classifier(path: Any, _: Array) -> bool:
+        return jax.tree_util.keystr(path, simple=True, separator="/").startswith(("tags/", "labels/output/"))
+
+    boost = optax.masked(
+        optax.scale(recipe.classifier_boost), lambda params: jax.tree.map_with_path(is_classifier, params)
+    )
+    return optax.chain(adamw(rate, recipe.weight_decay, clip_norm=1.0, b2=0.98), boost)
 
 
 class Predictor:

@@ -34,7 +34,8 @@ ATTENTION_TREES = 200  # are enough to weigh the attention, which the network on
 MOST_HELD_OUT = 500
 FEW_TREES = 200  # with fewer, none can be spared for good, so the estimate comes from a trial run
 FROM_NOTHING = Recipe()
-ADAPTING = Recipe(epochs=8, min_steps=40, learning_rate=1e-3, weight_decay=0.0)
+# New labels and tags start from zero, while the rest of the network should move little.
+ADAPTING = Recipe(epochs=8, min_steps=100, learning_rate=3e-4, classifier_boost=50, weight_decay=0.0)
 
 
 class Inputs(NamedTuple):
