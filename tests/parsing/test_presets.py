@@ -29,8 +29,8 @@ VERSION_1 = {
     "weights": [0.25, -2.0],
     "sentence_hashes": "ba7816bf",
 }
-OPEN_CORPORA = ("MASC", "Sequoia", "Keyaki", "Korean", "Swedish")
-OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "CRAFT", "ICON", "UD English", "UD sample")
+OPEN_CORPORA = ("MASC", "CRAFT", "Sequoia", "Keyaki", "Korean", "Swedish")
+OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "ICON", "UD English", "UD sample")
 
 
 def test_version_1_loads_whole(tmp_path):
@@ -103,7 +103,7 @@ def test_the_listing_shows_every_preset_with_its_figures(capsys):
 
 @pytest.mark.parametrize(
     ("language", "expected"),
-    [("EN-us", ["en-probe", "en-best", "en-vote"]), ("sw", ["multi-probe", "multi-fit"])],
+    [("EN-us", ["en-probe", "en-best", "en-vote-best"]), ("sw", ["multi-probe", "multi-fit"])],
 )
 def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
     assert main(["presets", "--language", language]) == 0

@@ -11,8 +11,7 @@ from zsp_jax.text.languages import language_code
 
 _LEGEND = """
 * the default. F1: unlabelled sentence F1 on the test panel, not counting punctuation; for multi-
-presets the mean of ten languages. Speed: English sentences a second on two CPU cores,
-not all of one processor.
+presets the mean of ten languages. Speed: English sentences a second on two CPU cores.
 Supervised presets give labels and tags. `zsp presets NAME` shows a preset's models, tuning data,
 licences and processor; `zsp presets --language CODE` says which to choose."""
 
@@ -41,24 +40,27 @@ def run(args: argparse.Namespace) -> None:
 def _print_advice(presets: list[Preset], language: str) -> None:
     """A language's own presets ship only where they beat the multilingual ones, so they come first."""
 
-    def accuracy(preset: Preset) -> tuple[bool, float]:
-        return preset.name.startswith(f"{language}-"), preset.card.get("f1", 0)
+    def fastest(among: list[Preset]) -> Preset:
+        return max(among, key=lambda preset: preset.card.get("sentences_per_second", 0))
 
-    def speed(preset: Preset) -> float:
-        return preset.card.get("sentences_per_second", 0)
+    def most_accurate(among: list[Preset]) -> Preset:
+        """Less than a point of F1 is not worth a slower model."""
+        among = [preset for preset in among if preset.name.startswith(f"{language}-")] or among
+        best = max(preset.card.get("f1", 0) for preset in among)
+        return fastest([preset for preset in among if preset.card.get("f1", 0) > best - 1])
 
     labelled = [preset for preset in presets if preset.labels]
     unlabelled = [preset for preset in presets if not preset.labels]
     training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
     training_free = [preset for preset in training_free if not method_info(preset.method).uses_distances]
-    for purpose, among, merit in (
-        ("labelled trees", labelled, accuracy),
-        ("the fastest", presets, speed),
-        ("unlabelled binary trees", unlabelled, accuracy),
-        ("training-free trees", training_free, accuracy),
+    for purpose, among, choose in (
+        ("labelled trees", labelled, most_accurate),
+        ("the fastest", presets, fastest),
+        ("unlabelled binary trees", unlabelled, most_accurate),
+        ("training-free trees", training_free, most_accurate),
     ):
         if among:
-            best = max(among, key=merit)
+            best = choose(among)
             terms = " (tuned on non-commercial data)" * any(
                 "-NC" in corpus.licence for corpus in best.tuned_on
             )

@@ -15,7 +15,6 @@ from nltk import ParentedTree, tgrep
 from zsp_jax import InputError, Parser, Preset, Tree, ZspError, evaluate, read_gold, read_trees, select
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.methods import fit
-from zsp_jax.parsing.methods.probe import tuning
 from zsp_jax.parsing.methods.probe.decoding import THRESHOLD
 from zsp_jax.parsing.methods.probe.network import Probe, WordInputs
 from zsp_jax.parsing.methods.probe.storing import StoredProbe
@@ -158,11 +157,8 @@ def test_the_weights_travel_with_the_preset(tiny_probe, tmp_path):
         Parser.load(replace(preset, settings=preset.settings | {"tags": ["N"]}))
 
 
-def test_a_probe_adapts_to_partial_trees_with_a_label_of_their_own(
-    parser, synthetic_trees, tmp_path, monkeypatch
-):
+def test_a_probe_adapts_to_partial_trees_with_a_label_of_their_own(parser, synthetic_trees, tmp_path):
     """Only names are marked, as NAME. The other phrases must not be unlearnt."""
-    monkeypatch.setattr(tuning, "ADAPTING", replace(tuning.ADAPTING, min_steps=25, learning_rate=3e-3))
     with open(tmp_path / "names.jsonl", "w") as stream:
         for tree in list(read_trees(synthetic_trees / "train.trees"))[:30]:
             names = [span for span in tree.spans if set(tree.tags[slice(*span)]) == {"PROPN"}]
