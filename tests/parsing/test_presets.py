@@ -94,6 +94,12 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
 
 
+def test_a_preset_pointed_at_a_folder_asks_for_no_revision(tmp_path):
+    preset = Preset.load("multi-vote")
+    assert preset.pinned(0) == f"{preset.models[0]}@{preset.revisions[0]}"
+    assert replace(preset, models=(str(tmp_path),)).pinned(0) == str(tmp_path)
+
+
 def test_the_listing_shows_every_preset_with_its_figures(capsys):
     assert main(["presets"]) == 0
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if " MB" in line}

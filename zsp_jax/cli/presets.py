@@ -11,7 +11,8 @@ from zsp_jax.text.languages import language_code
 
 _LEGEND = """
 * the default. F1: unlabelled sentence F1 on the test panel, not counting punctuation; for multi-
-presets the mean of ten languages. Speed: English sentences a second on two CPU cores.
+presets the mean of ten languages. Speed: English sentences a second on two CPU cores,
+not all of one processor.
 Supervised presets give labels and tags. `zsp presets NAME` shows a preset's models, tuning data,
 licences and processor; `zsp presets --language CODE` says which to choose."""
 

@@ -211,7 +211,9 @@ class Preset:
     def pinned(self, model: int) -> str:
         """The name by which to load that model: NAME@COMMIT, if the commit is recorded."""
         name, commit = self.models[model], self.revisions[model] if self.revisions else ""
-        return f"{name.partition('@')[0]}@{commit}" if commit else name
+        if not commit or os.path.isdir(name):  # a user may point a preset at a local copy of its model
+            return name
+        return f"{name.partition('@')[0]}@{commit}"
 
     def depth(self, model: int) -> int:
         """How many of that model's blocks the members need."""
