@@ -1,6 +1,7 @@
 """The preset format, and the presets that ship."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
