@@ -140,7 +140,7 @@ def slim_preset(name: str, folder: Path, heads_wide: int) -> str:
     config.initializer_range = 0.2
     AutoModel.from_config(config).save_pretrained(folder / name)
     source.tokenizer.save_pretrained(folder / name)
-    replace(preset, models=(str(folder / name),), revisions=()).save(folder / f"{name}.json")
+    replace(preset, models=(str(folder / name),)).save(folder / f"{name}.json")
     return str(folder / f"{name}.json")
 
 

@@ -174,7 +174,7 @@ def build(plan: Plan, corpora: Path, folder: Path) -> Preset:
         sentence_hashes="".join(sorted({sentence_hash(example.tree.words) for example in examples})),
         settings=stored.settings(),
         tensors=stored.tensors(),
-        revisions=(commit_of(plan.model),),
+        revisions={plan.model: commit_of(plan.model)},
     )
 
 

@@ -238,7 +238,7 @@ def confidence(work: Work) -> None:
 
 def pinned(preset: Preset) -> Preset:
     """The cache of attention is an adapter, so `select` could not record its models' commits."""
-    return replace(preset, revisions=tuple(map(commit_of, preset.models)))
+    return replace(preset, revisions={name: commit_of(name) for name in preset.models})
 
 
 def ship(work: Work) -> None:

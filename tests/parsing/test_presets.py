@@ -85,7 +85,7 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
     preset = Preset.load(name)
     assert (SHIPPED / f"{name}.json").stat().st_size < 400_000
     assert not any(Path(model).is_absolute() for model in preset.models)
-    assert list(map(len, preset.revisions)) == [40] * len(preset.models)
+    assert list(map(len, preset.commits)) == [40] * len(preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
     if preset.labels:
         assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_850_000
@@ -95,10 +95,23 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
 
 
-def test_a_preset_pointed_at_a_folder_asks_for_no_revision(tmp_path):
+@pytest.mark.parametrize("other", ["lab/other-model", "~/models/mbert"])
+def test_a_model_put_into_a_preset_does_not_inherit_its_revision(tmp_path, other):
     preset = Preset.load("multi-vote")
-    assert preset.pinned(0) == f"{preset.models[0]}@{preset.revisions[0]}"
-    assert replace(preset, models=(str(tmp_path),)).pinned(0) == str(tmp_path)
+    assert preset.pinned(0) == f"{preset.models[0]}@{preset.commits[0]}"
+
+    swapped = replace(preset, models=(other,))
+    assert swapped.pinned(0) == other
+    swapped.save(tmp_path / "swapped.json")
+    assert json.loads((tmp_path / "swapped.json").read_text())["version"] == 1
+    assert Preset.load(tmp_path / "swapped.json") == swapped
+
+
+def test_a_model_added_to_a_preset_leaves_the_others_pinned(tmp_path):
+    preset = Preset.load("multi-vote")
+    replace(preset, models=(*preset.models, "lab/other-model")).save(tmp_path / "wider.json")
+    wider = Preset.load(tmp_path / "wider.json")
+    assert [wider.pinned(0), wider.pinned(1)] == [preset.pinned(0), "lab/other-model"]
 
 
 def test_the_listing_shows_every_preset_with_its_figures(capsys):

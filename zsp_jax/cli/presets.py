@@ -75,7 +75,7 @@ def _details(preset: Preset) -> dict[str, Any]:
         "supervision": preset.supervision,
         "gold_trees": preset.gold_trees,
         "models": preset.models,
-        **({"revisions": preset.revisions} if preset.revisions else {}),
+        **({"revisions": preset.commits} if preset.revisions else {}),
         **({"trees": preset.describe_trees()} if preset.teachers else {}),
         "members": len(preset.members),
         **asdict(preset.options),

@@ -267,7 +267,7 @@ def _describe(preset: "Preset") -> dict[str, Any]:
         "supervision": preset.supervision,
         "gold_trees": preset.gold_trees,
         "models": list(preset.models),
-        **({"revisions": list(preset.revisions)} if preset.revisions else {}),
+        **({"revisions": preset.commits} if preset.revisions else {}),
         **({"trees": preset.describe_trees()} if preset.teachers else {}),
         "coo": preset.options.coo,
         "right_bias": preset.options.right_bias,

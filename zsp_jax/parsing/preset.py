@@ -109,8 +109,8 @@ class TuningCorpus:
 class Preset:
     """A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
 
-    `card` holds the figures that `zsp presets` shows. `revisions` has each model's commit, or "" for a
-    folder or an adapter.
+    `card` holds the figures that `zsp presets` shows. `revisions` has the commit of each model that came
+    from the hub. It goes by name, so that a model put in another's place does not inherit its commit.
     """
 
     method: str
@@ -126,7 +126,7 @@ class Preset:
     name: str = field(default="", compare=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
-    revisions: tuple[str, ...] = ()
+    revisions: Mapping[str, str] = field(default_factory=dict, hash=False)
     _tensors_sha256: str = field(default="", init=False, repr=False)  # stands for them in comparisons
 
     def __post_init__(self) -> None:
@@ -135,8 +135,10 @@ class Preset:
         method = method_info(self.method)
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
-        if len(self.revisions) not in (0, len(self.models)) or not all(map(_is_commit, self.revisions)):
-            raise ZspError('each model needs one revision: the 40 hex digits of a commit, or ""')
+        if not all(map(_is_commit, self.revisions.values())):
+            raise ZspError('a revision must be the 40 hex digits of a commit, or ""')
+        in_use = {name: self.revisions[name] for name in self.models if self.revisions.get(name)}
+        object.__setattr__(self, "revisions", in_use)
         for member in self.members:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (
@@ -210,10 +212,15 @@ class Preset:
 
     def pinned(self, model: int) -> str:
         """The name by which to load that model: NAME@COMMIT, if the commit is recorded."""
-        name, commit = self.models[model], self.revisions[model] if self.revisions else ""
-        if not commit or os.path.isdir(name):  # a user may point a preset at a local copy of its model
+        name = self.models[model]
+        if name not in self.revisions or os.path.isdir(name):  # a local copy may go by the hub's name
             return name
-        return f"{name.partition('@')[0]}@{commit}"
+        return f"{name.partition('@')[0]}@{self.revisions[name]}"
+
+    @property
+    def commits(self) -> list[str]:
+        """`revisions` as files have them: in the order of `models`, with "" for a folder or an adapter."""
+        return [self.revisions.get(name, "") for name in self.models]
 
     def depth(self, model: int) -> int:
         """How many of that model's blocks the members need."""
@@ -255,7 +262,7 @@ class Preset:
                 "options": Options(**stored.get("options", {})),
                 "weights": tuple(stored.get("weights", ())),
                 "tuned_on": tuple(map(TuningCorpus.from_dict, stored.get("tuned_on", ()))),
-                "revisions": tuple(stored.get("revisions", ())),
+                "revisions": _read_revisions(stored["models"], stored.get("revisions", ())),
             }
             if "tensors" in stored:
                 stored["tensors"] = _read_tensors(path, **stored["tensors"])
@@ -272,6 +279,7 @@ class Preset:
         stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
         del stored["name"], stored["tensors"], stored["_tensors_sha256"]
         stored["tuned_on"] = [corpus.to_dict() for corpus in self.tuned_on]
+        stored["revisions"] = self.commits if self.revisions else []
         if not self.revisions and not self.teachers:
             stored["version"] = 2 if self.settings or self.tensors else 1
             del stored["revisions"]
@@ -297,6 +305,12 @@ def names_code(name: str) -> bool:
 
 def _is_commit(revision: object) -> bool:
     return isinstance(revision, str) and bool(re.fullmatch("([0-9a-f]{40})?", revision))
+
+
+def _read_revisions(models: Sequence[str], commits: Sequence[str]) -> dict[str, str]:
+    if len(commits) not in (0, len(models)):
+        raise ZspError("each model needs one revision")
+    return dict(zip(models, commits, strict=False))
 
 
 def tensor_file(preset: StrPath) -> Path:

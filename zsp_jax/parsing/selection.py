@@ -148,14 +148,8 @@ def select(
         sentence_hashes="".join(sorted(hashes)),
         settings=tuned.settings,
         tensors=tuned.tensors,
-        revisions=_commits([models[name] for name in names]),
+        revisions={name: commit_of(models[name]) for name in names},
     )
-
-
-def _commits(models: Sequence[object]) -> tuple[str, ...]:
-    """None at all if no model came from the hub."""
-    commits = tuple(map(commit_of, models))
-    return commits if any(commits) else ()
 
 
 def _read_treebanks(gold: Treebanks, punctuation: PunctuationMode, is_raw: bool = False) -> list[Gold]:

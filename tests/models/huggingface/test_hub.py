@@ -55,7 +55,7 @@ def test_a_preset_keeps_its_commit_when_the_branch_moves(cache, tmp_path):
     gold = write_gold(tmp_path / "gold", random_sentences(4, 6))
     select(gold, "lab/model", scores=["cohesion"], layers=1, controls=False).save(tmp_path / "preset.json")
     preset = Preset.load(tmp_path / "preset.json")
-    assert (preset.models, preset.revisions) == (("lab/model",), (OLD,))
+    assert (preset.models, preset.revisions) == (("lab/model",), {"lab/model": OLD})
     (cache / "refs" / "main").write_text(NEW)
     shutil.rmtree(cache / "snapshots" / NEW)
     assert Parser.load(preset).parse("The old ferry").words == ("The", "old", "ferry")
