@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -54,22 +55,36 @@ class TokenizedSentences:
         return TokenizedSentences(*(np.concatenate(column) for column in columns))
 
 
+class NumberedWords(NamedTuple):
+    """Sentences, with each word given by its place in `distinct`."""
+
+    distinct: list[str]
+    numbers: Int[np.ndarray, " words"]
+    lengths: Int[np.ndarray, " sentences"]
+
+
 def tokenize(splitter: WordSplitter, sentences: Sequence[Sequence[str]]) -> TokenizedSentences:
     """Whole sentences, with each token labelled by its word's index. Each distinct word is split once."""
     words = list(chain.from_iterable(sentences))
-    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    pieces = [*splitter.known_pieces(list(numbers)), splitter.before, splitter.after]
+    places = {word: place for place, word in enumerate(dict.fromkeys(words))}
+    numbers = np.fromiter(map(places.__getitem__, words), int)
+    lengths = np.fromiter(map(len, sentences), int)
+    return tokenize_numbered(splitter, NumberedWords(list(places), numbers, lengths))
+
+
+def tokenize_numbered(splitter: WordSplitter, words: NumberedWords) -> TokenizedSentences:
+    pieces = [*splitter.known_pieces(words.distinct), splitter.before, splitter.after]
     piece_ids = np.fromiter(chain.from_iterable(pieces), np.int32)
     vocabulary = TokenizedSentences(piece_ids, piece_ids, np.array([len(ids) for ids in pieces]))
 
     # The special tokens count as one more word at each end of a sentence.
-    sizes = np.array([len(sentence) + 2 for sentence in sentences], int)
+    sizes = words.lengths + 2
     firsts = np.cumsum(sizes) - sizes
     word_index = np.arange(sizes.sum()) - np.repeat(firsts, sizes) - 1
     word_index[firsts + sizes - 1] = NO_LABEL
     entries = np.full(len(word_index), len(pieces) - 1)
     entries[firsts] = len(pieces) - 2
-    entries[word_index != NO_LABEL] = list(map(numbers.__getitem__, words))
+    entries[word_index != NO_LABEL] = words.numbers
 
     spelt = vocabulary.take(entries)
     labels = np.repeat(word_index.astype(np.int32), spelt.lengths)

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from zsp_jax.pretraining.corpus.spill import JOINT, Joined, Partition, split_all
+from zsp_jax.pretraining.corpus.joined import Joined, number_all
+from zsp_jax.pretraining.corpus.spill import Partition
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.corpus.work import remembered
 from zsp_jax.tokens.subwords import WordSplitter
-from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, tokenize
+from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, tokenize_numbered
 
 _REMEMBERED_WORDS = 1_000_000
 
@@ -58,14 +58,15 @@ def _labelled(
     """A word's first token gets its tag. An untagged word's is UNK, which is never a target."""
     if not sentences:
         return TokenizedSentences.of([])
-    tokenized = tokenize(splitter, [words.split(JOINT) for words, _ in sentences])
+    tokenized = tokenize_numbered(splitter, number_all([words for words, _ in sentences]))
     word_index = tokenized.labels
     begins_word = (word_index != NO_LABEL) & (np.diff(word_index, prepend=NO_LABEL) != 0)
     labels = np.where(begins_word, UNKNOWN_TAG, NO_LABEL).astype(np.int32)
 
     numbers = {tag: number for number, tag in enumerate(tags)}
-    given = map(numbers.get, split_all(tags for _, tags in sentences if tags), repeat(UNKNOWN_TAG))
-    labels[begins_word & np.repeat(is_tagged, tokenized.lengths)] = np.fromiter(given, np.int32)
+    given = number_all([tags for _, tags in sentences if tags])
+    in_vocabulary = np.array([numbers.get(tag, UNKNOWN_TAG) for tag in given.distinct], np.int32)
+    labels[begins_word & np.repeat(is_tagged, tokenized.lengths)] = in_vocabulary[given.numbers]
     return TokenizedSentences(tokenized.ids, labels, tokenized.lengths)
 
 

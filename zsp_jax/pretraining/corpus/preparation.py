@@ -19,6 +19,7 @@ from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus import spill
 from zsp_jax.pretraining.corpus.destination import check_outside, draft_and_work
 from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
+from zsp_jax.pretraining.corpus.joined import Joined, split_all
 from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.shards import Shard, check_column_is_read, tagged_shards, untagged_shards
@@ -152,13 +153,13 @@ def _dev_size(counts: Counter[str]) -> int:
     return max(1, min(int(_DEV_SHARE * candidates), _MOST_DEV_SENTENCES))
 
 
-def _set_aside(sentences: list[spill.Joined], counts: Counter[str]) -> list[TaggedSentence]:
+def _set_aside(sentences: list[Joined], counts: Counter[str]) -> list[TaggedSentence]:
     counts["dev"] = counts["set_aside"] = len(sentences)
     if counts["read"] == counts["overlap"] + counts["duplicates"] + len(sentences):
         raise ZspError("there are too few distinct sentences to set some aside; name a dev file with --dev")
     dev = []
     for words, tags in sentences:
-        dev.append(_dev_sentence(spill.split_all([words]), spill.split_all([tags]), Counter()))
+        dev.append(_dev_sentence(split_all([words]), split_all([tags]), Counter()))
     return dev
 
 

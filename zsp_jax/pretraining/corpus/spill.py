@@ -13,21 +13,18 @@ import unicodedata
 import warnings
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from zsp_jax.files.writing import whole_file
+from zsp_jax.pretraining.corpus.joined import JOINT, Joined, count_all, join, split_all
 from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.shards import Shard
 from zsp_jax.pretraining.corpus.work import name_for, remembered
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
-
-# A sentence travels as two strings, which is far cheaper than a string for each word and tag.
-Joined = tuple[str, str]  # its words, and its tags or ""
-JOINT = "\0"
 
 _BUCKET_BITS = 12
 _BUCKETS = 1 << _BUCKET_BITS
@@ -108,8 +105,8 @@ def survey(partition: Partition, work: Path, buckets_with_words: int) -> Survey:
 
     def count() -> Survey:
         train, dev, duplicates = partition.read()
-        tags = Counter(split_all(tags for _, tags in train if tags))
-        words = Counter(split_all(words for words, _ in train)) if counts_words else Counter()
+        tags = count_all([tags for _, tags in train if tags])
+        words = count_all([words for words, _ in train]) if counts_words else Counter()
         return Survey(duplicates, tags, words, dev)
 
     return remembered(work / partition.name("survey", counts_words), count)
@@ -118,11 +115,6 @@ def survey(partition: Partition, work: Path, buckets_with_words: int) -> Survey:
 def buckets_for(share: float) -> int:
     """How many buckets hold this share of the sentences."""
     return math.ceil(share * _BUCKETS)
-
-
-def split_all(joined: Iterable[str]) -> list[str]:
-    text = JOINT.join(joined)
-    return text.split(JOINT) if text else []
 
 
 def cut_words(words: Sequence[str], counts: Counter[str]) -> Sequence[str]:
@@ -151,23 +143,16 @@ def _spill(shard: Shard, file: Path, overlap: Overlap) -> Spilled:
     counts["untagged"] = sum(not tags for _, tags in sentences)
     counts["words"] = sum(words.count(JOINT) + 1 for words, _ in sentences)
     opening = sentences[:_OPENING_SENTENCES] if shard.number == 0 else []
-    opening_tags = Counter(split_all(tags for _, tags in opening if tags))
+    opening_tags = count_all([tags for _, tags in opening if tags])
     warning = str(caught[0].message) if caught else ""
     return Spilled(shard.source, file.name, counts, opening_tags, _examples(opening), warning)
 
 
 def _joined(words: Sequence[str], tags: Sequence[str], counts: Counter[str]) -> Joined:
-    joined = _join(words)
-    if len(joined) > MAX_WORD_CHARACTERS:
-        joined = _join(cut_words(words, counts))
-    return joined, _join(tags) if tags else ""
-
-
-def _join(items: Sequence[str]) -> str:
-    joined = JOINT.join(items)
-    if joined.count(JOINT) < len(items):
-        return joined
-    return JOINT.join(item.replace(JOINT, "\ufffd") for item in items)  # JSON and Parquet can hold a NUL
+    joined = join(words)
+    if len(joined) > MAX_WORD_CHARACTERS and max(map(len, words)) > MAX_WORD_CHARACTERS:
+        joined = join(cut_words(words, counts))
+    return joined, join(tags) if tags else ""
 
 
 def _examples(sentences: list[Joined]) -> list[tuple[str, str]]:
