@@ -78,10 +78,10 @@ def prepare_corpora(args: argparse.Namespace, data: Path) -> None:
 
 
 def pretrain_arm(args: argparse.Namespace, arm: str) -> None:
-    """Every trained arm takes as many steps as the config gives the parsed corpus."""
+    """Every trained arm takes the config's steps, or those of --epochs over the parsed corpus."""
     data, config = args.output / "data", PretrainConfig.load(args.config)
     sentences = json.loads((data / "parsed" / "corpus.json").read_bytes())["sentences"]["train"]
-    steps = config.steps or math.ceil(config.epochs * math.ceil(sentences / config.batch_size))
+    steps = config.steps or math.ceil(args.epochs * math.ceil(sentences / config.batch_size))
     options: dict[str, list[object]] = {
         "parser": ["--data", data / "parsed"],
         "gold": ["--data", data / "text", data / "gold", "--weights", 1 - GOLD_SHARE, GOLD_SHARE],
@@ -129,6 +129,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="empty: only prepare")
     parser.add_argument("--tests", nargs="*", choices=TESTS, default=TESTS, help="empty: only pretrain")
+    parser.add_argument("--epochs", type=float, default=2, help="of pretraining (default: 2)")
     add_training_options(parser)
     args = parser.parse_args(argv)
     keep_freed_memory()

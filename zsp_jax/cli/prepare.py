@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--exclude", default=[], help="evaluation sets to keep out: tagged files or treebanks", **files
     )
+    group.add_argument("--exclude-text", default=[], help="the same for text, read like --untagged", **files)
     group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: --word-column)")
     group.add_argument("--exclude-encoding", metavar="ENCODING", help="(default: --encoding)")
     group.add_argument("--partial-overlap", action="store_true", help="also drop parts of excluded sentences")
@@ -95,7 +96,13 @@ def run(args: argparse.Namespace) -> None:
         dehyphenate=args.dehyphenate,
     )
     info, counts, examples, excluded = prepare(
-        args.train or [], args.dev or [], args.output, options, args.exclude, args.untagged or []
+        args.train or [],
+        args.dev or [],
+        args.output,
+        options,
+        exclude=args.exclude,
+        untagged=args.untagged or [],
+        exclude_text=args.exclude_text,
     )
     if counts["resumed_shards"]:
         print(

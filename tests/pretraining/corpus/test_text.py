@@ -60,6 +60,16 @@ def test_documents_become_sentences_without_tags(name, dev, tmp_path):
     assert PreparedCorpus(tmp_path / "data").info.tags == ["[UNK]"]
 
 
+@pytest.mark.parametrize("name", ["held.txt", "held.jsonl"])
+def test_held_out_text_is_kept_out(name, dev, tmp_path):
+    held_out = "Nobody came. ANNA sees the cat."
+    (tmp_path / name).write_text(held_out if name == "held.txt" else json.dumps({"text": held_out}))
+    command = ["prepare", "--untagged", write_documents(tmp_path / "text.txt"), "--dev", dev]
+    command += ["--exclude-text", tmp_path / name, "--vocab-size", 100, "-o", tmp_path / "data"]
+    assert main(list(map(str, command))) == 0
+    assert sorted(stored(tmp_path / "data")) == SENTENCES[1:]
+
+
 def test_a_column_is_never_ignored(dev, tmp_path):
     (tmp_path / "table.txt").write_text("id|body\n1|The old ferry leaves.\n")
     options = PrepareOptions(vocab_size=100, column="body")

@@ -68,11 +68,13 @@ def prepare(
     options: PrepareOptions,
     exclude: Sequence[StrPath] = (),
     untagged: Sequence[StrPath] = (),
+    exclude_text: Sequence[StrPath] = (),
 ) -> Prepared:
     """Write a corpus to `output`, a folder or a bucket path. An interrupted call resumes.
 
     `train` are tagged files, and `untagged` files of text, folders or `tfds:NAME`. `dev` is tagged if there
     are `train` files, and otherwise text; without any, some sentences are set aside. None of it is dropped.
+    The sentences of `exclude`, tagged files or treebanks, and of `exclude_text` are kept out of training.
     """
     require_array_record()
     if not train and not untagged:
@@ -86,6 +88,7 @@ def prepare(
         counts: Counter[str] = Counter()
         dev_files = {path: _read_dev(path, bool(train), options, counts) for path in dev}
         excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
+        excluded |= {os.fspath(source): _read_excluded_text(source, options) for source in exclude_text}
         overlap = _overlap(dev_files.values(), excluded.values(), options.partial_overlap)
         tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
 
@@ -109,7 +112,7 @@ def prepare(
                 "dev": [_encode_dev(dev_sentences, tokenizer, tags, options.max_tokens)],
             }
             info = write_corpus(draft, splits, tokenizer, tags, options.max_tokens)
-        files = {"train": train, "untagged": untagged, "dev": dev, "exclude": exclude}
+        files = {"train": train, "untagged": untagged, "dev": dev, "exclude": [*exclude, *exclude_text]}
         report = {role: _names(paths) for role, paths in files.items()}
         write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
     summaries = {path: (len(sentences), sentences[0]) for path, sentences in excluded.items()}
@@ -176,6 +179,16 @@ def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ..
         raise InputError(path, error.line, error.cause.replace("--encoding", "--exclude-encoding")) from None
     if not sentences:
         raise InputError(path, None, "holds no sentences")
+    return sentences
+
+
+def _read_excluded_text(source: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
+    layout = replace(options.layout, encoding=options.exclude_encoding or options.layout.encoding)
+    sentences: list[tuple[str, ...]] = []
+    for shard in untagged_shards(source, replace(options, layout=layout)):
+        sentences += [tuple(words) for words, _ in shard.read()]
+    if not sentences:
+        raise InputError(source, None, "holds no sentences")
     return sentences
 
 
