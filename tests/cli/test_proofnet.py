@@ -147,6 +147,26 @@ def test_the_papers_setting_tunes_the_encoder_but_not_its_embeddings(folder):
     assert list(read_samples([folder / "tuned/test.jsonl"])) == splits["test"] != []
 
 
+@pytest.mark.slow
+def test_the_upper_blocks_alone_are_tuned_in_bfloat16(folder, capsys):
+    settings = 'encoder_layers = 2\nepochs = 2\ntuning_dtype = "bfloat16"\nfrozen_blocks = '
+    assert train(folder, "upper", settings + "1", folder / "all.jsonl") == 0
+    original = load_file(folder / "bert/model.safetensors")
+    blocks = ProofNetParser.load(folder / "upper").encoder.params
+    changes = []
+    for number in range(2):
+        kernel = blocks[f"block_{number}"]["expand"]["kernel"]
+        assert kernel.dtype == np.float32
+        before = original[f"bert.encoder.layer.{number}.intermediate.dense.weight"]
+        changes.append(np.abs(kernel - before.T).max())
+    assert changes[0] == 0 < changes[1] < 0.1
+
+    assert train(folder, "upper", settings + "0", folder / "all.jsonl") == 1
+    assert "cannot resume, because frozen_blocks" in capsys.readouterr().err
+    assert train(folder, "upper", settings + "2", folder / "all.jsonl") == 1
+    assert "leaves none of the 2 blocks" in capsys.readouterr().err
+
+
 def test_a_folder_with_the_users_own_split_is_refused(folder, capsys):
     before = (folder / "dev.jsonl").read_bytes()
     assert main(["proofnet", "train", str(folder / "all.jsonl"), "--model", "unread", "-o", str(folder)]) == 1

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import load_settings
+from zsp_jax.models.config import DType
 
 _MOST = {
     **dict.fromkeys(("width", "cross_width", "link_width", "context_width"), 4_096),
@@ -15,7 +16,7 @@ _MOST = {
     "seed": 2**63 - 1,
 }
 _MOST_OF_OTHERS = 1_000_000
-_MAY_BE_ZERO = ("seed", "context_layers")
+_MAY_BE_ZERO = ("seed", "context_layers", "frozen_blocks")
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ class TrainingConfig:
     max_symbols: int = 100
     evaluate_every: int = 5  # epochs
     seed: int = 0
+    # Two ways to tune an encoder for less. Its weights stay float32, and so does all evaluation.
+    frozen_blocks: int = 0  # the lowest ones
+    tuning_dtype: DType = "float32"
 
     def __post_init__(self) -> None:
         _check_ranges(self)

@@ -66,6 +66,9 @@ def train(
     splits = split_samples(samples) if dev is None else {"train": list(samples), "dev": list(dev)}
     held_out = {name: part for name, part in splits.items() if name != "train"}
     encoder = load_model(str(model), config.encoder_layers)
+    if not config.frozen_encoder and config.frozen_blocks >= encoder.config.layers:
+        cause = f"frozen_blocks leaves none of the {encoder.config.layers} blocks to tune"
+        raise ZspError(f"{cause}; lower it, or set frozen_encoder")
     golds, dev_golds = _choose(splits["train"], held_out, encoder, config.max_symbols)
     if config.frozen_encoder:
         both = [*golds, *dev_golds]
@@ -109,10 +112,10 @@ def objective(
     source, keys = batch.source, jax.random.split(key)
     if not config.frozen_encoder:
         rows = batch.ids, batch.positions, source.segments
-        output: Any = Encoder(encoder).apply(
+        output: Any = Encoder(encoder, jnp.dtype(config.tuning_dtype)).apply(
             {"params": params["encoder"]}, *rows, True, rngs={"dropout": keys[0]}
         )
-        source = source._replace(states=output.hidden[-1])
+        source = source._replace(states=output.hidden[-1].astype(jnp.float32))
     inputs = source, batch.symbols, batch.places, batch.positives, batch.negatives
     outputs: Any = network.apply({"params": params["network"]}, *inputs, True, rngs={"dropout": keys[1]})
     logits, scores = outputs
@@ -199,10 +202,9 @@ def _task(
         # Parse accuracy alone is too coarse to select on, as it stays at zero for long.
         return accuracies | {"mean": sum(scores.values()) / len(scores)}
 
-    settings = asdict(config)
-    shapes = {name: settings.pop(name) for name in ("network", "frozen_encoder", "batch_size")}
-    if not config.network.context_layers:  # the release's runs, which must resume, have no such settings
-        del shapes["network"]["context_layers"], shapes["network"]["context_width"]
+    shapes, settings = _shapes_and_settings(config)
+    frozen_parts = ("embeddings", *(f"block_{number}" for number in range(config.frozen_blocks)))
+    frozen_paths = tuple(f"encoder/{part}/" for part in frozen_parts)
     data = hashlib.sha256(repr([(gold.frame, gold.links) for gold in (*golds, *dev)]).encode()).hexdigest()
     return loop.Task(
         objective=partial(objective, network, encoder.config, config),
@@ -212,10 +214,23 @@ def _task(
         identity={"task": "proofnet", "data": data[:16], "encoder": fingerprint(encoder.params), **shapes},
         settings=settings,
         weights={"link": config.link_weight},
-        is_frozen=lambda path: path.startswith("encoder/embeddings/"),
+        is_frozen=lambda path: path.startswith(frozen_paths),
         evaluate=evaluate,
         select="mean",
     )
+
+
+def _shapes_and_settings(config: TrainingConfig) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What must stay the same for a run to resume, and what may change with a warning."""
+    settings = asdict(config)
+    names = ("network", "frozen_encoder", "frozen_blocks", "batch_size")
+    shapes = {name: settings.pop(name) for name in names}
+    # Released runs, which must resume, lack these keys.
+    if not config.network.context_layers:
+        del shapes["network"]["context_layers"], shapes["network"]["context_width"]
+    if not config.frozen_blocks:
+        del shapes["frozen_blocks"]
+    return shapes, settings
 
 
 def initial_params(network: ProofNetwork, example: Example, encoder_width: int, seed: int) -> Params:
