@@ -70,6 +70,32 @@ def test_held_out_text_is_kept_out(name, dev, tmp_path):
     assert sorted(stored(tmp_path / "data")) == SENTENCES[1:]
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("held.jsonl", '{"text": "Anna sees the cat."}', {"kind": "paragraphs"}),
+        ("held.jsonl", '{"body": "Anna sees the cat."}', {"column": "body"}),
+        ("held.conll", "x x Anna\nx x sees\nx x the\nx x cat\n", {"exclude_word_column": 3}),
+    ],
+)
+def test_held_out_text_may_differ_in_form_from_the_training_text(dev, tmp_path, name, content, options):
+    (tmp_path / name).write_text(content)
+    sources = {"untagged": [write_documents(tmp_path / "text.txt")], "exclude_text": [tmp_path / name]}
+    prepared = prepare([], [], tmp_path / "data", PrepareOptions(vocab_size=100, **options), **sources)
+    assert prepared.counts["overlap"] == 1
+    assert SENTENCES[0] not in stored(tmp_path / "data")
+
+
+def test_bad_held_out_text_is_refused(dev, tmp_path):
+    (tmp_path / "held").mkdir()
+    (tmp_path / "held/latin.txt").write_bytes("Café closed.".encode("latin-1"))
+    sources = {"untagged": [write_documents(tmp_path / "text.txt")], "exclude_text": [tmp_path / "held"]}
+    with pytest.raises(InputError, match="latin.txt.*--exclude-encoding"):
+        prepare([], [dev], tmp_path / "data", PrepareOptions(vocab_size=100), **sources)
+    with pytest.raises(InputError, match="which is read as text"):
+        prepare([], [dev], tmp_path / "held/data", PrepareOptions(vocab_size=100), **sources)
+
+
 def test_a_column_is_never_ignored(dev, tmp_path):
     (tmp_path / "table.txt").write_text("id|body\n1|The old ferry leaves.\n")
     options = PrepareOptions(vocab_size=100, column="body")

@@ -16,7 +16,7 @@ from zsp_jax.files.finding import readable_name
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import write_json
 from zsp_jax.files.workers import OrderedMap, worker_pool
-from zsp_jax.pretraining.corpus import spill
+from zsp_jax.pretraining.corpus import datasets, spill
 from zsp_jax.pretraining.corpus.destination import check_outside, draft_and_work
 from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
 from zsp_jax.pretraining.corpus.joined import Joined, split_all
@@ -40,6 +40,7 @@ from zsp_jax.pretraining.corpus.vocabulary import (
 from zsp_jax.pretraining.corpus.work import remembered
 from zsp_jax.progress import track
 from zsp_jax.text.kinds import kind_by_name
+from zsp_jax.text.sentences import find_files
 from zsp_jax.tokens.subwords import WordSplitter
 from zsp_jax.tokens.tokenized import TokenizedSentences, encode
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
@@ -79,7 +80,7 @@ def prepare(
     require_array_record()
     if not train and not untagged:
         raise ZspError("there is no text to prepare; name tagged files with --train, or text with --untagged")
-    texts = untagged if train else [*untagged, *dev]
+    texts = [*untagged, *exclude_text, *([] if train else dev)]
     check_column_is_read(texts, options)
     check_outside(output, texts)
     with draft_and_work(output) as (draft, work):
@@ -176,20 +177,38 @@ def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ..
             layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
             sentences = [sentence.words for sentence in read_tagged(path, layout, tags=False)]
     except InputError as error:
-        raise InputError(path, error.line, error.cause.replace("--encoding", "--exclude-encoding")) from None
+        raise _with_exclude_option(error) from None
     if not sentences:
         raise InputError(path, None, "holds no sentences")
     return sentences
 
 
 def _read_excluded_text(source: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
-    layout = replace(options.layout, encoding=options.exclude_encoding or options.layout.encoding)
+    is_dataset = os.fspath(source).startswith(datasets.PREFIX)
     sentences: list[tuple[str, ...]] = []
-    for shard in untagged_shards(source, replace(options, layout=layout)):
-        sentences += [tuple(words) for words, _ in shard.read()]
+    for path in [source] if is_dataset else find_files(source):
+        try:
+            for shard in untagged_shards(path, _excluded_text_options(path, options)):
+                sentences += [tuple(words) for words, _ in shard.read()]
+        except InputError as error:
+            raise _with_exclude_option(error) from None
     if not sentences:
         raise InputError(source, None, "holds no sentences")
     return sentences
+
+
+def _excluded_text_options(path: StrPath, options: PrepareOptions) -> PrepareOptions:
+    """The name wins over the training text's kind: a misread file would exclude nothing, in silence."""
+    kind = kind_by_name(path) or options.kind
+    column = options.column
+    if kind == "conll" and options.exclude_word_column:
+        column = str(options.exclude_word_column)
+    layout = replace(options.layout, encoding=options.exclude_encoding or options.layout.encoding)
+    return replace(options, kind=kind, column=column, layout=layout)
+
+
+def _with_exclude_option(error: InputError) -> InputError:
+    return InputError(error.path, error.line, error.cause.replace("--encoding", "--exclude-encoding"))
 
 
 def _overlap(
