@@ -149,7 +149,7 @@ def test_the_papers_setting_tunes_the_encoder_but_not_its_embeddings(folder):
 
 @pytest.mark.slow
 def test_the_upper_blocks_alone_are_tuned_in_bfloat16(folder, capsys):
-    settings = 'encoder_layers = 2\nepochs = 2\ntuning_dtype = "bfloat16"\nfrozen_blocks = '
+    settings = 'extends = "tuned"\nencoder_layers = 2\nfrozen_blocks = '
     assert train(folder, "upper", settings + "1", folder / "all.jsonl") == 0
     original = load_file(folder / "bert/model.safetensors")
     blocks = ProofNetParser.load(folder / "upper").encoder.params

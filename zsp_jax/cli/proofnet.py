@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     train.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
     train.add_argument("-o", "--output", required=True, metavar="RUN", help="a run in this folder resumes")
     train.add_argument(
-        "--config", default="paper", metavar="paper|quick|recurrent|FILE.toml", help="default: paper"
+        "--config", default="paper", metavar="paper|quick|recurrent|tuned|FILE.toml", help="default: paper"
     )
     train.add_argument(
         "--dev",

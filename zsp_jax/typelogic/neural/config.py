@@ -1,4 +1,4 @@
-"""The proof-net parser's settings. The defaults are the paper's; `quick` and `recurrent` suit a laptop."""
+"""The proof-net parser's settings. The defaults are the paper's; the other named ones suit a laptop."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -32,7 +32,7 @@ class NetworkConfig:
     # The paper's decoder has to learn which word it is typing by counting separators, which takes hundreds
     # of epochs. An anchored one is given that word's vector, and attends more to near words than far ones.
     anchored: bool = False
-    # BiLSTMs over the encoder's output. They learn what fine-tuning would, for a fraction of its cost.
+    # BiLSTMs over the encoder's output. They learn part of what fine-tuning would, for less.
     context_layers: int = 0
     context_width: int = 256
 
@@ -78,11 +78,12 @@ def load_config(name: StrPath) -> TrainingConfig:
         "paper": TrainingConfig,
         "quick": _quick,
         "recurrent": _recurrent,
+        "tuned": _tuned,
     }
     if name in named:
         return named[str(name)]()
     if not str(name).lower().endswith(".toml"):
-        raise ZspError(f"unknown config {str(name)!r}; choose paper, quick, recurrent or a .toml file")
+        raise ZspError(f"unknown config {str(name)!r}; choose {', '.join(named)} or a .toml file")
     return load_settings(name, TrainingConfig(), named)
 
 
@@ -113,6 +114,20 @@ def _recurrent() -> TrainingConfig:
     quick = _quick()
     network = replace(quick.network, context_layers=2, linker_layers=1, dropout=0.05)
     return replace(quick, network=network, encoder_layers=7, epochs=4, warmup_epochs=0.2, learning_rate=3e-3)
+
+
+def _tuned() -> TrainingConfig:
+    quick = _quick()
+    return replace(
+        quick,
+        network=replace(quick.network, linker_layers=1, dropout=0.05),
+        frozen_encoder=False,
+        frozen_blocks=3,
+        tuning_dtype="bfloat16",
+        encoder_rate_factor=0.075,
+        epochs=3,
+        warmup_epochs=0.2,
+    )
 
 
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:
