@@ -17,7 +17,8 @@ PACKAGE = Path(zsp_jax.__file__).parent
 MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
 # Each may import only those before it.
 ORDER = [
-    *("errors", "progress", "streams", "files", "trees", "treebanks", "text", "tokens", "models", "training"),
+    *("errors", "progress", "streams", "held_out"),
+    *("files", "trees", "treebanks", "text", "tokens", "models", "training"),
     *("parsing", "arrays", "evaluation", "pretraining", "tagging", "typelogic", "cli", "__main__"),
 ]
 WITHOUT_JAX = ORDER[: ORDER.index("models")]
