@@ -230,3 +230,34 @@ def test_what_nltk_writes_is_read_back(tmp_path_factory, trees, margin):
     path = tmp_path_factory.getbasetemp() / "written.mrg"
     path.write_text("\n".join(tree.pformat(margin) for tree in trees), encoding="utf-8")
     assert [nltk.Tree.fromstring(str(tree)) for tree in read_trees(path)] == trees
+
+
+def only_tree(tmp_path, text, **options):
+    (tmp_path / "one.trees").write_text(text, "utf-8")
+    return list(read_trees(tmp_path / "one.trees", **options))[-1]
+
+
+def test_a_mark_without_a_tag_is_a_word(tmp_path):
+    tree = only_tree(tmp_path, "(QUE+fcl («) (P+v-fin Chove) (-LRB-) (ADVL+adv hoje) (-RRB- ) (?!) (»))")
+    assert tree.words == ("«", "Chove", "(", "hoje", ")", "?!", "»")
+
+
+@pytest.mark.parametrize("empty", ["(NP-OBJ )", "(grup.nom)"])
+def test_an_empty_phrase_is_passed_over_and_counted(tmp_path, empty):
+    tree = only_tree(tmp_path, f"(S (grup.nom (n gatos)) (v duermen) {empty})")
+    assert (tree.words, tree.labels) == (("gatos", "duermen"), ("S", "grup.nom"))
+    assert read_gold(tmp_path / "one.trees").left_out["empty phrases"] == 1
+
+
+@pytest.mark.parametrize("empty", ["(NNP )", "(VVPP )", "($. )", "(unseen )", "()"])
+def test_a_tag_without_its_word_is_still_an_error(tmp_path, empty):
+    with pytest.raises(InputError, match="holds no word"):
+        only_tree(tmp_path, f"(S (NE Ute) (VVPP gesehen) {empty})")
+
+
+def test_brackets_under_code_are_words_but_other_markup_is_not(tmp_path):
+    text = "(NP (CODE <TURN>) (NN salt) (CODE -LSB-) (CODE {) (NN sea) (CODE }) (CODE -RSB-) (CODE {COM:x}))"
+    tree = only_tree(tmp_path, text)
+    assert tree.words == ("salt", "[", "{", "sea", "}", "]")
+    assert tree.tags == ("NN", "-LRB-", "-LRB-", "NN", "-RRB-", "-RRB-")
+    assert only_tree(tmp_path, text, drop_labels=("CODE",)).words == ("salt", "sea")

@@ -7,6 +7,7 @@ import pytest
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.treebanks.conllu import read_conllu
 from zsp_jax.treebanks.gold import read_gold
+from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.treebanks.predictions import read_predictions
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.trees.scoring import scored_spans
@@ -302,3 +303,42 @@ def test_damaged_files_give_a_sound_tree_or_one_of_our_errors(tmp_path, text):
             assert tree.spans[0] == (0, len(tree.words)) and len(tree.labels) == len(tree.spans)
             assert not any(a < c < b < d for a, b in tree.spans for c, d in tree.spans)
     assert outcomes == {"refused", "read"}
+
+
+def test_in_negra_a_word_may_look_like_a_phrases_number(tmp_path):
+    rows = [
+        "#100 CARD -- NK 500",
+        "#750 CARD -- NK 500",
+        "und KON -- CD 0",
+        "#2024 CARD -- -- 0",
+        "#500 NP -- -- 0",
+    ]
+    (tmp_path / "a.export").write_text("#BOS 1\n" + "\n".join(rows) + "\n#EOS 1\n")
+    (tree,) = read_trees(tmp_path / "a.export")
+    assert tree.words == ("#100", "#750", "und", "#2024")
+    assert ((0, 2), "NP") in zip(tree.spans, tree.labels, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("training.mrg validation.mrg", {"train": ["training.mrg"], "dev": ["validation.mrg"]}),
+        (
+            "TrainSet.mrg val2.mrg x_testing.mrg",
+            {"train": ["TrainSet.mrg"], "dev": ["val2.mrg"], "test": ["x_testing.mrg"]},
+        ),
+        ("train/blood-test.mrg devel/a.mrg", {"train": ["blood-test.mrg"], "dev": ["a.mrg"]}),
+        ("train.mrg rest.mrg", {"train": ["train.mrg"]}),
+        ("night-train.mrg contest.mrg", {}),
+    ],
+)
+def test_splits_are_known_by_their_usual_names(tmp_path, names, expected):
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("(S (NN a) (NN b))")
+    assert {
+        split: [file.name for file in files] for split, files in folder_splits(tmp_path).items()
+    } == expected
+    if "train" in expected and "test" not in expected:
+        with pytest.raises(InputError, match="no files for the split test; choose train"):
+            read_gold(tmp_path, split="test")

@@ -75,6 +75,12 @@ def is_syntactic(label: str) -> bool:
     return category(label) in PENN_TAGS or bool(_PHRASE_LABEL.fullmatch(category(label)))
 
 
+def looks_like_phrase(label: str) -> bool:
+    """Tell whether a label has the form of a phrase's, like NP or S-MAIN, and is no tag, like NNP."""
+    kind = category(label)
+    return kind not in PENN_TAGS and kind not in UNIVERSAL_TAGS and bool(_PHRASE_LABEL.fullmatch(kind))
+
+
 def is_empty_element(word: str, tag: str, stars_mark_empty: bool = False) -> bool:
     """Whether a leaf is a trace or a dropped word, which many treebanks mark by its form alone.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import Line, StrPath
@@ -9,7 +10,14 @@ from zsp_jax.treebanks.annotation import ROOT, Annotation
 from zsp_jax.treebanks.brackets.blocks import COMMENT, FAILED_PARSE, tree_blocks, warn_of_tree
 from zsp_jax.treebanks.brackets.dialect import Dialect, unescape
 from zsp_jax.treebanks.brackets.leaves import in_sentence_order, without_lemmas
-from zsp_jax.treebanks.tagsets import PENN_TAGS, WRAPPERS, is_any_punctuation, is_empty_element, is_syntactic
+from zsp_jax.treebanks.tagsets import (
+    PENN_TAGS,
+    WRAPPERS,
+    is_any_punctuation,
+    is_empty_element,
+    is_syntactic,
+    looks_like_phrase,
+)
 from zsp_jax.trees.tree import UNLABELLED, Tree
 
 # Only ASCII white space separates: a no-break or an ideographic space belongs to its word.
@@ -19,6 +27,11 @@ _FIRST_TAG_IN_META = re.compile(r"\(META\s+(?:\(([^()\s]+)\s+)+")
 # GreynirCorpus annotates a word inside its leaf, as in (no_ft cats (lemma cat)).
 _LEAF_ANNOTATION = re.compile(r"\((lemma|exp_seg|exp_abbrev) [^()]*\)")
 _MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
+# MASC tags the text's own brackets as it tags markup.
+_OPENING_AS_CODE = re.compile(r"\(CODE(?=\s+(?:-L[RSC]B-|[\[{])\s*\))")
+_CLOSING_AS_CODE = re.compile(r"\(CODE(?=\s+(?:-R[RSC]B-|[\]}])\s*\))")
+# Floresta writes a mark without a tag, as in (.). STTS's tags $. and $, are no marks.
+_BARE_MARK = re.compile(r"(?!\$.)[\W_]+")
 _STATUS_LABELS = ("PIECES", "REFUSED")  # `zsp parse` writes them on the root
 
 
@@ -35,6 +48,7 @@ def parse_brackets(
 def _parse_blocks(
     path: StrPath, lines: Iterable[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
+    seen = _SeenLabels(phrases=set(), tags=set())
     for block in tree_blocks(path, lines, dialect):
         number, text = block[0]
         if len(block) == 1 and FAILED_PARSE.fullmatch(text):
@@ -43,10 +57,17 @@ def _parse_blocks(
         after_tab = block[-1][1].partition(")\t")[2]
         try:
             # A stray bracket casts doubt on its whole block, so nothing is yielded before the end.
-            annotations = list(_BlockParser(path, block, dialect).parse())
+            annotations = list(_BlockParser(path, block, dialect, seen).parse())
             yield from [in_sentence_order(path, annotation, after_tab) for annotation in annotations]
         except InputError as error:
             yield error
+
+
+class _SeenLabels(NamedTuple):
+    """What the file's trees have used so far, which tells an empty phrase from a tag that lost its word."""
+
+    phrases: set[str]
+    tags: set[str]
 
 
 class _Node:
@@ -61,8 +82,8 @@ class _Node:
 class _BlockParser:
     """A stack of open brackets, and the words and phrases of the tree so far."""
 
-    def __init__(self, path: StrPath, block: list[Line], dialect: Dialect) -> None:
-        self.path, self.block, self.dialect = path, block, dialect
+    def __init__(self, path: StrPath, block: list[Line], dialect: Dialect, seen: _SeenLabels) -> None:
+        self.path, self.block, self.dialect, self.seen = path, block, dialect, seen
         text = " ".join(text for _, text in block)
         starred = _STARRED_LEAF.findall(text) if "*" in text else []
         self.stars_mark_empty = any(tag != "-NONE-" and is_empty_element(word, tag) for tag, word in starred)
@@ -74,6 +95,8 @@ class _BlockParser:
         self._start_tree()
         if "(lemma " in text and "lemma" not in dialect.keep_labels:
             self._drop_leaf_annotations(text)
+        if "(CODE" in text and "CODE" not in dialect.drop_labels:
+            self.block = [(number, _with_brackets_tagged(line)) for number, line in self.block]
 
     def _drop_leaf_annotations(self, text: str) -> None:
         """Several words may share a lemma. Unless the dialect joins them, they are a phrase."""
@@ -87,6 +110,7 @@ class _BlockParser:
         self.phrases: list[tuple[tuple[int, int], str] | None] = []
         self.beside: list[tuple[_Node, int]] = []  # the root's children, and where their words end
         self.dropped: list[str] = []
+        self.empty: list[_Node] = []  # brackets with a label and nothing else
         self.markup_depth = 0
 
     def parse(self) -> Iterator[Annotation]:
@@ -147,10 +171,13 @@ class _BlockParser:
         """Close the innermost bracket, and return it if it was the root."""
         node = self.stack.pop()
         if not node.children and not node.fields:
-            if not node.blank:
-                raise InputError(self.path, node.line, f"({node.label or ''} ) holds no word")
-            node.fields.append(node.blank)
-        if self._names_the_tree(node):
+            if node.blank:
+                node.fields.append(node.blank)
+            elif node.label and _BARE_MARK.fullmatch(unescape(node.label)):
+                node.fields.append(node.label)
+        if not node.children and not node.fields:
+            self.empty.append(node)
+        elif self._names_the_tree(node):
             self.dropped.append("ID nodes")
         elif node.children or (self.bare_words and len(node.fields) > 1):
             self._flush_bare_words(node)
@@ -207,6 +234,9 @@ class _BlockParser:
 
     def _finish(self, root: _Node) -> Annotation:
         phrases = [phrase for phrase in self.phrases if phrase is not None]
+        self.seen.phrases.update([label for _, label in phrases])
+        self.seen.tags.update(self.tags)
+        self._count_empty_phrases()
         if root.label == "" and len(phrases) > 1 and len(self.beside) > 1:
             self._refuse_unknown_metadata()
         status = "ok"
@@ -225,6 +255,15 @@ class _BlockParser:
         self._start_tree()
         return annotation
 
+    def _count_empty_phrases(self) -> None:
+        """A phrase without words loses nothing. A tag without one shows that a word is missing."""
+        for node in self.empty:
+            label = node.label or ""
+            is_phrase = label in self.seen.phrases or looks_like_phrase(label)
+            if not is_phrase or label in self.seen.tags or label in WRAPPERS:
+                raise InputError(self.path, node.line, f"({label} ) holds no word")
+            self.dropped.append("empty phrases")
+
     def _refuse_unknown_metadata(self) -> None:
         """Beside the main phrase, a bare wrapper may hold punctuation, and words or phrases we recognise."""
         main = max(self.beside, key=lambda child: (child[0].children > 0, child[1] - child[0].start))[0]
@@ -241,3 +280,7 @@ class _BlockParser:
                     f"({label} ...) stands beside the tree; use --drop-label {label} if it is metadata, "
                     f"or --keep-label {label} if it holds words",
                 )
+
+
+def _with_brackets_tagged(line: str) -> str:
+    return _CLOSING_AS_CODE.sub("(-RRB-", _OPENING_AS_CODE.sub("(-LRB-", line))
