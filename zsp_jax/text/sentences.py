@@ -1,8 +1,9 @@
 """Read the sentences to be parsed or tagged, from any kind of input, one at a time."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +22,7 @@ from zsp_jax.treebanks.conllu import conllu_sentences
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.treebanks.tagged import Layout, tagged_sentences
 
-__all__ = ["KINDS", "Sentence", "find_files", "read_sentences", "split_sentences"]
+__all__ = ["KINDS", "Sentence", "as_sentence", "find_files", "read_sentences", "split_sentences"]
 
 _OPENING_LINES = 20
 
@@ -71,6 +72,31 @@ def split_sentences(
         raise ZspError(f"{kind} input comes from a file or standard input, not from a string")
     splitter = Splitter("<text>", language_code(language), dehyphenate=dehyphenate)
     return _read_lines(splitter, kind, enumerate(text.split("\n"), 1), Columns())
+
+
+def as_sentence(given: object, number: int = 1, language: str | None = None) -> Sentence:
+    """Make one `Sentence` of a string, a list of words, a JSON record (a dict) or a `Sentence`.
+
+    `number` is its id, unless a record has one, and names it in errors. Given words are never split again.
+    """
+    if isinstance(given, Sentence):
+        return given
+    if isinstance(given, bytes | bytearray) or not isinstance(given, Iterable):
+        expected = "a string, a list of words or a JSON record"
+        raise ZspError(f"sentence {number}: expected {expected}, not {repr(given)[:40]}")
+    source = f"sentence {number}"
+    if isinstance(given, Mapping):
+        lines = [(1, json.dumps(dict(given), default=str))]
+    else:
+        lines = [(1, json.dumps({"text": given} if isinstance(given, str) else {"words": list(given)}))]
+    try:
+        row = next(read_json(source, lines, Columns()))
+        if not row.content or str(row.content).isspace():
+            raise InputError(source, None, "it needs at least one word")
+        row = row._replace(line=number)
+        return next(Splitter(source, language_code(language)).from_rows([row], "sentence", True))
+    except InputError as error:
+        raise ZspError(f"{source}: {error.cause}") from None
 
 
 def find_files(paths: StrPath | Sequence[StrPath]) -> list[str]:

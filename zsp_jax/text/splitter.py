@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import regex
@@ -34,13 +34,16 @@ _LINES_NAMED = 5
 class Sentence:
     """`offsets` gives each word's characters: in the whole file for running text, otherwise in its line
     or cell. It is empty where the input has only words, or markup. `source` names the file, when several
-    are read. `required_spans` are phrases that the tree must have."""
+    are read. `required_spans` are phrases that the tree must have. `document` tells the documents of one
+    file apart, and is None if the file is one. `fields` holds the columns that `keep` names."""
 
     id: int | str
     words: tuple[str, ...]
     offsets: tuple[Span, ...] = ()
     source: str = ""
     required_spans: tuple[Span, ...] = ()
+    document: int | str | None = None
+    fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 @dataclass
@@ -98,12 +101,14 @@ class Splitter:
             content = row.content
             if content is None or content == [] or (isinstance(content, str) and not content.strip()):
                 empty_lines.append(row.line)
-            elif row.required_spans not in (None, []):
-                yield self._with_required_spans(row, self._whole_cell(row, name))
+                continue
+            if row.required_spans not in (None, []):
+                sentences = [self._with_required_spans(row, self._whole_cell(row, name))]
             elif isinstance(content, str) and (self.cells or default_cells) == "text":
-                yield from self._from_cell(row.line, name, content)
+                sentences = list(self._from_cell(row.line, name, content))
             else:
-                yield self._whole_cell(row, name)
+                sentences = [self._whole_cell(row, name)]
+            yield from (replace(sentence, document=name) for sentence in sentences)
         if empty_lines:
             places = ", ".join(map(str, empty_lines[:_LINES_NAMED])) + " ..." * (
                 len(empty_lines) > _LINES_NAMED
