@@ -36,7 +36,7 @@ def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
     if split == "all" or splits is None:
         return files
     if split not in splits:
-        others = " or ".join([*splits, "all"])
+        others = " or ".join(name for name in SPLITS if name in splits or name == "all")
         raise InputError(folder, None, f"no files for the split {split}; choose {others} with --split")
     return splits[split]
 
