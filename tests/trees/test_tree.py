@@ -1,7 +1,9 @@
+import json
 import re
 from dataclasses import replace
 
 import nltk
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -106,3 +108,31 @@ def test_of_phrases_that_differ_in_a_comma_the_likelier_stays():
     tree = Tree(("the", "bill", ",", "passed"), spans, labels, confidence=(1, 0.45, 0.5, 0.9))
     assert without_twins(tree).spans == ((0, 4), (0, 2), (3, 4))
     assert without_twins(tree, required=[(0, 3)]) == tree
+
+
+def test_spans_may_come_from_json_or_numpy_but_words_are_no_string():
+    record = json.loads('{"words": ["a", "b", "c"], "spans": [[0, 3], [1, 3], [1, 3]]}')
+    expected = Tree(("a", "b", "c"), ((0, 3), (1, 3)))
+    assert Tree.from_spans(record["words"], record["spans"]) == expected
+    assert str(Tree.from_spans(record["words"], np.array(record["spans"])).spans) == "((0, 3), (1, 3))"
+    for words in ("a b c", record, [1, 2, 3]):
+        with pytest.raises(ZspError, match="list of strings"):
+            Tree.from_spans(words, [(1, 3)])
+    with pytest.raises(ZspError, match="two whole numbers"):
+        Tree.from_spans(record["words"], [0, 3])
+
+
+def test_a_label_that_can_never_be_found_is_refused():
+    gold = Tree.from_nltk(nltk.Tree.fromstring("(S (NP-SBJ-1 (NNS Gulls)) (VP (VBP eat) (NP (NN fish))))"))
+    assert [phrase.text for phrase in gold.phrases("NP-SBJ")] == ["Gulls"]
+    assert gold.phrases("PP", "NP-TMP") == []
+    for label, advice in (("np", "NP"), ("pp", "PP"), ("Vp", "VP"), ("NP,PP", "one label"), ("NP PP", "one")):
+        with pytest.raises(ZspError, match=advice):
+            gold.phrases(label)
+
+    parsed = replace(gold, labels=("S", "NP", "VP", "NP"), known_labels=("NP", "PP", "S", "VP"))
+    assert parsed.phrases("PP") == []
+    for label in ("NP-SBJ", "np", "NX"):
+        with pytest.raises(ZspError, match=f"no label {label}, only NP, PP, S, VP"):
+            parsed.phrases(label)
+    assert replace(parsed, known_labels=("NP", "-SBJ")).phrases("NP-SBJ") == []

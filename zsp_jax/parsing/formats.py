@@ -10,9 +10,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from zsp_jax import __version__
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.text.sentences import Sentence
+from zsp_jax.treebanks.records import OWN_KEYS
 from zsp_jax.trees.drawing.layout import abridge, printable
 from zsp_jax.trees.drawing.report import STATUS_NOTES, Entry, Explain, render_report
 from zsp_jax.trees.drawing.svg import draw_svg_sheet
@@ -24,10 +26,11 @@ TABLES = ("tsv", "csv")  # of phrases
 
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": "html", ".tex": "latex"}
 _COLUMNS = ("id", "label", "text", "start", "end", "start_character", "end_character", "confidence", "status")
+_TAKEN_KEYS = OWN_KEYS | {"preset", "zsp_version"}
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
 _TAB_OR_BREAK = re.compile(r"[\t\r\n]")
 _FORMULA = re.compile(r"\s*[=+@\-]")
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 
 
 def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[str] = ()) -> str:
@@ -52,21 +55,24 @@ class Formatter:
     format: str
     phrases: Sequence[str] = ()  # the labels to list; a table without any lists all phrases
     width: int | None = None  # of the terminal
+    preset: str = ""  # the parser's name, which JSON records and pages give
+    keep: Sequence[str] = ()  # the sentences' fields that a table has as further columns
 
     def render(self, sentence: Sentence, tree: Tree) -> str:
         """For svg and html this is the JSON record, from which `document` draws them."""
+        name = sentence_name(sentence.id, sentence.source)
         if self.format == "brackets":
-            return f"{_with_status(tree)}\n"
+            return _brackets(tree)
         if self.format == "indented":
-            return f"{_with_status(tree).indented()}\n\n"
+            return "".join(map(_indented, _ranked(tree)))
         if self.format in TABLES:
             return self._table(self._rows(sentence, tree))
         if self.format == "ascii":
-            drawing = abridge(tree).to_text(self.width) if self.width else abridge(tree).to_text()
-            return f"# {_caption(sentence_name(sentence.id, sentence.source), tree)}\n{drawing}\n\n"
+            width = {"width": self.width} if self.width else {}
+            drawings = [(_caption(name, one), abridge(one).to_text(**width)) for one in _ranked(tree)]
+            return "".join(f"# {caption}\n{drawing}\n\n" for caption, drawing in drawings)
         if self.format == "latex":
-            caption = _caption(sentence_name(sentence.id, sentence.source), tree)
-            return f"% {caption}\n{abridge(tree).to_latex()}\n\n"
+            return "".join(f"% {_caption(name, one)}\n{abridge(one).to_latex()}\n\n" for one in _ranked(tree))
         line = _to_json(self._record(sentence, tree))
         return _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
 
@@ -77,29 +83,36 @@ class Formatter:
         results = chain([first], results)
         if self.format in TABLES:
             # Without the byte order mark, Excel would not read CSV as UTF-8.
-            yield "\ufeff" * (self.format == "csv") + self._table([_COLUMNS])
+            yield "\ufeff" * (self.format == "csv") + self._table([(*_COLUMNS, *self.keep)])
         if self.format not in ("svg", "html"):
             yield from results
         else:
-            entries = map(_read_entry, results)
+            entries = chain.from_iterable(map(_read_entries, results))
             if self.format == "html":
-                yield from render_report(entries, explain=explain)
+                yield from render_report(entries, summary=self._provenance(), explain=explain)
             else:
                 trees = [(_caption(entry.name, entry.tree), abridge(entry.tree)) for entry in entries]
                 alone = len(trees) == 1 and trees[0][1].status == "ok"
                 yield (trees[0][1].to_svg() if alone else draw_svg_sheet(trees)) + "\n"
 
+    def _provenance(self) -> dict[str, str]:
+        return {"Preset": self.preset, "zsp-jax": __version__} if self.preset else {}
+
     def _record(self, sentence: Sentence, tree: Tree) -> dict[str, Any]:
-        record: dict[str, Any] = {"id": sentence.id, "words": tree.words, "spans": tree.spans}
-        if tree.labels:
-            record |= {"labels": tree.labels, "tags": tree.tags}
-        record["confidence"] = [round(value, 4) for value in tree.confidence]
-        record["tree"] = str(_with_status(tree))
-        record["status"] = tree.status
+        record = {"id": sentence.id, "words": tree.words, **_analysis(tree), "status": tree.status}
+        if tree.probability is not None:
+            record["alternatives"] = [_analysis(other) for other in tree.alternatives]
         if sentence.offsets:
             record["offsets"] = sentence.offsets
         if sentence.source:
             record["source"] = sentence.source
+        if sentence.document is not None:
+            record["document"] = sentence.document
+        for column, value in sentence.fields.items():
+            place = record.setdefault("kept", {}) if column in _TAKEN_KEYS else record
+            place[column] = value
+        if self.preset:
+            record |= {"preset": self.preset, "zsp_version": __version__}
         if self.phrases:
             record["phrases"] = [phrase._asdict() for phrase in self._phrases(sentence, tree)]
         return record
@@ -115,10 +128,11 @@ class Formatter:
 
     def _rows(self, sentence: Sentence, tree: Tree) -> list[Sequence[Any]]:
         name = sentence_name(sentence.id, sentence.source)
+        kept = [sentence.fields.get(column) for column in self.keep]
         if tree.status == "refused":  # it has no phrases, but must not vanish
-            return [(name, *[""] * (len(_COLUMNS) - 2), tree.status)]
+            return [(name, *[""] * (len(_COLUMNS) - 2), tree.status, *kept)]
         return [
-            (name, label, text, start, end, *(offsets or ("", "")), confidence, tree.status)
+            (name, label, text, start, end, *(offsets or ("", "")), confidence, tree.status, *kept)
             for label, text, start, end, offsets, confidence in self._phrases(sentence, tree)
         ]
 
@@ -131,12 +145,40 @@ class Formatter:
 
 
 def _tab_separated(row: Sequence[Any]) -> str:
-    return "\t".join(_TAB_OR_BREAK.sub(" ", str(cell)) for cell in row) + "\n"
+    return "\t".join(_TAB_OR_BREAK.sub(" ", "" if cell is None else str(cell)) for cell in row) + "\n"
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _ranked(tree: Tree) -> tuple[Tree, ...]:
+    return (tree, *tree.alternatives)
+
+
+def _brackets(tree: Tree) -> str:
+    """An n-best list has a probability and a tab before each tree, and a blank line after the last."""
+    if tree.probability is None:
+        return f"{_with_status(tree)}\n"
+    return "".join(f"{one.probability:.4g}\t{_with_status(one)}\n" for one in _ranked(tree)) + "\n"
+
+
+def _indented(tree: Tree) -> str:
+    comment = "" if tree.probability is None else f"# probability {tree.probability:.4g}\n"
+    return f"{comment}{_with_status(tree).indented()}\n\n"
+
+
+def _analysis(tree: Tree) -> dict[str, Any]:
+    """The fields of a JSON record that differ between two trees of one sentence."""
+    record: dict[str, Any] = {"spans": tree.spans}
+    if tree.labels:
+        record |= {"labels": tree.labels, "tags": tree.tags}
+    record["confidence"] = [round(value, 4) for value in tree.confidence]
+    record["tree"] = str(_with_status(tree))
+    if tree.probability is not None:
+        record["probability"] = float(f"{tree.probability:.6g}")
+    return record
 
 
 def _with_status(tree: Tree) -> Tree:
@@ -149,12 +191,27 @@ def _with_status(tree: Tree) -> Tree:
 
 def _caption(name: str, tree: Tree) -> str:
     note = "" if tree.status == "ok" else f" ({STATUS_NOTES.get(tree.status, tree.status)})"
-    return printable(f"{name}{note}")
+    return printable(f"{_with_probability(name, tree)}{note}")
 
 
-def _read_entry(line: str) -> Entry:
+def _with_probability(name: str, tree: Tree) -> str:
+    return name if tree.probability is None else f"{name}, probability {tree.probability:.4g}"
+
+
+def _read_entries(line: str) -> list[Entry]:
+    """A record's trees, each named with its probability if it has one."""
     record = json.loads(line)
-    spans = tuple((start, end) for start, end in record["spans"])
-    labels, tags = tuple(record.get("labels", ())), tuple(record.get("tags", ()))
-    tree = Tree(tuple(record["words"]), spans, labels, tags, tuple(record["confidence"]), record["status"])
-    return Entry(sentence_name(record["id"], record.get("source", "")), tree)
+    name = sentence_name(record["id"], record.get("source", ""))
+    entries = []
+    for analysis in (record, *record.get("alternatives", ())):
+        tree = Tree(
+            tuple(record["words"]),
+            tuple((start, end) for start, end in analysis["spans"]),
+            tuple(analysis.get("labels", ())),
+            tuple(analysis.get("tags", ())),
+            tuple(analysis["confidence"]),
+            record["status"],
+        )
+        ranked = replace(tree, probability=analysis.get("probability"))
+        entries.append(Entry(_with_probability(name, ranked), tree))
+    return entries

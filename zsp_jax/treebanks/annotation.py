@@ -52,7 +52,8 @@ class Annotation:
         whole = (0, len(tree.words))
         if tree.words and tree.spans[:1] != (whole,):
             labels = (ROOT, *tree.labels) if len(tree.labels) == len(tree.spans) else ()
-            tree = replace(tree, spans=(whole, *tree.spans), labels=labels)
+            confidence = (1.0, *tree.confidence) if tree.confidence else ()
+            tree = replace(tree, spans=(whole, *tree.spans), labels=labels, confidence=confidence)
         return tree, len(gapped)
 
 

@@ -1,8 +1,9 @@
 """The tree type. It is flat, a list of spans, so no depth of nesting needs recursion."""
 
+import operator
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate, compress, repeat
@@ -34,6 +35,10 @@ class Tree:
 
     `labels` and `confidence` run parallel to `spans`, and `tags` and `offsets` to `words`; each may be
     empty. A unary chain repeats a span. `status` is "ok", or what happened in parsing.
+
+    A parser that was asked for its n best trees gives each a `probability`, and puts the runners-up in the
+    best one's `alternatives`. `known_labels` are all that it could have given, with function tags as "-SBJ".
+    `id`, `source`, `document` and the kept columns in `fields` say where the sentence came from.
     """
 
     words: tuple[str, ...]
@@ -43,11 +48,20 @@ class Tree:
     confidence: tuple[float, ...] = field(default=(), compare=False)
     status: str = field(default="ok", compare=False)
     offsets: tuple[Span, ...] = field(default=(), compare=False, repr=False)
+    probability: float | None = field(default=None, compare=False, repr=False)
+    alternatives: tuple["Tree", ...] = field(default=(), compare=False, repr=False)
+    known_labels: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    id: int | str | None = field(default=None, compare=False, repr=False)
+    source: str = field(default="", compare=False, repr=False)
+    document: int | str | None = field(default=None, compare=False, repr=False)
+    fields: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def from_spans(cls, words: Sequence[str], spans: Iterable[Span]) -> "Tree":
-        """An unlabelled tree from spans in any order. The whole sentence is always one of them."""
-        ordered = sorted({(0, len(words)), *spans}, key=lambda span: (span[0], -span[1]))
+    def from_spans(cls, words: Sequence[str], spans: Iterable[Sequence[int]]) -> "Tree":
+        """Build an unlabelled tree from spans in any order. The whole sentence is always one of them."""
+        if isinstance(words, str | bytes | Mapping) or not all(isinstance(word, str) for word in words):
+            raise ZspError(f"words must be a list of strings, such as split_words gives, not {words!r:.60}")
+        ordered = sorted({(0, len(words)), *map(_as_span, spans)}, key=lambda span: (span[0], -span[1]))
         enclosing = [(0, len(words))]
         for span in ordered if words else ():
             if not 0 <= span[0] < span[1] <= len(words):
@@ -60,23 +74,48 @@ class Tree:
         return cls(tuple(words), tuple(ordered))
 
     def phrases(self, *labels: str) -> list[Phrase]:
-        """The phrases with one of these labels, or all of them, parents first. NP also finds NP-SBJ."""
-        if labels and not self.labels:
-            raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-probe")
+        """List the phrases with one of these labels, or all of them, parents first. NP also finds NP-SBJ."""
+        for wanted in labels:
+            self._check_label(wanted)
         found = []
         for index, (start, end) in enumerate(self.spans):
             label = self.labels[index] if self.labels else UNLABELLED
-            if not labels or label in labels or category(label) in labels:
+            if not labels or any(_is_kind_of(label, wanted) for wanted in labels):
                 offsets = (self.offsets[start][0], self.offsets[end - 1][1]) if self.offsets else None
                 confidence = self.confidence[index] if self.confidence else None
-                found.append(Phrase(label, self._text(start, end), start, end, offsets, confidence))
+                found.append(Phrase(label, self.text(start, end), start, end, offsets, confidence))
         return found
 
-    def _text(self, start: int, end: int) -> str:
-        """Words that touched in the input touch here, and any other gap is one space."""
+    def _check_label(self, wanted: str) -> None:
+        """Refuse a label that no tree of this kind can have, since it would find nothing in silence."""
+        if not self.labels:
+            raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-probe")
+        if wanted in self.labels:
+            return
+        if not isinstance(wanted, str) or re.search(r"[,\s]", wanted):
+            raise ZspError(f'{wanted!r} is not one label; give each on its own, as in phrases("NP", "PP")')
+        kind = category(wanted)
+        present = set(map(category, self.labels))
+        if self.known_labels:
+            known = present.union(self.known_labels)
+            parts = {kind, *(f"-{tag}" for tag in function_tags(wanted))}
+            if wanted not in known and not parts <= known:
+                raise ZspError(f"the parser has no label {wanted}, only {', '.join(self.known_labels)}")
+        elif kind not in present:
+            in_capitals = kind.islower() and all(label.isupper() for label in present)
+            respelt = [label for label in present if label.casefold() == kind.casefold()]
+            if respelt or in_capitals:
+                spelling = respelt[0] if respelt else wanted.upper()
+                raise ZspError(f"these trees have no label {wanted}; did you mean {spelling}?")
+
+    def text(self, start: int = 0, end: int | None = None) -> str:
+        """Join the words of a span. Those that touched in the input touch here; other gaps are one space."""
+        end = len(self.words) if end is None else end
+        if not self.offsets or start >= end:
+            return " ".join(self.words[start:end])
         parts = [self.words[start]]
         for place in range(start + 1, end):
-            touches = self.offsets and self.offsets[place - 1][1] == self.offsets[place][0]
+            touches = self.offsets[place - 1][1] == self.offsets[place][0]
             parts.append(self.words[place] if touches else f" {self.words[place]}")
         return "".join(parts)
 
@@ -175,6 +214,29 @@ def cross(first: Span, second: Span) -> bool:
 def category(label: str) -> str:
     """A label without its function tags and indices: NP for NP-SBJ-1, but -LRB- stays whole."""
     return _CATEGORY.match(label)[0]  # type: ignore[index]
+
+
+def function_tags(label: str) -> tuple[str, ...]:
+    """List a label's function tags, without its indices: SBJ and TPC for NP-SBJ-TPC-1."""
+    parts = re.split("[-=]", label[len(category(label)) :])
+    return tuple(part for part in parts if part and not part.isdigit())
+
+
+def _is_kind_of(label: str, wanted: str) -> bool:
+    kind = category(label)
+    if wanted in (label, kind):
+        return True
+    tags = set(function_tags(wanted))
+    return kind == category(wanted) and bool(tags) and tags.issubset(function_tags(label))
+
+
+def _as_span(pair: Sequence[int]) -> Span:
+    """JSON gives spans as lists, and NumPy as arrays."""
+    try:
+        start, end = map(operator.index, pair)
+    except (TypeError, ValueError):
+        raise ZspError(f"a span must be two whole numbers, start and end, not {pair!r:.60}") from None
+    return start, end
 
 
 @lru_cache(maxsize=2**16)
