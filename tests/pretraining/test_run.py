@@ -34,6 +34,7 @@ from zsp_jax.tokens.rows import Rows, Targets
 from zsp_jax.training.logs import RunLog, read_metrics
 from zsp_jax.training.optimizer import adamw
 from zsp_jax.training.step import AXIS, LossSums, State, train_step
+from zsp_jax.training.task import Task
 from zsp_jax.treebanks.tagged import read_tagged
 
 NO_DROPOUT = replace(CONFIG, dropout=0, attention_dropout=0)
@@ -43,9 +44,8 @@ def one_step(objective, params, microbatches, weights=None):
     """With plain gradient descent at rate 1. `vmap` stands in for the devices."""
     optimizer = optax.sgd(1.0)
     state = State(params, optimizer.init(params), np.zeros(2, np.uint32))
-    step = partial(
-        train_step, objective, weights or {}, optimizer, state, {}, step=1, stop=jnp.zeros((), int)
-    )
+    weight_of = Task(objective, params, optimizer, None, {}, weights=weights or {}).weight_of
+    step = partial(train_step, objective, weight_of, optimizer, state, {}, step=1, stop=jnp.zeros((), int))
     return jax.tree.map(lambda x: x[0], jax.jit(jax.vmap(step, axis_name=AXIS))(microbatches))
 
 

@@ -161,12 +161,31 @@ def test_frozen_parameters_stay_and_the_best_on_dev_is_kept_across_a_resume(tmp_
     assert seen[-1]["offset"]["bias"] == 1
 
 
-def test_another_identity_is_refused_and_other_settings_are_warned_of(tmp_path):
+def test_another_identity_setting_or_optimiser_is_refused(tmp_path):
     train(regression(settings={"rate": 1}), Schedule(2), tmp_path)
     with pytest.raises(ZspError, match="data was lines and is now curves"):
         train(regression(identity={"data": "curves"}), Schedule(4), tmp_path)
-    with pytest.warns(ZspWarning, match="rate was 1 and is now 2"):
-        train(regression(settings={"rate": 2}), Schedule(4), tmp_path)
+    for steps in (2, 4):  # finished or not
+        with pytest.raises(ZspError, match="rate was 1 and is now 2"):
+            train(regression(settings={"rate": 2}), Schedule(steps), tmp_path)
+    with pytest.raises(ZspError, match="the optimiser differs"):
+        train(regression(optimizer=optax.lion(0.1)), Schedule(4), tmp_path)
+
+
+def test_a_run_that_is_older_than_a_field_has_its_default(tmp_path):
+    train(regression(identity={"model": {"width": 3}}), Schedule(2), tmp_path)
+    newer = regression(defaults={"model": {"gated": False}, "noise": 0})
+    with pytest.raises(ZspError, match="model.gated was False and is now True"):
+        train(replace(newer, identity={"model": {"width": 3, "gated": True}}), Schedule(2), tmp_path)
+    newer = replace(newer, identity={"model": {"width": 3, "gated": False}})
+    with pytest.raises(ZspError, match="noise was 0 and is now 1"):
+        train(replace(newer, settings={"noise": 1}), Schedule(2), tmp_path)
+    assert train(replace(newer, settings={"noise": 0}), Schedule(2), tmp_path).step == 2
+
+
+def test_a_weight_for_no_term_is_refused(tmp_path):
+    with pytest.raises(ZspError, match="weights names 'fitt', but the loss's terms are fit"):
+        train(regression(weights={"fitt": 2}), Schedule(2), tmp_path)
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from dataclasses import replace
 from typing import Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
@@ -36,13 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data-dir", metavar="DIR", help="where tensorflow-datasets keeps its datasets")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a run in this folder resumes")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
-    parser.add_argument("--strict", action="store_true", help="count only well-formed entities")
+    parser.add_argument("--strict", action="store_true", default=None, help="count only well-formed entities")
 
     group = parser.add_argument_group("training")
     group.add_argument("--epochs", type=float, metavar="N", help="(default: 10)")
     group.add_argument("--batch-size", type=int, metavar="N", help="(default: 32)")
     group.add_argument("--learning-rate", type=float, metavar="X", help="(default: 3e-5)")
-    group.add_argument("--decay", action="store_true", help="warm the rate up, then lower it to zero")
+    group.add_argument(
+        "--decay", action="store_true", default=None, help="warm the rate up, then lower it to zero"
+    )
     group.add_argument(
         "--freeze", type=int, metavar="N", help="freeze the embeddings and the N lowest blocks"
     )
@@ -65,10 +68,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _finetune(args: argparse.Namespace) -> None:
-    from zsp_jax.tagging.finetuning import FinetuneConfig, finetune
+    from zsp_jax.tagging.finetuning import finetune, finetuning_config
 
     settings = {name: value for name in _SETTINGS if (value := vars(args)[name]) is not None}
-    config = FinetuneConfig(args.task, seeds=tuple(range(args.seed, args.seed + args.seeds)), **settings)
+    config = finetuning_config(args.output, args.task, settings)
+    config = replace(config, seeds=tuple(range(args.seed, args.seed + args.seeds)))
     if args.dataset:
         splits = load_splits(args.task, args.dataset, args.data_dir)
     else:

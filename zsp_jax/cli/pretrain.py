@@ -9,9 +9,10 @@ from typing import Any
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.errors import ZspError
 from zsp_jax.models.config import DTYPES
-from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.config import NAMED_CONFIGS, PretrainConfig
 from zsp_jax.pretraining.topology import Topology
 from zsp_jax.training.limits import check_range
+from zsp_jax.training.settings import resolve_settings, saved_settings
 
 _FLAGS = (
     "steps",
@@ -42,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help="each corpus's share of the sentences (default: by its size)",
     )
-    parser.add_argument("--config", required=True, metavar="tiny|small|base|FILE.toml")
+    parser.add_argument(
+        "--config", metavar="|".join([*NAMED_CONFIGS, "FILE.toml"]), help="a run that resumes knows its own"
+    )
     parser.add_argument(
         "-o", "--output", metavar="RUN", help="a folder or a bucket path; a run there resumes"
     )
@@ -87,7 +90,10 @@ def run(args: argparse.Namespace) -> None:
     for name in (*_FLAGS, "dtype", "start_from", "parse_gold", "parse_preset"):
         if vars(args)[name] is not None:
             changes[name] = vars(args)[name]
-    config = PretrainConfig.load(args.config).updated(changes)
+    if not args.config and not (args.output and saved_settings(args.output, PretrainConfig)):
+        raise ZspError(f"a new run needs --config: {', '.join(NAMED_CONFIGS)} or a TOML file")
+    config = PretrainConfig.load(args.config) if args.config else PretrainConfig()
+    config = resolve_settings(args.output, config, changes, args.config, PretrainConfig.updated)
     check_range("--profile", args.profile, may_be_zero=True)
     data = _data(args)
     if args.dry_run:

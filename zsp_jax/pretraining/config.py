@@ -1,7 +1,7 @@
 """The settings of a pretraining run. The defaults are the tagBERT paper's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import checked_value, load_settings, override
 from zsp_jax.models.config import DType
 from zsp_jax.training.limits import check_range
+from zsp_jax.training.settings import PATH
 
 NAMED_CONFIGS = ("tiny", "small", "base")
 
@@ -21,7 +22,7 @@ _MAY_BE_ZERO = [
     "tag_weight",
     "tag_noise",
     "steps",
-    "warmup_steps",
+    "longest_warmup",
     "weight_decay",
     "clip_norm",
     "seed",
@@ -33,12 +34,15 @@ _BELOW_ONE = ("dropout", "attention_dropout", "mask_rate", "tag_noise", "adam_b2
 
 @dataclass(frozen=True)
 class PretrainConfig:
+    """The settings of a pretraining run; docs/pretraining.md explains each."""
+
     width: int = 768
     layers: int = 12
     heads: int = 12
     feed_forward: int = 1536
     max_tokens: int = 512  # rows of the position table
-    start_from: str = ""  # a pretrained model's name or folder, whose shape replaces the five above
+    # A pretrained model's name or folder, whose shape replaces the five above.
+    start_from: str = field(default="", metadata=PATH)
     sinusoid_start: bool = False  # begin the position table as sinusoids, which speeds up short runs
     dropout: float = 0.1
     attention_dropout: float = 0.1
@@ -53,7 +57,7 @@ class PretrainConfig:
     epochs: float = 8.0
     steps: int = 0  # if set, instead of epochs
     learning_rate: float = 1e-4
-    warmup_steps: int = 10_000
+    warmup_steps: int | None = None  # by default a tenth of the run, but at most `longest_warmup`
     weight_decay: float = 0.01
     adam_b2: float = 0.999
     clip_norm: float = 0.0  # 0 is no clipping
@@ -74,14 +78,20 @@ class PretrainConfig:
     remat: bool = False  # compute each block again in the backward pass, to save memory
     steps_per_call: int = 0  # of pmap; 0 chooses
 
-    parse_gold: str = ""  # a treebank on which each evaluation also scores the trees of the current weights
-    parse_preset: str = ""  # the heads and method for that; by default every layer's mean attention votes
+    # A treebank on which each evaluation also scores the trees of the current weights, and the heads
+    # and method for that. By default every layer's mean attention votes.
+    parse_gold: str = field(default="", metadata=PATH)
+    parse_preset: str = field(default="", metadata=PATH)
+
+    longest_warmup: int = 10_000
+    extends: str = field(default="", compare=False)  # the named config that these settings began as
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = checked_value(field.name, getattr(self, field.name), field.type)
-            if field.type in (int, float):
-                check_range(field.name, value, field.name in _MAY_BE_ZERO)
+        for setting in fields(self):
+            value = checked_value(setting.name, getattr(self, setting.name), setting.type)
+            if setting.type in (int, float):
+                check_range(setting.name, value, setting.name in _MAY_BE_ZERO)
+        check_range("warmup_steps", self.warmup_steps or 0, may_be_zero=True)
         for name in _BELOW_ONE:
             if getattr(self, name) >= 1:
                 raise ZspError(f"{name} must be below 1, not {getattr(self, name)}")
@@ -107,4 +117,5 @@ class PretrainConfig:
         if not path.exists():
             raise InputError(name, None, f"no such file, and not one of {', '.join(NAMED_CONFIGS)}")
         named = {parent: partial(cls.load, parent) for parent in NAMED_CONFIGS}
-        return load_settings(path, cls(), named, cls.updated)
+        config = load_settings(path, cls(), named, cls.updated)
+        return replace(config, extends=str(name)) if name in NAMED_CONFIGS else config

@@ -23,11 +23,12 @@ from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import load_tokenizer
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
 from zsp_jax.pretraining.run import SOURCE_CONFIG
 from zsp_jax.training.checkpoints import Checkpoints, Damaged
 from zsp_jax.training.folders import claimed, copy_folder
-from zsp_jax.training.guards import read_description
+from zsp_jax.training.settings import read_description, shared_settings
 
 _MARKER = "pretraining.json"
 _MARKER_VERSION = 1
@@ -49,7 +50,12 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, ove
     step, meta, params = _read_checkpoint(folder, step)
     identity_sha256 = hashlib.sha256(json.dumps(meta["identity"], sort_keys=True).encode()).hexdigest()
     origin = {"id": (read_description(run) or {}).get("id"), "identity_sha256": identity_sha256}
-    marker = {"step": step, "settings": meta["settings"], "dev": meta["dev"], "run": origin}
+    marker = {
+        "step": step,
+        "settings": shared_settings(meta["settings"], PretrainConfig),
+        "dev": meta["dev"],
+        "run": origin,
+    }
     with claimed(target):
         if (target / _MARKER).exists() and not overwrite and not _is_same_run(target, marker):
             cause = "holds the export of another run; choose a new folder, or replace it with --overwrite"
@@ -103,7 +109,7 @@ def _is_same_run(export_folder: Path, ours: dict[str, Any]) -> bool:
         return origin == ours["run"]
     if origin and origin["identity_sha256"] != ours["run"]["identity_sha256"]:
         return False
-    settings = theirs.get("settings", {})
+    settings = shared_settings(theirs.get("settings", {}), PretrainConfig)
     return all(settings[name] == ours["settings"].get(name) for name in settings if name not in _MAY_CHANGE)
 
 

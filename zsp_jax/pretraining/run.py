@@ -27,14 +27,22 @@ from zsp_jax.pretraining.stream import Stream, TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, initial_params
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.folders import copy_folder
-from zsp_jax.training.guards import read_description
 from zsp_jax.training.hardware import row_multiple
 from zsp_jax.training.loop import train
 from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.settings import field_defaults, saved_settings, stored_settings
 from zsp_jax.training.step import LossSums
 from zsp_jax.training.task import Record, Schedule, Task, Trained, Work
 
 SOURCE_CONFIG = "source_config.json"  # in a run that started from a pretrained model
+_OPTIMIZER_SETTINGS = (
+    "learning_rate",
+    "warmup_steps",
+    "longest_warmup",
+    "weight_decay",
+    "adam_b2",
+    "clip_norm",
+)
 
 
 @bucket_errors()
@@ -69,7 +77,9 @@ class Pretraining:
         shards: Shards | None = None,
         platform: str | None = None,
     ) -> None:
-        self.config = config = _with_saved_retention(config, output) if output else config
+        saved = (saved_settings(output, PretrainConfig) if output else None) or {}
+        if config.keep_checkpoints == PretrainConfig.keep_checkpoints < saved.get("keep_checkpoints", 0):
+            config = replace(config, keep_checkpoints=saved["keep_checkpoints"])  # a default deletes nothing
         self.shards = shards or Shards.here(config.microbatches)
         if config.batch_size < self.shards.total:
             raise ZspError(
@@ -83,9 +93,10 @@ class Pretraining:
         self.stream = Stream(self.corpus, self._tokenizer, config, self.shards, row_multiple(platform))
 
         steps = self.stream.steps
-        if config.warmup_steps > steps:
-            message = f"the run ends at step {steps}, before the warm-up of {config.warmup_steps} steps does"
-            warnings.warn(message, ZspWarning, stacklevel=2)
+        if config.warmup_steps is None:
+            fitted = min(config.longest_warmup, steps // 10)
+            config = replace(config, warmup_steps=saved.get("warmup_steps", fitted))
+        self.config = config
         self.schedule = Schedule(
             steps,
             config.log_every,
@@ -100,15 +111,17 @@ class Pretraining:
     @cached_property
     def task(self) -> Task:
         config = self.config
-        rate = linear_schedule(config.learning_rate, config.warmup_steps, self.schedule.steps)
+        rate = linear_schedule(config.learning_rate, config.warmup_steps or 0, self.schedule.steps)
+        optimizer = adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9)
         return Task(
             objective=self._objective,
             params=self._initial_params(),
-            optimizer=adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9),
+            optimizer=optimizer,
             batch_at=self.stream.batch_at,
             identity=self._identity(),
-            settings=asdict(config) | {"steps": self.schedule.steps},
-            weights={"tag": config.tag_weight},
+            settings=stored_settings(config, self._output),
+            defaults=field_defaults(PretrainConfig) | {"model": field_defaults(type(self.model.config))},
+            built_from={"optimizer": (optimizer, _OPTIMIZER_SETTINGS)},
             evaluate=self._evaluation(),
             on_start=self._copy_export_files,
             learning_rate=rate,
@@ -201,12 +214,3 @@ def _source_model(name: str, corpus: Corpus) -> LoadedModel:
     if vocabulary_sha256(source.tokenizer) != corpus.info.vocabulary_sha256:
         raise ZspError(f"the corpus has another vocabulary than {name}; prepare it with --tokenizer {name}")
     return source
-
-
-def _with_saved_retention(config: PretrainConfig, output: StrPath) -> PretrainConfig:
-    """A default must not delete checkpoints that the run was told to keep."""
-    saved = read_description(locate(output))
-    kept = saved["settings"].get("keep_checkpoints", 0) if saved else 0
-    if config.keep_checkpoints == PretrainConfig.keep_checkpoints < kept:
-        return replace(config, keep_checkpoints=kept)
-    return config

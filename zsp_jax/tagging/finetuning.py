@@ -40,11 +40,18 @@ from zsp_jax.tokens.rows import Rows, RowShape, Targets, pack
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
 from zsp_jax.training.devices import Shards, wait_for_all_hosts
 from zsp_jax.training.folders import claimed
-from zsp_jax.training.guards import differences, read_description
 from zsp_jax.training.hardware import row_multiple
 from zsp_jax.training.limits import check_range
 from zsp_jax.training.loop import train
 from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.settings import (
+    as_json,
+    differences,
+    field_defaults,
+    read_description,
+    resolve_settings,
+    with_defaults,
+)
 from zsp_jax.training.step import LossSums, cross_entropy
 from zsp_jax.training.task import Schedule, Task, Work
 from zsp_jax.treebanks.tagged import TaggedSentence
@@ -131,6 +138,13 @@ def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, outpu
     return results
 
 
+def finetuning_config(output: StrPath, task: TaggingTask, given: dict[str, Any]) -> FinetuneConfig:
+    """Return the `given` settings, with the others taken from the run in `output` if there is one."""
+    checkpoints = sorted(Path(output).expanduser().glob(f"{_RUNS}/seed-*/checkpoints/*"))
+    run = checkpoints[0].parents[1] if checkpoints else None
+    return resolve_settings(run, FinetuneConfig(task), {"task": task, **given})
+
+
 def _train_seed(
     source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig, seed: int, folder: Path
 ) -> _SeedRun:
@@ -201,7 +215,8 @@ def finetuning_task(
         optimizer=adamw(rate),
         batch_at=lambda step: shards.local(batches.at(step)),
         identity=_identity(source, splits, config),
-        settings={"epochs": config.epochs},
+        settings={"epochs": config.epochs, "microbatches": config.microbatches},
+        defaults=field_defaults(FinetuneConfig) | {"model": field_defaults(type(source.config))},
         is_frozen=lambda path: _is_frozen(path, config.freeze),
         evaluate=evaluate,
         select=config.metric,
@@ -270,13 +285,13 @@ def _score(
 
 def _check_other_seeds(folder: Path, task: Task) -> None:
     """A new seed must not put another kind of model in the place of the one in `folder`."""
-    identity = json.loads(json.dumps(task.identity))  # as it would read back
+    identity = as_json(task.identity)
     for run in {path.parents[1] for path in folder.glob(f"{_RUNS}/seed-*/checkpoints/*")}:
         saved = read_description(locate(run))
         if saved is None:
             continue
         saved["identity"].pop("seed", None)
-        if changes := differences(saved["identity"], identity):
+        if changes := differences(with_defaults(saved["identity"], identity, task.defaults), identity):
             raise InputError(folder, None, f"holds another run: {'; '.join(changes)}. Choose a new folder")
 
 

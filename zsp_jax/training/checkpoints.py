@@ -70,7 +70,15 @@ class Checkpoints:
     def restore(self, step: int, name: str, template: Any = None) -> Any:
         """Only a tree of dictionaries can do without a template."""
         checksums = self.meta(step).get("checksums")
-        tree = self._read(step, name, ocp.args.StandardRestore(template))
+        try:
+            tree = self._read(step, name, ocp.args.StandardRestore(template))
+        except Damaged:
+            if template is None:
+                raise
+            self._read(step, name, ocp.args.StandardRestore())  # if this works, the template is at fault
+            what = "the optimiser differs" if name == "optimizer" else "the parameters differ"
+            cause = f"cannot resume, because {what}. Choose another folder for a new run"
+            raise InputError(self._folder.parent, None, cause) from None
         if checksums:
             self._verify(step, name, _tree_checksum(tree), checksums)
         return tree

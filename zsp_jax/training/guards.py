@@ -2,7 +2,6 @@
 
 import json
 import secrets
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,16 +12,14 @@ import jax
 import numpy as np
 from etils import epath
 
-from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import is_remote
 from zsp_jax.files.locks import locked
-from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.folders import check_path_is_text
 from zsp_jax.training.logs import METRICS_FILE, PROFILE_FOLDER
+from zsp_jax.training.settings import RUN_FILE, read_description, write_description
 
-RUN_FILE = "run.json"
-VERSION = 1
 _RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer", PROFILE_FOLDER)
 
 
@@ -70,21 +67,6 @@ def claim_folder(run: epath.Path, description: Mapping[str, Any]) -> Iterator[No
         yield
 
 
-def read_description(run: epath.Path) -> dict[str, Any] | None:
-    """A run's identity and settings, or None if `run` is no run of ours."""
-    try:
-        description = read_json(run / RUN_FILE, VERSION)
-    except (InputError, FileNotFoundError, NotADirectoryError):
-        return None
-    return description if "identity" in description else None
-
-
-def write_description(run: epath.Path, description: Mapping[str, Any]) -> None:
-    """The run keeps the id that it got first, by which its exports know it."""
-    run_id = (read_description(run) or {}).get("id") or secrets.token_hex(8)
-    write_json(run / RUN_FILE, VERSION, {**description, "id": run_id})
-
-
 def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
     check_path_is_text(run)
     run.mkdir(parents=True, exist_ok=True)
@@ -93,32 +75,3 @@ def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
             cause = f"is not a run of this release, and one would overwrite its {taken[0]}"
             raise InputError(run, None, f"{cause}; choose a new folder")
         write_description(run, description)
-
-
-def check_same_run(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
-    if changes := differences(saved["identity"], current["identity"]):
-        cause = "; ".join(changes)
-        if any(change.startswith("data.sha256") for change in changes):
-            cause = f"the corpora or their weights differ ({cause})"
-        raise InputError(run, None, f"cannot resume, because {cause}. Choose another folder for a new run")
-
-
-def warn_of_other_settings(run: epath.Path, current: Mapping[str, Any]) -> None:
-    """Settings that the run's release did not have yet are no change."""
-    before = (read_description(run) or current)["settings"]
-    if changes := differences(before, {name: current["settings"].get(name) for name in before}):
-        warnings.warn(f"resuming with other settings: {'; '.join(changes)}", ZspWarning, stacklevel=2)
-
-
-def differences(before: Any, after: Any, name: str = "") -> list[str]:
-    """Between two JSON values, in words."""
-    if isinstance(before, dict) and isinstance(after, dict):
-        changes = []
-        for key in before | after:
-            changes += differences(before.get(key), after.get(key), f"{name}.{key}")
-        return changes
-    if before == after:
-        return []
-    if isinstance(before, list) and isinstance(after, list) and len(before) > 4:
-        return [f"{name[1:]} differ ({len(before)} before, {len(after)} now)"]
-    return [f"{name[1:]} was {before} and is now {after}"]

@@ -3,11 +3,11 @@
 A batch is a function of its step's number, as is dropout, so the number is all there is to resume from.
 """
 
-import json
 import math
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -16,21 +16,23 @@ import jax
 import numpy as np
 from etils import epath
 
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.training import devices, resuming
 from zsp_jax.training.checkpoints import Checkpoints
-from zsp_jax.training.guards import (
-    RUN_FILE,
-    check_hosts_agree,
-    claim_folder,
-    warn_of_other_settings,
-    write_description,
-)
+from zsp_jax.training.guards import check_hosts_agree, claim_folder
 from zsp_jax.training.hardware import describe_devices, warn_of_unused_accelerator
 from zsp_jax.training.logs import Profile, RunLog
+from zsp_jax.training.settings import (
+    LENGTH,
+    RUN_FILE,
+    as_json,
+    differences,
+    read_description,
+    write_description,
+)
 from zsp_jax.training.step import merge
 from zsp_jax.training.stepping import Pause, diverged, initial_state, take_steps
 from zsp_jax.training.task import Record, Schedule, Task, Trained
@@ -63,14 +65,14 @@ def train(
         stack.enter_context(claim_folder(run, description))
         checkpoints = stack.enter_context(_open_checkpoints(run, schedule.keep_checkpoints))
         state, frozen = initial_state(task, schedule.seed)
-        step, state, kept = resuming.resume(run, checkpoints, state, description, bool(task.select))
+        step, state, kept = resuming.resume(run, checkpoints, state, description, task)
         if step > schedule.steps:
             raise ZspError(f"{folder} is already at step {step}, beyond the {schedule.steps} asked for")
 
         if first_host:
             print(f"training on {describe_devices()}", file=sys.stderr, flush=True)
         if first_host and step:
-            warn_of_other_settings(run, description)
+            _warn_of_other_length(run, task, description)
             print(f"resumed from step {step}", file=sys.stderr, flush=True)
         log, profile = None, None
         if first_host and step < schedule.steps:
@@ -105,8 +107,17 @@ def train(
 
 
 def _describe(task: Task, schedule: Schedule) -> dict[str, Any]:
-    description = {"identity": {**task.identity, "seed": schedule.seed}, "settings": dict(task.settings)}
-    return json.loads(json.dumps(description))  # as it will read back
+    identity = {**task.identity, "seed": schedule.seed}
+    return as_json({"identity": identity, "settings": task.used_settings(schedule)})
+
+
+def _warn_of_other_length(run: epath.Path, task: Task, description: dict[str, Any]) -> None:
+    """A schedule that ends with the run moves when the run's end does."""
+    before, now = (read_description(run) or description)["settings"], description["settings"]
+    changes = differences(*({name: settings.get(name) for name in LENGTH} for settings in (before, now)))
+    if changes and callable(task.learning_rate):
+        message = f"{'; '.join(changes)}, so the learning rate follows the schedule of the new length"
+        warnings.warn(message, ZspWarning, stacklevel=3)
 
 
 def _evaluate(task: Task, pause: Pause, frozen: Params, kept: Trained) -> Trained:

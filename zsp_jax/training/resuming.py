@@ -11,9 +11,9 @@ from etils import epath
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.training.checkpoints import Checkpoints, Damaged
 from zsp_jax.training.devices import from_all_hosts
-from zsp_jax.training.guards import check_same_run
+from zsp_jax.training.settings import check_same_run
 from zsp_jax.training.step import State
-from zsp_jax.training.task import Trained
+from zsp_jax.training.task import Task, Trained
 
 
 class Progress(NamedTuple):
@@ -33,15 +33,15 @@ def save(checkpoints: Checkpoints, progress: Progress, description: Mapping[str,
 
 
 def resume(
-    run: epath.Path, checkpoints: Checkpoints, initial: State, description: Mapping[str, Any], selects: bool
+    run: epath.Path, checkpoints: Checkpoints, initial: State, description: Mapping[str, Any], task: Task
 ) -> Progress:
     """From the newest checkpoint that is whole. Later ones are set aside, but only if there is such a one."""
     damaged: dict[int, Damaged] = {}
     for step in reversed(checkpoints.steps()):
         try:
             meta = checkpoints.meta(step)
-            check_same_run(run, meta, description)
-            progress = _restore(checkpoints, step, meta, initial, selects)
+            check_same_run(run, meta, description, task.defaults)
+            progress = _restore(checkpoints, step, meta, initial, bool(task.select))
         except Damaged as error:
             damaged[step] = error
         if from_all_hosts(np.bool_(step in damaged)).any():

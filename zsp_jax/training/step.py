@@ -1,6 +1,6 @@
 """One optimiser step, as a pure function of one device's share of the batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -54,7 +54,7 @@ def cross_entropy(logits: Float[Array, "*targets classes"], labels: Int[Array, "
 
 def train_step(
     objective: Objective,
-    weights: Mapping[str, float],
+    weight_of: Callable[[Collection[str]], Mapping[str, float]],
     optimizer: optax.GradientTransformation,
     state: State,
     frozen: Params,
@@ -79,12 +79,13 @@ def train_step(
         return {name: term.count for name, term in sums_of(state.params, frozen, microbatch, key).items()}
 
     counts = jax.lax.psum(_sum_over(count, microbatches, keys), AXIS)
+    weights = weight_of(counts)
 
     def loss(params: Params, microbatch: Any, key: Array) -> tuple[Array, dict[str, LossSums]]:
         sums = sums_of(params, frozen, microbatch, key)
         total = jnp.zeros(())
         for name, term in sums.items():
-            if weight := weights.get(name, 1.0):
+            if weight := weights[name]:
                 total += weight * term.loss / jnp.maximum(counts[name], 1)
         return total, sums
 

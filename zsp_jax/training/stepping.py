@@ -98,7 +98,7 @@ def lower_step(task: Task, on: Sequence[jax.Device], platform: str | None = None
 
 
 def _one_step(task: Task) -> Callable[..., tuple[State, Outcome]]:
-    return partial(train_step, task.objective, task.weights, task.optimizer)
+    return partial(train_step, task.objective, task.weight_of, task.optimizer)
 
 
 def steps_per_call(schedule: Schedule) -> int:

@@ -1,11 +1,12 @@
 """What a caller tells the training loop, and what it gets back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import optax
 
+from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.training.limits import check_range
 from zsp_jax.training.step import Objective
@@ -22,19 +23,45 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """What to train: a loss, the initial weights, an optimiser and the batches."""
+
     objective: Objective
     params: Params  # the initial ones
     optimizer: optax.GradientTransformation  # it sees only the trainable parameters
     batch_at: Callable[[int], Any]  # step from 0 -> NumPy arrays [local devices, microbatches, ...]
     identity: Mapping[str, Any]  # JSON; a run resumes only if this is unchanged
-    settings: Mapping[str, Any] = field(default_factory=dict)  # JSON; a change gives a warning
-    weights: Mapping[str, float] = field(default_factory=dict)  # of the loss's terms; 1 if absent
+    settings: Mapping[str, Any] = field(default_factory=dict)  # JSON; only `ADJUSTABLE` ones may change
+    # Of the loss's terms. One that is absent has the setting of its name, such as tag_weight, or else 1.
+    weights: Mapping[str, float] = field(default_factory=dict)
     is_frozen: Callable[[str], bool] = lambda path: False
     evaluate: Callable[[Params], Mapping[str, float]] | None = None  # logged with the prefix dev_
     select: str | None = None  # keep the parameters for which this dev metric is highest
     on_start: Callable[[], None] | None = None  # the first host's chance to write to the run folder
     learning_rate: float | optax.Schedule | None = None  # only for the logs
     work_at: Callable[[int], Work] | None = None  # for the logs' tokens a second and MFU
+    # What a run that is older than a key of `identity` or `settings` had in its place.
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    # For a field such as "optimizer": what was built for it, and from which settings. If a caller
+    # puts something else there, the run does not claim to have used them.
+    built_from: Mapping[str, tuple[Any, Sequence[str]]] = field(default_factory=dict)
+
+    def weight_of(self, terms: Collection[str]) -> dict[str, float]:
+        """Return the weight of each of the objective's `terms`. A weight for no term is refused."""
+        if unknown := sorted(set(self.weights) - set(terms)):
+            raise ZspError(f"weights names {unknown[0]!r}, but the loss's terms are {', '.join(terms)}")
+        return {term: self.weights.get(term, self.settings.get(f"{term}_weight", 1.0)) for term in terms}
+
+    def used_settings(self, schedule: "Schedule") -> dict[str, Any]:
+        """Return the settings as they are used, after any changes to the task and the schedule."""
+        settings = dict(self.settings)
+        settings |= {name: value for name, value in asdict(schedule).items() if name in settings}
+        settings |= {f"{term}_weight": weight for term, weight in self.weights.items()}
+        for part, (built, names) in self.built_from.items():
+            is_replaced = getattr(self, part) is not built
+            settings[f"custom_{part}"] = is_replaced
+            if is_replaced:
+                settings = {name: value for name, value in settings.items() if name not in names}
+        return settings
 
 
 @dataclass(frozen=True)

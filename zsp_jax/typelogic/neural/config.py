@@ -67,6 +67,7 @@ class TrainingConfig:
     # Two ways to tune an encoder for less. Its weights stay float32, and so does all evaluation.
     frozen_blocks: int = 0  # the lowest ones
     tuning_dtype: DType = "float32"
+    extends: str = field(default="paper", compare=False)  # the named config that these settings began as
 
     def __post_init__(self) -> None:
         _check_ranges(self)
@@ -107,13 +108,22 @@ def _quick() -> TrainingConfig:
         weight_decay=0.1,
         clip_norm=1.0,
         uniform_loss=True,
+        extends="quick",
     )
 
 
 def _recurrent() -> TrainingConfig:
     quick = _quick()
     network = replace(quick.network, context_layers=2, linker_layers=1, dropout=0.05)
-    return replace(quick, network=network, encoder_layers=7, epochs=4, warmup_epochs=0.2, learning_rate=3e-3)
+    return replace(
+        quick,
+        network=network,
+        encoder_layers=7,
+        epochs=4,
+        warmup_epochs=0.2,
+        learning_rate=3e-3,
+        extends="recurrent",
+    )
 
 
 def _tuned() -> TrainingConfig:
@@ -126,6 +136,7 @@ def _tuned() -> TrainingConfig:
         tuning_dtype="bfloat16",
         encoder_rate_factor=0.075,
         epochs=3,
+        extends="tuned",
         warmup_epochs=0.2,
     )
 

@@ -27,6 +27,7 @@ from zsp_jax.tokens.packing import balanced_batches, bucket, fill_rows, grow_to_
 from zsp_jax.training import loop
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.settings import field_defaults
 from zsp_jax.training.step import LossSums, split
 from zsp_jax.typelogic.neural.batches import Batch, Example, LossWeights, lay_out, loss_weights
 from zsp_jax.typelogic.neural.config import TrainingConfig
@@ -213,7 +214,7 @@ def _task(
         batch_at=_batch_stream(examples, config, epoch),
         identity={"task": "proofnet", "data": data[:16], "encoder": fingerprint(encoder.params), **shapes},
         settings=settings,
-        weights={"link": config.link_weight},
+        defaults=field_defaults(TrainingConfig),
         is_frozen=lambda path: path.startswith(frozen_paths),
         evaluate=evaluate,
         select="mean",
@@ -221,15 +222,10 @@ def _task(
 
 
 def _shapes_and_settings(config: TrainingConfig) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What must stay the same for a run to resume, and what may change with a warning."""
+    """The settings that belong to the run's identity, and the others."""
     settings = asdict(config)
     names = ("network", "frozen_encoder", "frozen_blocks", "batch_size")
     shapes = {name: settings.pop(name) for name in names}
-    # Released runs, which must resume, lack these keys.
-    if not config.network.context_layers:
-        del shapes["network"]["context_layers"], shapes["network"]["context_width"]
-    if not config.frozen_blocks:
-        del shapes["frozen_blocks"]
     return shapes, settings
 
 
