@@ -9,12 +9,25 @@ import pytest
 from zsp_jax import Preset
 from zsp_jax.cli.main import main
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+HERE = Path(__file__).parent
+# Each release's presets. ba5feb3 added format 2 (probe) and format 3 (pinned and taught).
+PRESETS = {"1c70fc6": ["paper", "vote", "fit"], "ba5feb3": ["fit", "probe", "pinned", "taught"]}
+each_preset = pytest.mark.parametrize(
+    ("release", "name"),
+    [(release, name) for release in PRESETS for name in PRESETS[release]],
+    indirect=["release"],
+)
+
+# The releases took Hellinger distances as the root of a difference of numbers near 1. The tiny models' heads
+# attend almost evenly, so those distances kept few digits, and 1c70fc6's fit weighs them by up to 18.
+# The frozen confidences are therefore only this near to the true ones. The trees must be the same.
+CONFIDENCE_TOLERANCE = 2e-3
 
 
-@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name, autouse=True)
-def inside_a_copy(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "examples"))
+@pytest.fixture(params=PRESETS, autouse=True)
+def release(request, tmp_path, monkeypatch):
+    """Work inside a copy of one release's examples."""
+    monkeypatch.chdir(shutil.copytree(HERE / request.param, tmp_path / "examples"))
 
 
 def zsp(command):
@@ -27,27 +40,42 @@ def records(path):
 
 def assert_same_trees(path, expected):
     for ours, theirs in zip(records(path), records(expected), strict=True):
-        assert ours.pop("confidence") == pytest.approx(theirs.pop("confidence"), abs=2e-4)
+        assert ours.pop("confidence") == pytest.approx(theirs.pop("confidence"), abs=CONFIDENCE_TOLERANCE)
         assert ours == theirs
 
 
 def assert_same_losses(run):
     for ours, theirs in zip(records(f"{run}/metrics.jsonl"), records("expected/metrics.jsonl"), strict=True):
-        figures = {name: value for name, value in theirs.items() if name.endswith(("step", "loss"))}
-        del figures["seconds_per_step"]
+        figures = {name: value for name, value in theirs.items() if name == "step" or name.endswith("loss")}
         assert {name: ours[name] for name in figures} == pytest.approx(figures, rel=1e-4)
 
 
-@pytest.mark.parametrize("method", ["paper", "vote", "fit"])
-def test_a_preset_gives_the_same_trees(method):
-    zsp(f"parse text.txt --input tokens --preset {method}.json -o trees.jsonl")
-    assert_same_trees("trees.jsonl", f"expected/{method}.jsonl")
+@each_preset
+def test_a_preset_gives_the_same_trees(name):
+    zsp(f"parse text.txt --input tokens --preset {name}.json -o trees.jsonl")
+    assert_same_trees("trees.jsonl", f"expected/{name}.jsonl")
 
 
-@pytest.mark.parametrize("method", ["paper", "vote", "fit"])
-def test_a_preset_is_saved_again_as_it_was(method):
-    Preset.load(f"{method}.json").save("again.json")
-    assert Path("again.json").read_bytes() == Path(f"{method}.json").read_bytes()
+@pytest.mark.parametrize("release", ["ba5feb3"], indirect=True)
+def test_a_probe_keeps_its_second_scheme():
+    zsp("parse text.txt --input tokens --preset probe.json --scheme dependency -o trees.jsonl")
+    assert_same_trees("trees.jsonl", "expected/probe-dependency.jsonl")
+
+
+@pytest.mark.parametrize("release", ["ba5feb3"], indirect=True)
+def test_a_preset_keeps_its_commits_and_its_teacher():
+    assert Preset.load("pinned.json").revisions == {"model": "0123abcd" * 5}
+    (corpus,) = Preset.load("taught.json").tuned_on
+    assert (corpus.teacher.name, corpus.teacher.gold_trees) == ("fit.json", 20)
+    assert corpus.teacher.sha256 == Preset.load("fit.json").sha256
+
+
+@each_preset
+def test_saving_a_preset_again_loses_nothing(name):
+    preset = Preset.load(f"{name}.json")
+    preset.save("again.json")
+    again = Preset.load("again.json")
+    assert again == preset and again.sha256 == preset.sha256
 
 
 def test_an_unfinished_parse_carries_on(capsys):
