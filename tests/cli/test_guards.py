@@ -47,26 +47,20 @@ def test_a_tables_ids_are_carried_through(tag):
 
 
 def test_only_its_own_output_is_replaced_and_never_by_nothing(tag):
-    Path("model/config.json").write_text("{}")
-    assert "part of model" in tag("--text", "Hi", "-o", "model/config.json", "--overwrite", status=1).err
+    Path("model/vocab.txt").write_text("{}")
+    assert "part of model" in tag("--text", "Hi", "-o", "model/vocab.txt", "--overwrite", status=1).err
     tag("--text", "Hi", "-o", "out")
     tag("--text", "Bye", "-o", "out")
     assert "no sentences" in tag("--text", " ", "-o", "out", status=1).err
-    assert Path("out").read_text() == "Bye\t3\n\n" and Path("model/config.json").read_text() == "{}"
+    assert Path("out").read_text() == "Bye\t3\n\n" and Path("model/vocab.txt").read_text() == "{}"
     tag("--text", " ", "-o", "new")
     assert Path("new").read_text() == ""
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [("a.tsv", "Owls\tNOUN\n\n"), ("a.jsonl", '{"id": 1, "words": ["Owls"], "tags": ["NOUN"]}\n')],
-)
-def test_tags_of_unknown_origin_are_replaced_only_by_tags_for_the_same_words(tag, name, content):
-    Path(name).write_text(content)
-    assert "--overwrite" in tag("--text", "Bats", "-o", name, status=1).err
-    assert Path(name).read_text() == content
-    tag("--text", "Owls", "-o", name)
-    assert "NOUN" not in Path(name).read_text()
+def test_gold_tags_for_the_same_words_are_not_replaced(tag):
+    Path("gold.tsv").write_text("Owls\tNOUN\n\n")
+    assert "--overwrite" in tag("--text", "Owls", "-o", "gold.tsv", status=1).err
+    assert Path("gold.tsv").read_text() == "Owls\tNOUN\n\n"
 
 
 def test_controls_are_spelt_out_on_a_terminal_only(tag, monkeypatch):
@@ -86,7 +80,7 @@ def test_tsv_is_exact_and_the_spreadsheet_format_has_no_formula(tag):
 def test_samples_replace_nothing_but_themselves(tmp_path, capsys):
     command = ["samples", "-o", str(tmp_path)]
     (tmp_path / "text.txt").write_text("mine")
-    assert main(command) == 1 and "text.txt exists with other content" in capsys.readouterr().err
+    assert main(command) == 1 and "text.txt: this file exists" in capsys.readouterr().err
     assert os.listdir(tmp_path) == ["text.txt"]
     assert main([*command, "--overwrite"]) == main(command) == 0
 

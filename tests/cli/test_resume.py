@@ -41,9 +41,10 @@ def interrupt(path, format="jsonl", **options):
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_resumed_run_equals_a_straight_one(tmp_path, format):
     write_parses(SENTENCES, Flat(), tmp_path / "straight", format)
-    (tmp_path / "out").write_text("an earlier result")
+    write_parses(SENTENCES[:1], Flat(), tmp_path / "out", format)
+    earlier = (tmp_path / "out").read_bytes()
     interrupt(tmp_path / "out", format)
-    assert (tmp_path / "out").read_text() == "an earlier result"
+    assert (tmp_path / "out").read_bytes() == earlier
     parser = Flat()
     assert write_parses(SENTENCES, parser, tmp_path / "out", format) == {"ok": 5, "pieces": 1}
     assert parser.seen == 2

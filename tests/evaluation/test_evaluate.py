@@ -184,7 +184,7 @@ def test_context_can_be_compared_with_remove(gold):
 def test_misuse_is_refused(run, gold):
     assert main(["evaluate", str(gold.parent), "--baseline", "right", "-o", str(gold)]) == 1
     assert gold.read_text() == GOLD
-    assert "already an input" in run("--baseline", "right", "-o", gold)[1]
+    assert "cannot be written as .mrg" in run("--baseline", "right", "-o", gold)[1]
     assert "need a --preset" in run("--baseline", "right", "--coo")[1]
     with pytest.raises(ZspError, match="exactly one"):
         evaluate(gold)

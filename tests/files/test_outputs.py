@@ -1,19 +1,17 @@
-"""The guard around a command's outputs."""
+"""The guard around the files that are written for users, and what their names promise."""
 
 import os
 import shutil
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
-from zsp_jax.cli.options.outputs import guarded_outputs
 from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs import check_outputs
-from zsp_jax.files.provenance import was_written_by
+from zsp_jax.files import ownership
+from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import check_outputs, claim
 
-RELEASE = Path(__file__).parents[1] / "release" / "1c70fc6"
 TREEBANK = "(S (NP (N owls)) (V hoot))\n"
 
 
@@ -26,9 +24,9 @@ def workplace(tmp_path, monkeypatch):
         Path(name).write_text("mine")
 
 
-def write(output, inputs=(), command="parse", overwrite=False):
-    with guarded_outputs(Namespace(command=command, overwrite=overwrite), [output], inputs):
-        Path(output).write_text(TREEBANK)
+def write(output, inputs=(), text=TREEBANK, kind="parse", **options):
+    with claim(output, kind, inputs=inputs, **options).open() as stream:
+        stream.write(text)
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
@@ -50,32 +48,70 @@ def test_the_files_behind_standard_input_and_output_count(monkeypatch):
                 check_outputs(outputs, inputs)
 
 
-def test_a_command_replaces_only_what_it_wrote_itself():
+def test_only_our_own_unchanged_file_is_replaced():
+    write("model/out", ["model"], "first")
+    os.utime("model/out", (0, 0))
     write("model/out", ["model"])
-    write("model/out", ["model"])
-    shutil.copy("model/out", "gold")
-    for output, command in (("gold", "parse"), ("model/out", "tag"), ("in.txt", "parse")):
-        with pytest.raises(ZspError, match=f"not an earlier output of zsp {command}.*--overwrite"):
-            write(output, command=command)
-    Path("model/out").write_text(TREEBANK + "; corrected\n")
-    with pytest.raises(ZspError, match="--overwrite"):
-        write("model/out")
-    write("in.txt", overwrite=True)
-    assert Path("in.txt").read_text() == TREEBANK
+    with pytest.raises(ZspError, match="output of another command"):
+        claim("model/out", "tag")
+    status = os.stat("model/out")
+    Path("model/out").write_text(TREEBANK.replace("NP", "VP"))
+    os.utime("model/out", ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(ZspError, match=r"has been changed.*overwrite=True"):
+        claim("model/out", "parse")
+    write("model/out", overwrite=True)
+    assert Path("model/out").read_text() == TREEBANK
 
 
-def test_the_releases_outputs_are_known_by_their_first_lines():
-    outputs = {
-        "parse": {"expected/fit.jsonl"},
-        "select": {"fit.json", "paper.json"},
-        "evaluate": {"evaluation.json", "evaluation.jsonl"},
-        "extract": {"nets.jsonl"},
-        "proofnet": {"expected/proofnet.jsonl"},
-    }
-    files = {"gold.trees", "dev.tsv", "text.txt", "model/README.md", "model/config.json", "run/run.json"}
-    files = files.union(*outputs.values())
-    for command, own in outputs.items():
-        assert {name for name in files if was_written_by(command, RELEASE / name)} == own
+@pytest.mark.parametrize("name", ["out", "out.gz"])
+def test_an_unrecorded_file_stays_and_passes_only_if_the_result_is_the_same(name):
+    write(name)
+    shutil.rmtree("cache")
+    before = Path(name).read_bytes()
+    for other in ("", TREEBANK[:-1], TREEBANK * 2, TREEBANK.lower()):
+        with pytest.raises(ZspError, match="no record"):
+            write(name, text=other)
+    with pytest.raises(ZspError, match="no record"):
+        claim(name, "parse", costly=True)
+    with pytest.raises(ZspError, match="no record"), claim(name, "parse").draft() as draft:
+        draft.write_bytes(b"other")
+    assert Path(name).read_bytes() == before and set(os.listdir()) == {name, "cache", "in.txt", "model"}
+    write(name)
+    write(name, text="now it is ours")
+
+
+def test_the_note_of_release_ba5feb3_counts():
+    status, note = os.stat("in.txt"), ownership._record_path(Path("in.txt"))
+    note.parent.mkdir()
+    note.write_text(f"tag {status.st_size} {status.st_mtime_ns}\n")
+    assert claim("in.txt", "parse").must_match and not claim("in.txt", "tag").must_match
+
+
+def test_a_file_that_appears_during_the_work_is_kept_and_so_is_the_result():
+    Path("out-1.trees").write_text("taken")
+    with (
+        pytest.raises(ZspError, match=r"result is in out-2\.trees"),
+        claim("out.trees", "parse").open() as stream,
+    ):
+        stream.write(TREEBANK)
+        Path("out.trees").write_text("mine")
+    assert [Path(f"out{n}.trees").read_text() for n in ("", "-1", "-2")] == ["mine", "taken", TREEBANK]
+
+
+def test_the_cache_is_private():
+    os.makedirs("cache/zsp-jax", 0o755)
+    write("out")
+    assert os.stat("cache/zsp-jax").st_mode & 0o077 == 0
+
+
+def test_a_name_means_its_format_or_is_refused():
+    offered = ("tsv", "jsonl", "spreadsheet")
+    names = [None, "a", "a.txt", "a.v2", "a.JSONL.gz", "a.csv"]
+    assert [format_for(name, offered) for name in names] == [*["tsv"] * 4, "jsonl", "spreadsheet"]
+    assert format_for("a.txt", offered, "jsonl") == "jsonl"
+    for name, asked in (("a.json", None), ("a.conllu", None), ("a.tsv.xz", None), ("a.csv", "tsv")):
+        with pytest.raises(ZspError, match=r"give a name that ends in \.tsv"):
+            format_for(name, offered, asked)
 
 
 @pytest.mark.parametrize(

@@ -3,18 +3,20 @@
 import argparse
 import json
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
 from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.evaluation.reports import as_text, write_page
 from zsp_jax.evaluation.results import PROTOCOLS, Evaluation, as_evalb_reads, evaluate
+from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import Output
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.preset import Preset, shipped_presets
 from zsp_jax.parsing.schemes import scheme_of
@@ -69,6 +71,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> None:
+    args.json = format_for(args.output, ("text", "json"), "json" if args.json else None) == "json"
+    format_for(args.per_sentence, ("jsonl",))
+    format_for(args.html, ("html",))
     preset = _adjusted_preset(args)
     gold = _read_gold(args)
     rival = _identify(args.against) if args.against else None
@@ -77,12 +82,13 @@ def _evaluate(args: argparse.Namespace) -> None:
         inputs += treebank_files(path)  # the other splits too
     for used in (preset, rival and rival[0]):
         inputs += used.files if used else []
-    with guarded_outputs(args, [args.output, args.per_sentence, args.html], inputs):
-        against = _score(args, gold, *rival) if rival else None
-        result = _score(args, gold, preset, args.predicted, args.baseline, args.min_confidence)
-        if args.min_confidence:
-            result.flags.append(f"brackets under a confidence of {args.min_confidence:g} are flattened")
-        _write(args, result, against)
+    runs_a_model = bool(preset or (rival and rival[0]))
+    outputs = claim_outputs(args, [args.output or "-", args.per_sentence, args.html], inputs, runs_a_model)
+    against = _score(args, gold, *rival) if rival else None
+    result = _score(args, gold, preset, args.predicted, args.baseline, args.min_confidence)
+    if args.min_confidence:
+        result.flags.append(f"brackets under a confidence of {args.min_confidence:g} are flattened")
+    _write(args, outputs, result, against)
 
 
 def _read_gold(args: argparse.Namespace) -> Gold:
@@ -100,19 +106,24 @@ def _read_gold(args: argparse.Namespace) -> Gold:
     return replace(gold, sentences=long_enough)
 
 
-def _write(args: argparse.Namespace, result: Evaluation, rival: Evaluation | None) -> None:
+def _write(
+    args: argparse.Namespace, outputs: list[Output | None], result: Evaluation, rival: Evaluation | None
+) -> None:
     report = result.to_dict()
     if rival:
         against = {"system": rival.system, "sentence_f1": rival.sentence_f1, "flags": rival.flags}
         against |= {"labelled_f1": rival.corpus_f1} if args.protocol == "evalb" else {}
         report["against"] = against | result.compare(rival)._asdict()
-    if args.per_sentence:
-        with write_whole(args.per_sentence) as stream:
-            stream.writelines(f"{json.dumps(row, ensure_ascii=False)}\n" for row in result.per_sentence())
-    if args.html:
-        write_page(args.html, result, report)
-    with write_whole(args.output) as stream:
+    summary, per_sentence, page = outputs
+    assert summary is not None
+    with ExitStack() as files:  # no file is replaced until all are written
+        if per_sentence:
+            rows = (f"{json.dumps(row, ensure_ascii=False)}\n" for row in result.per_sentence())
+            files.enter_context(per_sentence.open()).writelines(rows)
+        stream = files.enter_context(summary.open())
         write_safely(stream, (json.dumps(report) if args.json else as_text(report, result.gold)) + "\n")
+        if page:
+            write_page(page, result, report)
 
 
 def _adjusted_preset(args: argparse.Namespace) -> Preset | None:

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import IO, Literal
 
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output, claim_outputs
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import plain_suffix, readable_name
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.limits import MAX_WORKERS
+from zsp_jax.files.outputs import Output
 from zsp_jax.files.reading import Line, open_bytes
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
 from zsp_jax.treebanks.layouts import UD_STATISTICS, treebank_files
 from zsp_jax.treebanks.reading import find_format, treebank_lines
@@ -73,7 +74,8 @@ def run(args: argparse.Namespace) -> None:
     if args.workers is not None and not 1 <= args.workers <= MAX_WORKERS:
         raise ZspError(f"--workers must be at least 1 and at most {MAX_WORKERS:,}")
     check_paths(args.paths)
-    as_json = (args.format or plain_suffix(args.output or "").lstrip(".")) == "jsonl"
+    as_json = format_for(args.output, ("tsv", "jsonl"), args.format) == "jsonl"
+    format_for(args.failures, ("tsv",))
     if _is_typelogic(args):
         _extract_types(args, as_json)
     else:
@@ -140,7 +142,7 @@ def _extract_supertags(args: argparse.Namespace, as_json: bool) -> None:
     files: list[str] = []
     for path in args.paths:
         files += map(str, treebank_files(path))
-    with guarded_outputs(args, [args.output or "-"], files), write_whole(args.output) as output:
+    with claim_output(args, files).open() as output:
         summary = _write_supertags(args, files, output, as_json)
     print(summary, file=sys.stderr)
 
@@ -175,22 +177,22 @@ def _render(name: str, sentence: TaggedSentence, as_json: bool) -> str:
 
 
 def _extract_types(args: argparse.Namespace, as_json: bool) -> None:
-    outputs = [args.output or "-", args.failures]
     read_later = [path for path in (args.output, args.failures) if path and would_read(args.paths, path)]
-    with guarded_outputs(args, outputs, [*args.paths, *read_later]):
-        is_complete = _write_samples(args, as_json)
+    samples, failures = claim_outputs(args, [args.output or "-", args.failures], [*args.paths, *read_later])
+    assert samples is not None
+    is_complete = _write_samples(args, samples, failures, as_json)
     if not is_complete:
         raise ZspError("an archive or compact corpus could not be read whole, so the output is incomplete")
 
 
-def _write_samples(args: argparse.Namespace, as_json: bool) -> bool:
+def _write_samples(args: argparse.Namespace, samples: Output, failed: Output | None, as_json: bool) -> bool:
     """Returns whether every file that holds many sentences was read to its end."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     render = Sample.to_jsonl if as_json else Sample.to_tsv
     tally, is_complete = Tally(), True
     with ExitStack() as stack:
-        output = stack.enter_context(write_whole(args.output))
-        failures = stack.enter_context(write_whole(args.failures)) if args.failures else None
+        output = stack.enter_context(samples.open())
+        failures = stack.enter_context(failed.open()) if failed else None
         results = extract(args.paths, args.workers or cores, render, punctuation=args.punctuation)
         for result in track(stack.enter_context(closing(results)), "Extracting"):
             tally.add(result)

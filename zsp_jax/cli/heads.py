@@ -5,18 +5,16 @@ import json
 import sys
 
 from zsp_jax.cli.options.hosts import quiet_libraries
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
 from zsp_jax.cli.options.own_code import models_from, scores_from
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
-from zsp_jax.files.finding import plain_suffix
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_standard_output
 from zsp_jax.parsing.preset import POOLINGS, Options
 from zsp_jax.treebanks.layouts import treebank_files
-
-_OTHER_FORMATS = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".svg", ".png", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,8 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if plain_suffix(args.output or "") in _OTHER_FORMATS:
-        raise ZspError("-o writes the HTML page; for the figures, use --json > FILE.json")
+    format_for(args.output, ("html",))
     prints_page = args.output is not None and is_standard_output(args.output)
     if prints_page and args.json:
         raise ZspError("the page and the JSON cannot both go to standard output")
@@ -57,22 +54,22 @@ def run(args: argparse.Namespace) -> None:
     inputs = [*args.gold, *args.model]
     for path in args.gold:
         inputs += treebank_files(path)  # the other splits too
-    with guarded_outputs(args, [args.output, None if prints_page else "-"], inputs):
-        keep_freed_memory()
-        quiet_libraries()
-        use_compilation_cache()
-        from zsp_jax.evaluation.heads import score_heads
+    page, _ = claim_outputs(args, [args.output, None if prints_page else "-"], inputs, costly=True)
+    keep_freed_memory()
+    quiet_libraries()
+    use_compilation_cache()
+    from zsp_jax.evaluation.heads import score_heads
 
-        report = score_heads(
-            gold,
-            models_from(args.model),
-            scores=scores_from(args.score),
-            layers=args.layers,
-            options=Options(args.punctuation, args.pooling, args.renormalise),
-            dtype=args.dtype,
-            examples=args.examples if args.output else 0,
-        )
-        if args.output:
-            report.write_page(args.output)
+    report = score_heads(
+        gold,
+        models_from(args.model),
+        scores=scores_from(args.score),
+        layers=args.layers,
+        options=Options(args.punctuation, args.pooling, args.renormalise),
+        dtype=args.dtype,
+        examples=args.examples if args.output else 0,
+    )
+    if page:
+        report.write_page(page)
     if not prints_page:
         write_safely(sys.stdout, f"{json.dumps(report.to_dict()) if args.json else report}\n")

@@ -7,6 +7,7 @@ import argparse
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 import threading
@@ -52,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ZspError, OSError) as error:
-        _report(f"error: {error}")
+        _report(f"error: {_naming_flags(str(error), args)}")
         return 1
     except MemoryError:
         _report("error: there is not enough memory for this input and these options")
@@ -102,6 +103,15 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
             module.add_arguments(command)
             command.set_defaults(run=module.run, command=name)
     return parser.parse_args(argv)
+
+
+def _naming_flags(message: str, args: argparse.Namespace) -> str:
+    """The library's advice names an argument, as in overwrite=True. Here that is a flag."""
+
+    def as_flag(found: re.Match[str]) -> str:
+        return f"--{found[1].replace('_', '-')}" if hasattr(args, found[1]) else found[0]
+
+    return re.sub(r"(?<= )(\w+)=True\b", as_flag, message)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

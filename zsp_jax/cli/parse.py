@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
 from zsp_jax.cli.options.sentences import (
     add_input_options,
@@ -14,8 +14,8 @@ from zsp_jax.cli.options.sentences import (
     start_reading,
 )
 from zsp_jax.errors import ZspError
-from zsp_jax.files.provenance import cache_folder
-from zsp_jax.files.writing import is_stream
+from zsp_jax.files.cache import cache_folder
+from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import FORMATS, choose_format
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.output import write_parses
@@ -69,30 +69,29 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _parse(args: argparse.Namespace) -> None:
-    output = None if args.output in ("-", "/dev/stdout") else args.output
-    if choose_format(args.format, output, args.phrases) != "html" and args.explain:
+    if choose_format(args.format, args.output, args.phrases) != "html" and args.explain:
         raise ZspError("--explain needs --format html")
     preset = Preset.load(args.preset).in_scheme(args.scheme)
     phrases = _known_labels(args.phrases, preset)
-    total = None if output is None or is_stream(output) else check_input(args)
-    with guarded_outputs(args, [args.output or "-"], [*input_files(args), *preset.files]):
-        sentences = start_reading(args)
-        parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
-        settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}
-        settings |= {"--dtype": args.dtype} if args.dtype != "float32" else {}
-        settings |= {"--binary": True} if args.binary else {}
-        statuses = write_parses(
-            sentences,
-            parser.parse_all,
-            output,
-            args.format,
-            settings=settings,
-            restart=args.restart,
-            explain=parser.explain if args.explain else None,
-            total=total,
-            phrases=phrases,
-        )
-    if output is not None or args.text is None or statuses["ok"] < statuses.total():
+    output = claim_output(args, [*input_files(args), *preset.files])
+    total = None if is_stream(output) else check_input(args)
+    sentences = start_reading(args)
+    parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
+    settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}
+    settings |= {"--dtype": args.dtype} if args.dtype != "float32" else {}
+    settings |= {"--binary": True} if args.binary else {}
+    statuses = write_parses(
+        sentences,
+        parser.parse_all,
+        output,
+        args.format,
+        settings=settings,
+        restart=args.restart,
+        explain=parser.explain if args.explain else None,
+        total=total,
+        phrases=phrases,
+    )
+    if not is_standard_output(output) or args.text is None or statuses["ok"] < statuses.total():
         _print_count(statuses)
     if not method_info(preset.method).labelled:
         _mention_labels_once()

@@ -6,18 +6,17 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.cli.options.sentences import add_input_options, input_files, start_reading
 from zsp_jax.errors import ZspError
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.limits import MAX_BEAMS
-from zsp_jax.files.outputs import check_replaceable
+from zsp_jax.files.outputs import Output
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.files.writing import write_whole
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
 from zsp_jax.text.sentences import Sentence
@@ -108,19 +107,20 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _parse(args: argparse.Namespace) -> None:
-    with guarded_outputs(args, [args.output or "-"], [*input_files(args), args.model, args.encoder]):
-        sentences = start_reading(args)
-        use_compilation_cache()
-        from zsp_jax.typelogic.neural.parser import ProofNetParser
+    args.format = format_for(args.output, ("terms", "jsonl"), args.format)
+    inputs = [*input_files(args), args.model, args.encoder]
+    claim_output(args, inputs)
+    sentences = start_reading(args)
+    use_compilation_cache()
+    from zsp_jax.typelogic.neural.parser import ProofNetParser
 
-        parser = ProofNetParser.load(args.model, args.encoder)
-        if args.output:  # only the run knows where its encoder is
-            check_replaceable(args.output, args.command, [parser.recipe["encoder"]["name"]], args.overwrite)
-        _write_analyses(args, parser, sentences)
+    parser = ProofNetParser.load(args.model, args.encoder)
+    output = claim_output(args, [*inputs, parser.recipe["encoder"]["name"]])  # only the run names its encoder
+    _write_analyses(args, output, parser, sentences)
 
 
 def _write_analyses(
-    args: argparse.Namespace, parser: "ProofNetParser", sentences: Iterator[Sentence]
+    args: argparse.Namespace, output: Output, parser: "ProofNetParser", sentences: Iterator[Sentence]
 ) -> None:
     def analyse(ahead: Iterator[Sentence]) -> Iterator["Analysis"]:
         words = (_without_punctuation(sentence.words) for sentence in ahead)
@@ -131,14 +131,14 @@ def _write_analyses(
             beam=args.beam,
         )
 
-    as_json = args.format == "jsonl" or (not args.format and ".jsonl" in Path(args.output or "").suffixes)
+    as_json = args.format == "jsonl"
     outcomes: Counter[str] = Counter()
-    with write_whole(args.output) as output:
+    with output.open() as stream:
         for sentence, analysis in track(with_results(sentences, analyse), "Parsing"):
             outcomes[analysis.status] += 1
             record = _record(sentence, analysis)
             line = json.dumps(record, ensure_ascii=False) if as_json else record["term"]
-            write_safely(output, (line or f"# {analysis.status}: {' '.join(sentence.words)}") + "\n")
+            write_safely(stream, (line or f"# {analysis.status}: {' '.join(sentence.words)}") + "\n")
     if outcomes["ok"] < outcomes.total():
         print(", ".join(f"{count} {status}" for status, count in outcomes.most_common()), file=sys.stderr)
 

@@ -4,11 +4,12 @@ import argparse
 import sys
 
 from zsp_jax.cli.options.hosts import quiet_libraries
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
 from zsp_jax.cli.options.own_code import models_from, scores_from
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.terminal import spell_out_controls
 from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, METHODS
 from zsp_jax.parsing.preset import CONSENSUS, POOLINGS, Options, Preset, tensor_file
@@ -106,36 +107,37 @@ def run(args: argparse.Namespace) -> None:
     inputs += teacher.files if isinstance(teacher, Preset) else []
     for treebank in treebanks + dev:
         inputs += treebank.files
-    with guarded_outputs(args, outputs, inputs):
-        for treebank in treebanks:
-            print(_describe_text(treebank) if teacher else treebank.describe(), file=sys.stderr)
-        for treebank in dev:
-            print(treebank.describe(), file=sys.stderr)
-        keep_freed_memory()
-        quiet_libraries()
-        use_compilation_cache()
-        from zsp_jax.parsing.selection import select
+    format_for(args.output, ("json",))
+    claim_outputs(args, outputs, inputs, costly=True)
+    for treebank in treebanks:
+        print(_describe_text(treebank) if teacher else treebank.describe(), file=sys.stderr)
+    for treebank in dev:
+        print(treebank.describe(), file=sys.stderr)
+    keep_freed_memory()
+    quiet_libraries()
+    use_compilation_cache()
+    from zsp_jax.parsing.selection import select
 
-        preset = select(
-            treebanks,
-            models_from(args.model or ()),
-            method,
-            scores=scores_from(scores),
-            top_k=args.top_k,
-            layers=args.layers,
-            thorough=args.thorough,
-            options=options,
-            licences=args.licence,
-            dtype=args.dtype,
-            dev=dev,
-            start_from=start,
-            partial=args.partial,
-            teacher=teacher,
-            graded=args.graded,
-            objectors=args.objectors,
-            controls=not args.no_controls,
-        )
-        preset.save(args.output)
+    preset = select(
+        treebanks,
+        models_from(args.model or ()),
+        method,
+        scores=scores_from(scores),
+        top_k=args.top_k,
+        layers=args.layers,
+        thorough=args.thorough,
+        options=options,
+        licences=args.licence,
+        dtype=args.dtype,
+        dev=dev,
+        start_from=start,
+        partial=args.partial,
+        teacher=teacher,
+        graded=args.graded,
+        objectors=args.objectors,
+        controls=not args.no_controls,
+    )
+    preset.save(args.output, overwrite=args.overwrite)
     _report(args, preset)
 
 

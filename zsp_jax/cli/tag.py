@@ -5,22 +5,18 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain, islice
 
-from zsp_jax.cli.options.outputs import add_overwrite_option, guarded_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.cli.options.runtime import add_dtype_option, use_compilation_cache
 from zsp_jax.cli.options.sentences import add_input_options, input_files, reads_a_table, start_reading
-from zsp_jax.errors import ZspError
-from zsp_jax.files.finding import plain_suffix
-from zsp_jax.files.outputs import check_outputs
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.files.writing import is_standard_output, write_whole
+from zsp_jax.files.writing import is_standard_output
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
 from zsp_jax.text.sentences import Sentence
 
-_TELLING_WORDS = 5
+_FORMATS = ("tsv", "jsonl", "spreadsheet")
 _CELL_BREAK = re.compile(r"[\t\r\n]")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _SPREADSHEET_HEADER = "\ufeffid,word,tag\n"  # without the mark, Excel does not read UTF-8
@@ -34,33 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dtype_option(parser)
     parser.add_argument(
         "--format",
-        choices=("tsv", "jsonl", "spreadsheet"),
-        help="spreadsheet is CSV in which no cell is a formula (default: tsv, or jsonl for OUT.jsonl)",
+        choices=_FORMATS,
+        help="spreadsheet is CSV in which no cell is a formula (default: tsv, or what OUT's name says)",
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="(default: standard output)")
     add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    if (args.output or "").endswith(".gz"):
-        raise ZspError(f"-o takes the name of an uncompressed file, not {args.output}")
-    outputs, inputs = [args.output or "-"], [*input_files(args), args.model]
-    check_outputs(outputs, inputs)
+    format = format_for(args.output, _FORMATS, args.format)
+    output = claim_output(args, [*input_files(args), args.model])
     sentences = start_reading(args)
-    first = list(islice(sentences, 1))
-    with guarded_outputs(args, outputs, inputs, _own_openings(first[0]) if first else ()):
-        _tag(args, chain(first, sentences))
-
-
-def _own_openings(first: Sentence) -> list[str]:
-    """Tags look like anybody's training data, so only those for the same first words count as a rerun's."""
-    words = first.words[:_TELLING_WORDS]
-    rows = "".join(rf"{re.escape(word)}\t[^\t\n]+\n" for word in words)
-    record = json.dumps({"id": first.id, "words": words}, ensure_ascii=False).removesuffix("]}")
-    return [rows, re.escape(record) + r'[^\n]*\], "tags": \[']
-
-
-def _tag(args: argparse.Namespace, sentences: Iterator[Sentence]) -> None:
     use_compilation_cache()
     from zsp_jax.tagging.tagger import Tagger
 
@@ -68,9 +48,8 @@ def _tag(args: argparse.Namespace, sentences: Iterator[Sentence]) -> None:
     tagged = with_results(sentences, lambda ahead: tagger.tag_all(sentence.words for sentence in ahead))
     if not is_standard_output(args.output):
         tagged = track(tagged, "tagging")
-    format = args.format or ("jsonl" if plain_suffix(args.output or "") == ".jsonl" else "tsv")
     with_ids = reads_a_table(args)
-    with write_whole(args.output) as stream:
+    with output.open() as stream:
         if format == "spreadsheet":
             stream.write(_SPREADSHEET_HEADER)
         for sentence, tags in tagged:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zsp_jax.files.reading import StrPath
-from zsp_jax.files.writing import write_whole
+from zsp_jax.files.outputs import Output
 from zsp_jax.trees.drawing.layout import is_right_to_left, printable
 from zsp_jax.trees.drawing.report import page_style, summary_list
 from zsp_jax.trees.drawing.svg import draw_svg
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from zsp_jax.evaluation.heads import HeadReport, HeadScores
 
 
-def write_head_page(path: StrPath, report: "HeadReport") -> None:
+def write_head_page(output: Output, report: "HeadReport") -> None:
     examples = [_Pictures(sentence.tree) for sentence in report.examples]
     models = []
     for model in report.models:
@@ -39,7 +38,7 @@ def write_head_page(path: StrPath, report: "HeadReport") -> None:
 
     page = files(__package__).joinpath("heads.html").read_text(encoding="utf-8")
     page = page.replace("<!-- style -->", page_style()).replace("<!-- summary -->", summary_list(summary))
-    with write_whole(path) as stream:
+    with output.open() as stream:
         # Without "<", no word can end the script element.
         stream.write(
             page.replace("<!-- data -->", json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))

@@ -9,6 +9,8 @@ from jaxtyping import Float, UInt8
 
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.results import versions
+from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
@@ -95,11 +97,12 @@ class HeadReport:
             "random_heads": random_heads,
         }
 
-    def write_page(self, path: StrPath) -> None:
+    def write_page(self, path: StrPath, *, overwrite: bool = False) -> None:
         """One HTML file, with heat maps in which a click shows that head's attention and trees."""
         from zsp_jax.evaluation.head_page import write_head_page
 
-        write_head_page(path, self)
+        format_for(path, ("html",))
+        write_head_page(claim(path, "heads", overwrite=overwrite), self)
 
     def __str__(self) -> str:
         from zsp_jax.evaluation.head_tables import head_tables

@@ -1,19 +1,134 @@
-"""Check, before any work is done, that an output can be written and would destroy nothing."""
+"""The one guard around every file that is written for a user.
 
+    output = claim(path, "search", inputs=files, overwrite=overwrite)  # refuses before the work
+    ...
+    with output.open() as stream:  # whole or not at all, checked again, and recorded
+        ...
+
+A file is replaced only if it is recorded as our own unchanged output, or if the result is the same.
+"""
+
+import filecmp
+import gzip
+import io
+import itertools
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below
-from zsp_jax.files.provenance import was_written_by
+from zsp_jax.files.ownership import WouldReplace, ownership, record_file, refusal
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.writing import SCRATCH_PREFIX, is_standard_output, is_stream
+from zsp_jax.files.writing import (
+    SCRATCH_PREFIX,
+    is_gzipped,
+    is_standard_output,
+    is_stream,
+    open_text,
+    whole_file,
+    write_whole,
+)
 
 Paths = Iterable[StrPath | None]
+
+_CAUSES = {
+    "edited": "this file has been changed since zsp wrote it",
+    "another kind": "this file is the output of another command",
+    "unrecorded": "this file exists, and zsp has no record of writing it",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file or stream that `claim` has found safe to write. It can stand wherever a path can.
+
+    Attributes:
+        must_match: The file is not ours, so it stays, and writing fails unless the result is the same.
+    """
+
+    path: str
+    kind: str
+    overwrite: bool = False
+    must_match: bool = False
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.path
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """Yield a stream for UTF-8 text, which is gzipped if the name ends in .gz."""
+        if is_stream(self.path):
+            with write_whole(self.path) as stream:
+                yield stream
+        elif self.must_match:
+            with _Comparison(self.path) as comparison:
+                yield cast(IO[str], comparison)
+                comparison.check_ended()
+            record_file(Path(self.path), self.kind)
+        else:
+            with self.draft() as draft, open_text(draft, is_gzipped(self.path)) as stream:
+                yield stream
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """Yield a path to write, which takes the output's place if the block ends well."""
+        target = Path(self.path)
+        with whole_file(target) as draft:
+            yield draft
+            if not self._may_replace() and not filecmp.cmp(draft, target, shallow=False):
+                raise refusal(target, _CAUSES["unrecorded"]) if self.must_match else self._keep_beside(draft)
+        record_file(target, self.kind)
+
+    def _may_replace(self) -> bool:
+        return self.overwrite or not has_content(self.path) or ownership(Path(self.path), self.kind) == "ours"
+
+    def _keep_beside(self, draft: Path) -> WouldReplace:
+        """Save the result under a free name, because somebody wrote the output during the work."""
+        target = Path(os.path.realpath(self.path))
+        stem, dot, suffixes = target.name.partition(".")
+        names = (target.with_name(f"{stem}-{number}{dot}{suffixes}") for number in itertools.count(1))
+        beside = draft.rename(next(name for name in names if not os.path.lexists(name)))
+        record_file(beside, self.kind)
+        cause = f"this file was written while zsp worked, and is kept; the result is in {beside.name}"
+        return WouldReplace(self.path, None, cause)
+
+
+def claim(
+    path: StrPath | None, kind: str, *, inputs: Paths = (), overwrite: bool = False, costly: bool = False
+) -> Output:
+    """Check that writing `path` would destroy nothing, and return the output to write through.
+
+    Args:
+        path: A file, or None or "-" for standard output. An `Output` is returned as it is, so a command can
+            claim its file before the work, and then hand it to a function that claims its own.
+        kind: What writes it, usually the command's name. One kind does not replace another's files.
+        inputs: All that the work reads: files, "-" and folders. Other names, such as a model's, do no harm.
+        overwrite: Replace any file but an input.
+        costly: The result comes only after long work. An unrecorded file is then refused at once.
+            Otherwise it is compared with the result, and refused at the first difference.
+    """
+    if isinstance(path, Output):
+        return path
+    name = "-" if path is None else os.fspath(path)
+    inputs = list(inputs)
+    check_outputs([name], inputs)
+    owner = ownership(Path(name), kind) if has_content(name) else "ours"
+    if owner == "ours":
+        return Output(name, kind, overwrite)
+    _check_outside_input_folders(name, inputs)
+    if not overwrite and (costly or owner != "unrecorded"):
+        raise refusal(name, _CAUSES[owner])
+    return Output(name, kind, overwrite, must_match=not overwrite)
 
 
 def check_outputs(outputs: Paths, inputs: Paths) -> None:
@@ -24,6 +139,8 @@ def check_outputs(outputs: Paths, inputs: Paths) -> None:
     read = {_identity(path, sys.stdin) for path in inputs if path}
     written = set()
     for output in filter(None, outputs):
+        if "://" in os.fspath(output):
+            raise InputError(output, None, "this must be a local file, not a bucket or an address")
         identity = _identity("-" if is_standard_output(output) else output, sys.stdout)
         if identity is None:
             continue
@@ -40,31 +157,8 @@ def check_outputs(outputs: Paths, inputs: Paths) -> None:
         written.add(identity)
 
 
-def check_replaceable(
-    output: StrPath,
-    command: str,
-    inputs: Paths = (),
-    overwrite: bool = False,
-    own_openings: Sequence[str] = (),
-) -> None:
-    """Refuse to replace a file that `command` did not write, unless told to `overwrite`.
-
-    Such a file in a folder among `inputs`, a model's for instance, is never replaced.
-    """
-    if not has_content(output) or was_written_by(command, Path(output), own_openings):
-        return
-    for folder in filter(None, inputs):
-        if os.path.isdir(folder) and any(os.path.samefile(file, output) for file in files_below(folder)):
-            raise ZspError(f"{output} is part of {folder}, which is already an input: choose another file")
-    if not overwrite:
-        raise ZspError(
-            f"{output} exists, and is not an earlier output of zsp {command}; "
-            "choose another file, or replace it with --overwrite"
-        )
-
-
 def has_content(output: StrPath | None) -> bool:
-    """Whether writing to `output` would replace anything."""
+    """Say whether writing to `output` would replace anything."""
     if output is None or is_stream(output):
         return False
     return os.path.isfile(output) and os.path.getsize(output) > 0
@@ -80,6 +174,41 @@ def output_folder(path: StrPath, marker: str) -> Path:
         cause = "is a file" if folder.is_file() else "is not empty"
         raise InputError(path, None, f"{cause}; choose a new folder")
     return folder
+
+
+class _Comparison(io.TextIOBase):
+    """Takes text as a file would, but only checks that the existing file holds the same."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._existing = gzip.open(path) if is_gzipped(path) else open(path, "rb")  # noqa: SIM115
+
+    def write(self, text: str) -> int:
+        expected = text.encode(errors="backslashreplace")
+        self._expect(expected, len(expected))
+        return len(text)
+
+    def check_ended(self) -> None:
+        """Refuse a file that goes on after the result."""
+        self._expect(b"", 1)
+
+    def close(self) -> None:
+        self._existing.close()
+        super().close()
+
+    def _expect(self, expected: bytes, size: int) -> None:
+        try:
+            is_same = self._existing.read(size) == expected
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            is_same = False
+        if not is_same:
+            raise refusal(self._path, _CAUSES["unrecorded"])
+
+
+def _check_outside_input_folders(output: str, inputs: Paths) -> None:
+    for folder in filter(None, inputs):
+        if os.path.isdir(folder) and any(os.path.samefile(file, output) for file in files_below(folder)):
+            raise ZspError(f"{output} is part of {folder}, which is already an input: choose another file")
 
 
 def _identity(path: StrPath, standard_stream: IO[str]) -> object:

@@ -1,6 +1,7 @@
-"""Write files and folders whole or not at all."""
+"""Write files and folders whole or not at all. What users name goes through `outputs.py` or `folders.py`."""
 
 import gzip
+import io
 import os
 import re
 import shutil
@@ -22,11 +23,17 @@ _DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
 
 
 def is_standard_output(path: StrPath | None) -> bool:
+    """Say whether an output's name stands for standard output."""
     return path is None or str(path) in ("-", "/dev/stdout")
 
 
+def is_gzipped(path: StrPath) -> bool:
+    """Say whether an output's name asks for gzip."""
+    return Path(path).suffix.lower() == ".gz"
+
+
 def is_stream(path: StrPath | None) -> bool:
-    """Whether an output can only be written to, and not replaced: a pipe, a device or an open descriptor."""
+    """Say whether an output can be written to but not replaced: a pipe, a device or a descriptor."""
     if path is None or is_standard_output(path) or _DESCRIPTOR.fullmatch(str(path)):
         return True
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
@@ -45,7 +52,7 @@ def create_draft(draft: Path, target: Path) -> None:
 
 @contextmanager
 def whole_file(path: StrPath) -> Iterator[Path]:
-    """A draft to write, which replaces `path` only if the block ends well. The permissions stay."""
+    """Yield a draft, which replaces `path` only if the block ends well. The permissions stay."""
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f"{SCRATCH_PREFIX}{os.urandom(6).hex()}.tmp")
@@ -64,21 +71,29 @@ def whole_file(path: StrPath) -> Iterator[Path]:
 
 @contextmanager
 def write_whole(path: StrPath | None) -> Iterator[IO[str]]:
-    """The same for UTF-8 text, gzipped for a .gz name. None and "-" are standard output."""
+    """Write UTF-8 text whole, gzipped for a .gz name. None and "-" are standard output."""
     if path is None or is_standard_output(path):
         yield sys.stdout
     elif is_stream(path):
         with open(path, "a", **TEXT_OUTPUT) as stream:
             yield stream
     else:
-        opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-        with whole_file(path) as draft, opener(draft, "wt", **TEXT_OUTPUT) as stream:
+        with whole_file(path) as draft, open_text(draft, is_gzipped(path)) as stream:
+            yield stream
+
+
+@contextmanager
+def open_text(path: Path, gzipped: bool) -> Iterator[IO[str]]:
+    """Open a file for UTF-8 text. A gzip header gets no name or time, so equal text gives equal bytes."""
+    with open(path, "wb") as file:
+        binary: Any = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if gzipped else file
+        with io.TextIOWrapper(binary, **TEXT_OUTPUT) as stream:
             yield stream
 
 
 @contextmanager
 def whole_folder(folder: Path, last: str, stale: Sequence[str] = ()) -> Iterator[Path]:
-    """A draft whose entries move into `folder`, the one named `last` last, if the block ends well.
+    """Yield a draft whose entries move into `folder`, the one named `last` last, if the block ends well.
 
     They replace entries of the same names, and those that match `stale`. All others stay.
     An entry that is replaced keeps its permissions.

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from zsp_jax.errors import ZspWarning
+from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.resumable import open_draft
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.files.writing import is_stream, write_whole
+from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import Format, Formatter, choose_format, sentence_name
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
@@ -37,6 +39,7 @@ def write_parses(
     explain: Explain | None = None,
     total: int | None = None,
     phrases: Sequence[str] = (),
+    overwrite: bool = False,
 ) -> Counter[str]:
     """Write a result for every sentence, in order, and return how many had each status.
 
@@ -47,15 +50,16 @@ def write_parses(
     phrases = [phrases] if isinstance(phrases, str) else phrases
     chosen = choose_format(format, output, phrases)
     sentences = iter(sentences)
-    if output is None or is_stream(output):
+    output = claim(output, "parse", overwrite=overwrite)
+    if is_stream(output) or output.must_match:
         statuses: Counter[str] = Counter()
-        on_screen = output is None and sys.stdout.isatty()
+        on_screen = is_standard_output(output) and sys.stdout.isatty()
         formatter = Formatter(chosen, phrases, shutil.get_terminal_size().columns if on_screen else None)
         parsed = _parse(sentences, parse_all, statuses)
         # Trees that scroll by show progress themselves, and a bar would be drawn through them.
         parsed = parsed if on_screen else track(parsed, "Parsing", total)
         results = (formatter.render(sentence, tree) for sentence, tree in parsed)
-        with write_whole(output) as stream:
+        with output.open() as stream:
             for text in formatter.document(results, explain):
                 write_safely(stream, text)
                 stream.flush()
@@ -70,7 +74,7 @@ def write_parses(
         parsed = _parse(sentences, parse_all, Counter())
         for sentence, tree in track(parsed, "Parsing", total and total - done):
             draft.append(_identify(sentence), formatter.render(sentence, tree), tree.status)
-        with write_whole(output) as stream:
+        with output.open() as stream:
             stream.writelines(formatter.document(draft.read_back(), explain))
         return draft.statuses
 
@@ -83,11 +87,13 @@ def write_report(
     title: str = "Trees",
     summary: Mapping[str, str] | None = None,
     explain: Explain | None = None,
+    overwrite: bool = False,
 ) -> None:
     """A self-contained HTML page of trees, each above its gold tree if those are given."""
     pairs = zip(trees) if gold is None else zip(trees, gold, strict=True)
     entries = (Entry(str(number), *pair) for number, pair in enumerate(pairs, 1))
-    with write_whole(path) as stream:
+    format_for(path, ("html",))
+    with claim(path, "report", overwrite=overwrite).open() as stream:
         stream.writelines(render_report(entries, title, summary, explain))
 
 

@@ -16,9 +16,11 @@ import numpy as np
 import safetensors.numpy
 
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
-from zsp_jax.files.writing import is_stream, whole_file, write_whole
+from zsp_jax.files.writing import is_stream
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
@@ -274,7 +276,7 @@ class Preset:
         except (TypeError, OverflowError, ZspError) as error:
             raise InputError(path, None, f"not a valid preset: {error}") from None
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Any tensors go beside it, in a file of the same name that ends in .safetensors."""
         stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
         del stored["name"], stored["tensors"], stored["_tensors_sha256"]
@@ -286,11 +288,13 @@ class Preset:
         if not self.settings and not self.tensors:
             del stored["settings"]
         with ExitStack() as stack:  # neither file is replaced until both are written
-            stream = stack.enter_context(write_whole(path))
+            format_for(path, ("json",))
+            stream = stack.enter_context(claim(path, "select", overwrite=overwrite).open())
             if self.tensors:
                 content = _serialized(self.tensors)
                 stored["tensors"] = {"file": tensor_file(path).name, "sha256": _sha256(content)}
-                stack.enter_context(whole_file(tensor_file(path))).write_bytes(content)
+                weights = claim(tensor_file(path), "select", overwrite=overwrite)
+                stack.enter_context(weights.draft()).write_bytes(content)
             # A field a line, the long ones last: small, and still easy to read.
             order = sorted(stored, key=lambda key: key in ("members", "weights", "sentence_hashes"))
             lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]

@@ -9,10 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs import check_outputs, has_content
+from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.writing import write_whole
 
 _WORDS = {
     "DET": "the a every this that one",
@@ -62,21 +60,15 @@ class Phrase(NamedTuple):
 def write_samples(folder: StrPath, seed: int = 0, overwrite: bool = False) -> list[Path]:
     """Write `SPLIT.tsv` (word, part of speech, entity, supertag), `SPLIT.trees` and `text.txt`.
 
-    If a file of one of these names holds anything else, nothing is written, unless to `overwrite` it.
+    If a file of one of these names is somebody's work, nothing is written, unless to `overwrite` it.
     """
-    files = {Path(folder, name): text for name, text in _sample_texts(seed).items()}
-    check_outputs(files, [])
-    for path, text in files.items():
-        if not overwrite and has_content(path) and not _holds(path, text):
-            raise ZspError(f"{path} exists with other content; choose another folder, or use --overwrite")
-    for path, text in files.items():
-        with write_whole(path) as stream:
-            stream.write(text)
-    return list(files)
-
-
-def _holds(path: Path, text: str) -> bool:
-    return path.stat().st_size == len(text.encode()) and path.read_bytes() == text.encode()
+    texts = {Path(folder, name): text for name, text in _sample_texts(seed).items()}
+    outputs = {claim(path, "samples", overwrite=overwrite): text for path, text in texts.items()}
+    # Files that have to stay as they are come first, so that a difference stops all writing.
+    for output in sorted(outputs, key=lambda output: not output.must_match):
+        with output.open() as stream:
+            stream.write(outputs[output])
+    return list(texts)
 
 
 def _sample_texts(seed: int) -> dict[str, str]:

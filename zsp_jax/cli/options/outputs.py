@@ -1,41 +1,33 @@
-"""The guard that every command puts around writing files, and the option that relaxes it."""
+"""How a command claims the files that it will write, and the option that lets it replace any."""
 
 import argparse
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
-from zsp_jax.files.outputs import check_outputs, check_replaceable
-from zsp_jax.files.provenance import remember_output
+from zsp_jax.files.outputs import Output, Paths, check_outputs, claim
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.writing import is_stream
 
 
 def add_overwrite_option(parser: argparse._ActionsContainer) -> None:
+    """Add `--overwrite`, which every command that writes must have."""
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="replace a file that is not this command's earlier output; an input is never replaced",
+        help="replace an output that is edited, finished or not zsp's own; an input is never replaced",
     )
 
 
-@contextmanager
-def guarded_outputs(
-    args: argparse.Namespace,
-    outputs: Sequence[StrPath | None],
-    inputs: Iterable[StrPath | None],
-    own_openings: Sequence[str] = (),
-) -> Iterator[None]:
-    """Refuse at once if writing `outputs` would destroy anything, and note them as ours afterwards.
+def claim_output(args: argparse.Namespace, inputs: Paths, costly: bool = False) -> Output:
+    """Claim `-o`, or else standard output, before the work. `files.outputs.claim` explains the arguments."""
+    return claim(args.output, args.command, inputs=inputs, overwrite=args.overwrite, costly=costly)
 
-    `inputs` are all that the command reads: files, "-", and the folders of models. Other names do no harm.
-    A file that begins with one of the patterns `own_openings` counts as an earlier output.
-    """
+
+def claim_outputs(
+    args: argparse.Namespace, paths: Sequence[StrPath | None], inputs: Paths, costly: bool = False
+) -> list[Output | None]:
+    """Claim several files, which must differ. None stays None, and "-" is standard output."""
     inputs = list(inputs)
-    check_outputs(outputs, inputs)
-    files = [Path(output) for output in outputs if output and not is_stream(output)]
-    for file in files:
-        check_replaceable(file, args.command, inputs, args.overwrite, own_openings)
-    yield
-    for file in files:
-        remember_output(args.command, file)
+    check_outputs(paths, inputs)
+    return [
+        claim(path, args.command, inputs=inputs, overwrite=args.overwrite, costly=costly) if path else None
+        for path in paths
+    ]

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from zsp_jax.files.provenance import cache_folder
+from zsp_jax.files.cache import cache_folder
 from zsp_jax.models.config import DTYPES
 
 _DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry for '([^']+)'")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate
+from zsp_jax.files.cache import cache_folder
 from zsp_jax.files.outputs import output_folder
-from zsp_jax.files.provenance import cache_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import whole_folder
 from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, copy_corpus

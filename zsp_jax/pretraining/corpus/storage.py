@@ -16,8 +16,8 @@ import numpy as np
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import is_remote, locate
+from zsp_jax.files.cache import cache_folder
 from zsp_jax.files.locks import locked
-from zsp_jax.files.provenance import cache_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_any_version, write_json
 from zsp_jax.files.writing import whole_folder
