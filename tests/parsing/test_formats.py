@@ -1,11 +1,12 @@
 """What parse output carries besides the best tree, and what comes back when it is read."""
 
+import csv
 import json
 from dataclasses import replace
 
 import pytest
 
-from zsp_jax import InputError, Tree, __version__, read_trees
+from zsp_jax import InputError, Tree, ZspError, __version__, read_trees, write_parses, write_report
 from zsp_jax.parsing.formats import Formatter
 from zsp_jax.text.sentences import Sentence
 
@@ -69,3 +70,22 @@ def test_kept_columns_travel_even_under_a_name_that_records_use(tmp_path):
     formatter = Formatter("tsv", keep=("genre",))
     header, first, _ = "".join(formatter.document(iter([formatter.render(sentence, BEST)]))).splitlines()
     assert header.endswith("\tstatus\tgenre") and first.endswith("\tok\tnews")
+
+
+def test_a_carriage_return_cannot_start_a_row_with_a_formula(tmp_path):
+    sentence = Sentence("a\r=1+1", ("-x\r=2+2", "y"))
+    tree = Tree(sentence.words, ((0, 2),), ("NP",), ("NN", "NN"), (1.0,))
+    write_parses([sentence], lambda sentences: (tree for _ in sentences), tmp_path / "phrases.csv")
+    with open(tmp_path / "phrases.csv", encoding="utf-8-sig", newline="") as table:
+        _, row = csv.reader(table)
+    assert row[:3] == ["a\r=1+1", "NP", "'-x\r=2+2 y"]
+
+
+def test_a_report_refuses_gold_trees_of_other_words(tmp_path):
+    page = tmp_path / "page.html"
+    quoted = [Tree.from_spans([mark, "a", "b"], [(1, 3)]) for mark in ("“", "``", "c")]
+    write_report(page, quoted[:1], gold=quoted[1:2])
+    before = page.read_text("utf-8")
+    with pytest.raises(ZspError, match="tree 2 has other words than its gold tree"):
+        write_report(page, quoted[:2], gold=quoted[1:])
+    assert "F1 100.0" in before and page.read_text("utf-8") == before

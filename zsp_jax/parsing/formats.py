@@ -1,7 +1,5 @@
 """The output formats of `zsp parse`: one sentence's result as text, and results as a document."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -13,6 +11,7 @@ from typing import Any, Literal, get_args
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
+from zsp_jax.files.spreadsheets import table_header, table_text
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks.records import OWN_KEYS
 from zsp_jax.trees.drawing.layout import abridge, printable
@@ -28,8 +27,6 @@ _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": 
 _COLUMNS = ("id", "label", "text", "start", "end", "start_character", "end_character", "confidence", "status")
 _TAKEN_KEYS = OWN_KEYS | {"preset", "zsp_version"}
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
-_TAB_OR_BREAK = re.compile(r"[\t\r\n]")
-_FORMULA = re.compile(r"\s*[=+@\-]")
 _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 
 
@@ -66,7 +63,7 @@ class Formatter:
         if self.format == "indented":
             return "".join(map(_indented, _ranked(tree)))
         if self.format in TABLES:
-            return self._table(self._rows(sentence, tree))
+            return table_text(self._rows(sentence, tree), self.format)
         if self.format == "ascii":
             width = {"width": self.width} if self.width else {}
             drawings = [(_caption(name, one), abridge(one).to_text(**width)) for one in _ranked(tree)]
@@ -82,8 +79,7 @@ class Formatter:
             return
         results = chain([first], results)
         if self.format in TABLES:
-            # Without the byte order mark, Excel would not read CSV as UTF-8.
-            yield "\ufeff" * (self.format == "csv") + self._table([(*_COLUMNS, *self.keep)])
+            yield table_header((*_COLUMNS, *self.keep), self.format)
         if self.format not in ("svg", "html"):
             yield from results
         else:
@@ -135,22 +131,6 @@ class Formatter:
             (name, label, text, start, end, *(offsets or ("", "")), confidence, tree.status, *kept)
             for label, text, start, end, offsets, confidence in self._phrases(sentence, tree)
         ]
-
-    def _table(self, rows: Sequence[Sequence[Any]]) -> str:
-        if self.format == "tsv":  # no quoting, so that `cut` gives the text as it is
-            return "".join(_tab_separated(row) for row in rows)
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_as_spreadsheet_text, row) for row in rows)
-        return text.getvalue()
-
-
-def _tab_separated(row: Sequence[Any]) -> str:
-    return "\t".join(_TAB_OR_BREAK.sub(" ", "" if cell is None else str(cell)) for cell in row) + "\n"
-
-
-def _as_spreadsheet_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def _ranked(tree: Tree) -> tuple[Tree, ...]:

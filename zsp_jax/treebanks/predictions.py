@@ -1,6 +1,5 @@
 """Trees from any parser, checked word for word against gold and cut down to its chart words."""
 
-import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
@@ -9,17 +8,14 @@ from typing import Any
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.treebanks.annotation import Annotation
-from zsp_jax.treebanks.brackets import FailedParse, unescape
+from zsp_jax.treebanks.brackets import FailedParse
 from zsp_jax.treebanks.gold import Gold, GoldSentence
 from zsp_jax.treebanks.reading import ReadOptions, parse_treebank, treebank_lines
 from zsp_jax.trees.punctuation import is_punctuation
-from zsp_jax.trees.tree import Tree, escape
+from zsp_jax.trees.spelling import comparable
+from zsp_jax.trees.tree import Tree
 
 FAILED = "failed"  # the status of a sentence for which the parser gave no tree
-
-# Tokenizers rewrite these, each in its own way.
-_SAME_MARKS = dict.fromkeys(("``", "''", "“", "”", "„", "«", "»"), '"')
-_SAME_MARKS |= dict.fromkeys(("`", "‘", "’"), "'")
 
 
 def read_predictions(path: StrPath, gold: Gold, **options: Any) -> list[Tree]:
@@ -69,21 +65,16 @@ def _without_phrases(sentence: GoldSentence) -> Tree:
 
 def _over_chart_words(prediction: Annotation, sentence: GoldSentence) -> Tree | None:
     words = prediction.continuous.words
-    if words == sentence.tree.words or _comparable(words) == _comparable(sentence.tree.words):
+    if words == sentence.tree.words or comparable(words) == comparable(sentence.tree.words):
         return prediction.to_tree()[0]
     if len(words) != len(sentence.tokens):
         return None
-    pairs = zip(_comparable(words), _comparable(sentence.tokens), strict=True)
+    pairs = zip(comparable(words), comparable(sentence.tokens), strict=True)
     for word, (predicted, wanted), in_chart in zip(words, pairs, sentence.token_in_chart, strict=True):
         may_differ = not in_chart and is_punctuation(word)  # since it is not scored
         if predicted != wanted and not may_differ:
             return None
     return prediction.to_tree(sentence.token_in_chart)[0]
-
-
-def _comparable(words: Sequence[str]) -> list[str]:
-    """Brackets cannot tell "(" from -LRB-, or a space from an underscore."""
-    return [escape(unescape(unicodedata.normalize("NFC", _SAME_MARKS.get(word, word)))) for word in words]
 
 
 def _difference(path: StrPath, prediction: Annotation | None, sentence: GoldSentence) -> InputError:
@@ -93,7 +84,7 @@ def _difference(path: StrPath, prediction: Annotation | None, sentence: GoldSent
     words = prediction.continuous.words
 
     def agreement(gold_words: Sequence[str]) -> int:
-        pairs = zip_longest(_comparable(words), _comparable(gold_words))
+        pairs = zip_longest(comparable(words), comparable(gold_words))
         return next(index for index, (ours, theirs) in enumerate(pairs) if ours != theirs)
 
     closest = max(sentence.tokens, sentence.tree.words, key=agreement)

@@ -72,7 +72,7 @@ def read_annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation
 
 
 def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[Line]:
-    return read_lines(path, encoding or _declared_encoding(path))
+    return read_lines(path, encoding or declared_encoding(path))
 
 
 def parse_treebank(
@@ -102,7 +102,8 @@ def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | 
     return None, iter(seen)
 
 
-def _declared_encoding(path: StrPath) -> str | None:
+def declared_encoding(path: StrPath) -> str | None:
+    """Give the encoding that an XML file declares, if any."""
     if not Path(path).is_file():
         return None
     with open_bytes(path) as stream:

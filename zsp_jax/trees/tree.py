@@ -39,6 +39,7 @@ class Tree:
     A parser that was asked for its n best trees gives each a `probability`, and puts the runners-up in the
     best one's `alternatives`. `known_labels` are all that it could have given, with function tags as "-SBJ".
     `id`, `source`, `document` and the kept columns in `fields` say where the sentence came from.
+    `wrappers` are the labels, such as TOP, that its file had around the sentence. Only patterns see them.
     """
 
     words: tuple[str, ...]
@@ -55,6 +56,7 @@ class Tree:
     source: str = field(default="", compare=False, repr=False)
     document: int | str | None = field(default=None, compare=False, repr=False)
     fields: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    wrappers: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_spans(cls, words: Sequence[str], spans: Iterable[Sequence[int]]) -> "Tree":

@@ -1,15 +1,10 @@
-"""What a file of brackets cannot say about itself, and how its words are spelt."""
+"""What a file of brackets cannot say about itself."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 LeafForm = Literal["join", "first", "words", "unlabelled", "word-lemma"]
 LEAF_FORMS: tuple[LeafForm, ...] = get_args(LeafForm)
-
-_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "#LRB#": "(", "#RRB#": ")", "\\/": "/", "\\*": "*"}
-_ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 
 
 @dataclass(frozen=True)
@@ -24,7 +19,3 @@ class Dialect:
     leaves: LeafForm | None = None
     drop_labels: tuple[str, ...] = ()
     keep_labels: tuple[str, ...] = ()
-
-
-def unescape(word: str) -> str:
-    return word if word.isalnum() else _ESCAPE.sub(lambda match: _ESCAPES[match[0]], word)

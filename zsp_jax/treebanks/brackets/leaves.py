@@ -8,7 +8,8 @@ from itertools import chain, islice
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.treebanks.annotation import Annotation, check_tangle
-from zsp_jax.treebanks.brackets.dialect import Dialect, unescape
+from zsp_jax.treebanks.brackets.dialect import Dialect
+from zsp_jax.trees.spelling import unescape
 
 _POSITION_AND_WORD = re.compile(r"([0-9]{1,9})(?:=(.+))?")
 _TREES_JUDGED = 50

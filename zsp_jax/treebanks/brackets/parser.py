@@ -8,7 +8,7 @@ from zsp_jax.errors import InputError
 from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.treebanks.annotation import ROOT, Annotation
 from zsp_jax.treebanks.brackets.blocks import COMMENT, FAILED_PARSE, tree_blocks, warn_of_tree
-from zsp_jax.treebanks.brackets.dialect import Dialect, unescape
+from zsp_jax.treebanks.brackets.dialect import Dialect
 from zsp_jax.treebanks.brackets.leaves import in_sentence_order, without_lemmas
 from zsp_jax.treebanks.tagsets import (
     PENN_TAGS,
@@ -18,6 +18,7 @@ from zsp_jax.treebanks.tagsets import (
     is_syntactic,
     looks_like_phrase,
 )
+from zsp_jax.trees.spelling import unescape
 from zsp_jax.trees.tree import UNLABELLED, Tree
 
 # Only ASCII white space separates: a no-break or an ideographic space belongs to its word.
@@ -26,13 +27,13 @@ _STARRED_LEAF = re.compile(r"\(([^()\s#]+)\s+(\*[^()\s]*)")
 _FIRST_TAG_IN_META = re.compile(r"\(META\s+(?:\(([^()\s]+)\s+)+")
 # GreynirCorpus annotates a word inside its leaf, as in (no_ft cats (lemma cat)).
 _LEAF_ANNOTATION = re.compile(r"\((lemma|exp_seg|exp_abbrev) [^()]*\)")
-_MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
+MARKUP = frozenset({"CODE", "META", "METADATA", "COMMENT"})
 # MASC tags the text's own brackets as it tags markup.
 _OPENING_AS_CODE = re.compile(r"\(CODE(?=\s+(?:-L[RSC]B-|[\[{])\s*\))")
 _CLOSING_AS_CODE = re.compile(r"\(CODE(?=\s+(?:-R[RSC]B-|[\]}])\s*\))")
 # Floresta writes a mark without a tag, as in (.). STTS's tags $. and $, are no marks.
 _BARE_MARK = re.compile(r"(?!\$.)[\W_]+")
-_STATUS_LABELS = ("PIECES", "REFUSED")  # `zsp parse` writes them on the root
+STATUS_LABELS = ("PIECES", "REFUSED")  # `zsp parse` writes them on the root
 
 
 class FailedParse(InputError):
@@ -42,12 +43,11 @@ class FailedParse(InputError):
 def parse_brackets(
     path: StrPath, lines: Iterable[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
-    return without_lemmas(_parse_blocks(path, lines, dialect), dialect)
+    return without_lemmas(parse_blocks(path, lines, dialect), dialect)
 
 
-def _parse_blocks(
-    path: StrPath, lines: Iterable[Line], dialect: Dialect
-) -> Iterator[Annotation | InputError]:
+def parse_blocks(path: StrPath, lines: Iterable[Line], dialect: Dialect) -> Iterator[Annotation | InputError]:
+    """Parse any part of a file, without judging from it whether the leaves hold lemmas."""
     seen = _SeenLabels(phrases=set(), tags=set())
     for block in tree_blocks(path, lines, dialect):
         number, text = block[0]
@@ -90,7 +90,7 @@ class _BlockParser:
         self.bare_words = dialect.leaves in ("words", "unlabelled")
         # In OntoNotes, META is a phrase over real words.
         worded = {"META" for tag in _FIRST_TAG_IN_META.findall(text) if tag in PENN_TAGS}
-        self.markup = (_MARKUP - worded).union(dialect.drop_labels).difference(dialect.keep_labels)
+        self.markup = (MARKUP - worded).union(dialect.drop_labels).difference(dialect.keep_labels)
         self.stack: list[_Node] = []
         self._start_tree()
         if "(lemma " in text and "lemma" not in dialect.keep_labels:
@@ -240,7 +240,7 @@ class _BlockParser:
         if root.label == "" and len(phrases) > 1 and len(self.beside) > 1:
             self._refuse_unknown_metadata()
         status = "ok"
-        if phrases and root.label in _STATUS_LABELS:
+        if phrases and root.label in STATUS_LABELS:
             status = str(root.label).lower()
             phrases[0] = (phrases[0][0], UNLABELLED if set(self.tags) == {UNLABELLED} else ROOT)
         first = 0
@@ -250,7 +250,8 @@ class _BlockParser:
             first += 1
         spans = tuple(span for span, _ in phrases[first:])
         labels = tuple(label or ROOT for _, label in phrases[first:])
-        tree = Tree(tuple(self.words), spans, labels, tuple(self.tags), status=status)
+        wrappers = tuple(label for _, label in phrases[:first])
+        tree = Tree(tuple(self.words), spans, labels, tuple(self.tags), status=status, wrappers=wrappers)
         annotation = Annotation(root.line, tree, dropped=tuple(self.dropped))
         self._start_tree()
         return annotation

@@ -9,7 +9,6 @@ from zsp_jax.errors import InputError
 from zsp_jax.files.finding import plain_suffix
 from zsp_jax.files.json_records import read_json_records
 from zsp_jax.files.reading import Line, StrPath, peek_lines, read_lines
-from zsp_jax.treebanks.brackets import unescape
 from zsp_jax.treebanks.conllu import DECLARED_COLUMNS, FIRST_ROW, ConlluSentence, conllu_sentences
 from zsp_jax.treebanks.tagged.columns import read_columns
 from zsp_jax.treebanks.tagged.layout import (
@@ -20,6 +19,7 @@ from zsp_jax.treebanks.tagged.layout import (
     TaggedFormat,
     TaggedSentence,
 )
+from zsp_jax.trees.spelling import unescape
 
 _OPENING_LINES = 1_000
 _AUTO_LEAF = re.compile(r"\(<L (\S+) \S+ \S+ (\S+) \S+>\)")

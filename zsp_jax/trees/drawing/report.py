@@ -9,6 +9,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.trees.drawing.layout import abridge, is_right_to_left, printable
 from zsp_jax.trees.drawing.svg import draw_svg
 from zsp_jax.trees.scoring import count_matches, scored_spans
+from zsp_jax.trees.spelling import comparable
 from zsp_jax.trees.tree import Tree
 
 # Takes words and returns their `words`, `attention` and `chart`, as `Parser.explain` does.
@@ -65,6 +66,7 @@ def _render_entry(entry: Entry, explain: Explain | None) -> str:
     if entry.gold is None or tree.status == "refused":
         pictures = _figure("", draw_svg(tree), direction)
     else:
+        _check_same_words(entry.name, tree.words, entry.gold.words)
         found, wanted = scored_spans(tree), scored_spans(entry.gold)
         f1 = count_matches(found, wanted).f1
         data = f' data-f1="{f1:.1f}"'
@@ -79,6 +81,13 @@ def _render_entry(entry: Entry, explain: Explain | None) -> str:
         f'<p class="sentence" dir="{direction}">{sentence}</p>{pictures}'
         f"{_render_explanation(entry.tree, explain) if explain else ''}</section>\n"
     )
+
+
+def _check_same_words(name: str, words: Sequence[str], gold_words: Sequence[str]) -> None:
+    """Spans over other words would be compared by their numbers alone, and could score 100."""
+    if comparable(words) != comparable(gold_words):
+        ours, theirs = (" ".join(sentence)[:200] for sentence in (words, gold_words))
+        raise ZspError(f"tree {name} has other words than its gold tree: {ours!r}, but {theirs!r} in gold")
 
 
 def _figure(caption: str, content: str, direction: str) -> str:
