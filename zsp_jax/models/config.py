@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 DType = Literal["float32", "bfloat16"]
 DTYPES = get_args(DType)
+AttentionKernel = Literal["auto", "dense", "blocked", "splash"]  # see attention.py
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,5 @@ class RotaryConfig(EncoderConfig):
     query_key_value_bias: bool = False
     output_bias: bool = False
     feed_forward_bias: bool = False
+    classifier_bias: bool = False  # of the layer between ModernBERT's last block and its classifiers
+    attention_output_dropout: float = 0.0  # ModernBERT is pretrained with no other dropout

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from zsp_jax.models.config import EncoderConfig, RotaryConfig
+from zsp_jax.models.attention import Visibility, attend
+from zsp_jax.models.config import AttentionKernel, EncoderConfig, RotaryConfig
 from zsp_jax.models.layers import (
     ACTIVATIONS,
     BERT_INIT,
@@ -43,6 +44,7 @@ class Encoder(nn.Module):
     dtype: Any = jnp.float32
     scan: bool = False  # compile one block and loop over it; every block then runs, used or not
     remat: bool = False  # keep only each block's input for the backward pass, and compute the rest again
+    attention: AttentionKernel = "auto"  # dense for short rows, and blocked for long ones
 
     @nn.compact
     def __call__(
@@ -54,14 +56,11 @@ class Encoder(nn.Module):
     ) -> EncoderOutput:
         """A row holds any number of sentences. `segments` tells them apart and is 0 on padding."""
         config = self.config
-        visible = segments[:, :, None] == segments[:, None, :]
-        if config.causal:
-            visible &= jnp.tri(ids.shape[1], dtype=bool)
         if isinstance(config, RotaryConfig):
-            return self._rotary_stack(config, ids, positions, visible, train)
+            return self._rotary_stack(config, ids, positions, segments, train)
         embedded = Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)
         blocks = self._scan_blocks if self.scan and not self.is_initializing() else self._unroll_blocks
-        outputs, attention = blocks(embedded, visible, train)
+        outputs, attention = blocks(embedded, segments, train)
         hidden = [embedded, *outputs]
         if config.final_norm:
             hidden[-1] = layer_norm(config, "final_norm")(hidden[-1])
@@ -69,14 +68,15 @@ class Encoder(nn.Module):
 
     @nn.nowrap
     def _rotary_stack(
-        self, config: RotaryConfig, ids: Array, positions: Array, visible: Array, train: bool
+        self, config: RotaryConfig, ids: Array, positions: Array, segments: Array, train: bool
     ) -> EncoderOutput:
         """These blocks differ from layer to layer, so they are never scanned."""
         block = nn.remat(RotaryBlock, static_argnums=(4,)) if self.remat else RotaryBlock
         x = RotaryEmbeddings(config, self.dtype, name="embeddings")(ids, train)
         hidden, attention = [x], []
         for layer in range(config.layers):
-            x, weights = block(config, self.dtype, layer, name=f"block_{layer}")(x, positions, visible, train)
+            apply_block = block(config, self.dtype, layer, self.attention, name=f"block_{layer}")
+            x, weights = apply_block(x, positions, segments, train)
             hidden.append(x)
             attention.append(weights)
         if config.final_norm:
@@ -84,26 +84,29 @@ class Encoder(nn.Module):
         return EncoderOutput(tuple(hidden), tuple(attention))
 
     @nn.nowrap
-    def _unroll_blocks(self, x: Array, visible: Array, train: bool) -> tuple[list[Array], list[Array]]:
+    def _unroll_blocks(self, x: Array, segments: Array, train: bool) -> tuple[list[Array], list[Array]]:
         block = nn.remat(Block, static_argnums=(3,)) if self.remat else Block
         outputs, attention = [], []
         for layer in range(self.config.layers):
-            x, weights = block(self.config, self.dtype, name=f"block_{layer}")(x, visible, train)
+            x, weights = block(self.config, self.dtype, self.attention, name=f"block_{layer}")(
+                x, segments, train
+            )
             outputs.append(x)
             attention.append(weights)
         return outputs, attention
 
     @nn.nowrap
-    def _scan_blocks(self, x: Array, visible: Array, train: bool) -> tuple[list[Array], list[Array]]:
+    def _scan_blocks(self, x: Array, segments: Array, train: bool) -> tuple[list[Array], list[Array]]:
         """The weights are stacked here, so that checkpoints and optimisers see the same tree either way."""
-        layers, block = self.config.layers, Block(self.config, self.dtype, parent=None)
+        layers, block = self.config.layers, Block(self.config, self.dtype, self.attention, parent=None)
 
         def stack(path: Any, *weights: Array) -> Array:
-            return jnp.stack(weights, dtype=self.dtype if path[-1].key == "kernel" else None)
+            is_kernel = jax.tree_util.DictKey("kernel") in path
+            return jnp.stack(weights, dtype=self.dtype if is_kernel else None)
 
         def apply_block(x: Array, inputs: Any) -> tuple[Array, tuple[Array, Array]]:
             params, rngs = inputs
-            result: Any = block.apply({"params": params}, x, visible, train, rngs=rngs)
+            result: Any = block.apply({"params": params}, x, segments, train, rngs=rngs)
             return result[0], result
 
         own = [self.variables["params"][f"block_{layer}"] for layer in range(layers)]
@@ -145,17 +148,18 @@ class Embeddings(nn.Module):
 class Block(nn.Module):
     config: EncoderConfig
     dtype: Any
+    kernel: AttentionKernel = "auto"
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
+        self, x: Float[Array, "batch tokens width"], segments: Int[Array, "batch tokens"], train: bool
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
         dropout = Dropout(config.dropout if train else 0)
 
         norm = layer_norm(config, "attention_norm")
-        attend = SelfAttention(config, self.dtype, name="attention")
-        update, weights = attend(norm(x) if config.pre_norm else x, visible, train)
+        attention = SelfAttention(config, self.dtype, self.kernel, name="attention")
+        update, weights = attention(norm(x) if config.pre_norm else x, segments, train)
         x = x + dropout(update) if config.pre_norm else norm(x + dropout(update))
 
         norm = layer_norm(config, "feed_forward_norm")
@@ -169,10 +173,11 @@ class Block(nn.Module):
 class SelfAttention(nn.Module):
     config: EncoderConfig
     dtype: Any
+    kernel: AttentionKernel = "auto"
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch tokens width"], visible: Bool[Array, "batch tokens tokens"], train: bool
+        self, x: Float[Array, "batch tokens width"], segments: Int[Array, "batch tokens"], train: bool
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
         bias = not config.relative_positions
@@ -180,14 +185,15 @@ class SelfAttention(nn.Module):
         query = dense(config.width, self.dtype, "query", bias)(x).reshape(by_head)
         key = dense(config.width, self.dtype, "key", bias)(x).reshape(by_head)
         value = dense(config.width, self.dtype, "value", bias)(x).reshape(by_head)
+        visibility, dropout = Visibility(config.causal), Dropout(config.attention_dropout if train else 0)
         if config.relative_positions:
-            logits = self._relative_logits(query, key)
+            logits = self._relative_logits(query, key) * query.shape[-1] ** -0.5
+            weights = attention_weights(logits, visibility.mask(segments, segments), self.dtype)
+            mixed = matmul(dropout(weights), value.swapaxes(1, 2), self.dtype)
         else:
-            logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1), self.dtype, result=jnp.float32)
-        weights = attention_weights(logits * query.shape[-1] ** -0.5, visible, self.dtype)
-        dropped = Dropout(config.attention_dropout if train else 0)(weights)
-        mixed = matmul(dropped, value.swapaxes(1, 2), self.dtype).swapaxes(1, 2).reshape(x.shape)
-        return dense(config.width, self.dtype, "output", bias)(mixed), weights
+            query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+            mixed, weights = attend(query, key, value, segments, visibility, dropout, self.kernel)
+        return dense(config.width, self.dtype, "output", bias)(mixed.swapaxes(1, 2).reshape(x.shape)), weights
 
     def _relative_logits(self, query: Array, key: Array) -> Float[Array, "batch heads tokens tokens"]:
         """XLNet's content and distance terms. Sentences are contiguous, so packing keeps distances."""

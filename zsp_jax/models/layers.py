@@ -52,10 +52,11 @@ def softmax(logits: Array, dtype: DTypeLike = jnp.float32) -> Array:
 
 
 def attention_weights(
-    logits: Float[Array, "batch heads tokens tokens"],
-    visible: Bool[Array, "batch tokens tokens"],
+    logits: Float[Array, "batch heads queries keys"],
+    visible: Bool[Array, "batch queries keys"],
     dtype: DTypeLike,
-) -> Float[Array, "batch heads tokens tokens"]:
+) -> Float[Array, "batch heads queries keys"]:
+    """Take the softmax over the visible keys."""
     # Added, not selected: the gradient of a selection would keep the mask, once for every head.
     hidden_keys = jnp.where(visible[:, None], 0, -1e30)
     return softmax(logits + hidden_keys, dtype)
@@ -108,18 +109,23 @@ class RMSNorm(nn.Module):
 
 
 class Dropout(nn.Module):
-    """Dropout by a keyed hash of each element's index, which fuses with the arithmetic around it.
-
-    JAX's own random bits would cost a CPU more than the rest of a small model's step.
-    """
+    """Applies `drop` with a key from the "dropout" stream."""
 
     rate: float
 
     def __call__(self, x: Array) -> Array:
-        if not self.rate:
-            return x
-        first, second = jax.random.key_data(self.make_rng("dropout"))[:2]
-        bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + first
-        bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + second  # MurmurHash3's finaliser
-        bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
-        return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x * (1 / (1 - self.rate)), 0)
+        return drop(x, self.rate, self.make_rng("dropout")) if self.rate else x
+
+
+def drop(x: Array, rate: float, key: Array | None) -> Array:
+    """Apply dropout by a keyed hash of each element's index, which fuses with the arithmetic around it.
+
+    JAX's own random bits would cost a CPU more than the rest of a small model's step.
+    """
+    if key is None:
+        return x
+    first, second = jax.random.key_data(key)[:2]
+    bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + first
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B) + second  # MurmurHash3's finaliser
+    bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    return jnp.where(bits >= jnp.uint32(int(rate * 2**32)), x * (1 / (1 - rate)), 0)

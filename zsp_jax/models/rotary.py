@@ -4,9 +4,10 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from zsp_jax.models.config import RotaryConfig
+from zsp_jax.models.attention import Visibility, attend
+from zsp_jax.models.config import AttentionKernel, RotaryConfig
 from zsp_jax.models.layers import (
     ACTIVATIONS,
     BERT_INIT,
@@ -14,10 +15,8 @@ from zsp_jax.models.layers import (
     Dropout,
     LayerNorm,
     RMSNorm,
-    attention_weights,
     in_float32,
 )
-from zsp_jax.models.matmul import matmul
 
 
 class RotaryEmbeddings(nn.Module):
@@ -38,13 +37,14 @@ class RotaryBlock(nn.Module):
     config: RotaryConfig
     dtype: Any
     layer: int  # from 0
+    kernel: AttentionKernel = "auto"
 
     @nn.compact
     def __call__(
         self,
         x: Float[Array, "batch tokens width"],
         positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "batch tokens tokens"],
+        segments: Int[Array, "batch tokens"],
         train: bool,
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
@@ -52,9 +52,9 @@ class RotaryBlock(nn.Module):
 
         is_normalised = self.layer == 0 and config.embedding_norm
         normalised = x if is_normalised else rotary_norm(config, "attention_norm")(x)
-        attend = RotaryAttention(config, self.dtype, self.layer, name="attention")
-        update, weights = attend(normalised, positions, visible, train)
-        x = x + dropout(update)
+        attention = RotaryAttention(config, self.dtype, self.layer, self.kernel, name="attention")
+        update, weights = attention(normalised, positions, segments, train)
+        x = x + Dropout(max(config.dropout, config.attention_output_dropout) if train else 0)(update)
 
         normalised = rotary_norm(config, "feed_forward_norm")(x)
         bias = config.feed_forward_bias
@@ -69,13 +69,14 @@ class RotaryAttention(nn.Module):
     config: RotaryConfig
     dtype: Any
     layer: int
+    kernel: AttentionKernel = "auto"
 
     @nn.compact
     def __call__(
         self,
         x: Float[Array, "batch tokens width"],
         positions: Int[Array, "batch tokens"],
-        visible: Bool[Array, "batch tokens tokens"],
+        segments: Int[Array, "batch tokens"],
         train: bool,
     ) -> tuple[Float[Array, "batch tokens width"], Float[Array, "batch heads tokens tokens"]]:
         config = self.config
@@ -96,12 +97,11 @@ class RotaryAttention(nn.Module):
 
         group = config.heads // config.key_value_heads
         key, value = jnp.repeat(key, group, axis=2), jnp.repeat(value, group, axis=2)
-        if (reach := config.reaches[self.layer]) is not None:
-            visible &= jnp.abs(positions[:, :, None] - positions[:, None, :]) <= reach
-        logits = matmul(query.swapaxes(1, 2), key.transpose(0, 2, 3, 1), self.dtype, result=jnp.float32)
-        weights = attention_weights(logits * config.head_size**-0.5, visible, self.dtype)
-        dropped = Dropout(config.attention_dropout if train else 0)(weights)
-        mixed = matmul(dropped, value.swapaxes(1, 2), self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+        query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+        visibility = Visibility(config.causal, config.reaches[self.layer])
+        dropout = Dropout(config.attention_dropout if train else 0)
+        mixed, weights = attend(query, key, value, segments, visibility, dropout, self.kernel)
+        mixed = mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)
         return Dense(config.width, self.dtype, config.output_bias, name="output")(mixed), weights
 
 

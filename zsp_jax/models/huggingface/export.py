@@ -33,8 +33,11 @@ _WORD_CLASSIFIERS = {
     },
     "roberta": {"transform": "lm_head.dense", "norm": "lm_head.layer_norm", "": "lm_head"},
     "distilbert": {"transform": "vocab_transform", "norm": "vocab_layer_norm", "": "vocab_projector"},
+    "modernbert": {"transform": "head.dense", "norm": "head.norm", "": "decoder"},
 }
 _WORD_LEAVES = ("transform/kernel", "transform/bias", "norm/scale", "norm/bias", "bias")
+# The settings that say whether ModernBERT has a bias.
+_MODERNBERT_BIASES = {"transform/bias": "classifier_bias", "norm/bias": "norm_bias"}
 
 
 def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
@@ -58,8 +61,8 @@ def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
 
 def check_exportable(config: EncoderConfig, source: Path) -> None:
     """Before any training, so that no run is spent on a model that cannot be written."""
-    if isinstance(config, RotaryConfig):
-        raise InputError(source, None, "ModernBERT and the Llama family can parse, but cannot be fine-tuned")
+    if isinstance(config, RotaryConfig) and config.rms_norm:
+        raise InputError(source, None, "the Llama family can parse, but cannot be fine-tuned")
 
 
 def for_task(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
@@ -98,29 +101,50 @@ def linear_tensors(name: str, layer: Params) -> Tensors:
 
 
 def word_classifier_tensors(params: Params, model_type: str) -> Tensors:
-    leaves = flatten_dict(params, sep="/")
-    return {name: _turned(path, leaves[path]) for path, name in _word_classifier_names(model_type).items()}
+    """Name the weights of a `WordClassifier`, or of its transformation alone, as transformers does."""
+    names = _word_classifier_names(model_type)
+    return {names[path]: _turned(path, leaf) for path, leaf in flatten_dict(params, sep="/").items()}
 
 
-def read_word_classifier(folder: Path) -> Params | None:
-    """None if the checkpoint was saved without its masked-word layer."""
-    model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
-    if FAMILIES[model_type].prefix not in _WORD_CLASSIFIERS:
-        cause = f"pretraining can continue BERT, RoBERTa and DistilBERT models, not {model_type}"
+def read_word_classifier(folder: Path, transform_only: bool = False) -> Params | None:
+    """Read the weights of a `WordClassifier`. None if the checkpoint was saved without them.
+
+    `transform_only` leaves out the output's bias, which a fine-tuned ModernBERT does not have.
+    """
+    settings = json.loads((folder / "config.json").read_bytes())
+    model_type = settings["model_type"]
+    if _classifier_family(model_type) not in _WORD_CLASSIFIERS:
+        cause = f"only BERT, RoBERTa, DistilBERT and ModernBERT models predict masked words, not {model_type}"
         raise InputError(folder, None, cause)
+    names = _word_classifier_names(model_type)
+    if model_type == "modernbert":
+        if settings.get("classifier_activation", "gelu") != settings.get("hidden_activation", "gelu"):
+            raise InputError(folder, None, "classifier_activation must equal hidden_activation")
+        absent = [path for path, setting in _MODERNBERT_BIASES.items() if not settings.get(setting)]
+        names = {path: name for path, name in names.items() if path not in absent}
+    has_output_bias = not transform_only and settings.get("decoder_bias", True)
+    if not has_output_bias:
+        del names["bias"]
     stored = {
         name.replace(".gamma", ".weight").replace(".beta", ".bias"): read
         for name, read in open_checkpoint(folder).items()
     }
-    names = _word_classifier_names(model_type)
     if not stored.keys() >= set(names.values()):
         return None
     leaves = {path: _turned(path, stored[name]()).astype(np.float32) for path, name in names.items()}
+    if not transform_only:
+        if not settings.get("tie_word_embeddings", True):
+            raise InputError(folder, None, "its output layer must be tied to its token embeddings")
+        leaves.setdefault("bias", np.zeros(settings["vocab_size"], np.float32))
     return unflatten_dict(leaves, sep="/")
 
 
+def _classifier_family(model_type: str) -> str:
+    return model_type if model_type == "modernbert" else FAMILIES[model_type].prefix
+
+
 def _word_classifier_names(model_type: str) -> dict[str, str]:
-    modules = _WORD_CLASSIFIERS[FAMILIES[model_type].prefix]
+    modules = _WORD_CLASSIFIERS[_classifier_family(model_type)]
     return {path: f"{modules[path.rpartition('/')[0]]}.{_leaf_name(path)}" for path in _WORD_LEAVES}
 
 
@@ -145,14 +169,22 @@ def _encoder_tensors(params: Params, model_type: str) -> Tensors:
         tensors[f"{family.prefix}.{module.format(layer)}{leaf}"] = _turned(path, tensor)
     if model_type == "gpt2":
         return _as_gpt2(tensors)
+    if model_type == "modernbert":
+        return _joined(_joined(tensors, "Wqkv", 3, axis=0), "Wi", 2, axis=0)
     return _as_xlnet(tensors) if model_type == "xlnet" else tensors
 
 
 def _as_gpt2(tensors: Tensors) -> Tensors:
     stored = {name: tensor.T if ".c_" in name else tensor for name, tensor in tensors.items()}
-    for name in [name for name in stored if ".c_attn.0." in name]:
-        parts = [stored.pop(name.replace(".c_attn.0.", f".c_attn.{part}.")) for part in range(3)]
-        stored[name.replace(".c_attn.0.", ".c_attn.")] = np.concatenate(parts, axis=-1)
+    return _joined(stored, "c_attn", 3, axis=-1)
+
+
+def _joined(tensors: Tensors, module: str, parts: int, axis: int) -> Tensors:
+    """Stack the tensors of MODULE.0, MODULE.1 and so on into those of MODULE."""
+    stored, first = dict(tensors), f".{module}.0."
+    for name in [name for name in tensors if first in name]:
+        pieces = [stored.pop(name.replace(first, f".{module}.{part}.")) for part in range(parts)]
+        stored[name.replace(first, f".{module}.")] = np.concatenate(pieces, axis)
     return stored
 
 

@@ -27,6 +27,8 @@ def modernbert_config(source: Any) -> RotaryConfig:
         query_key_value_bias=source.attention_bias,
         output_bias=source.attention_bias,
         feed_forward_bias=source.mlp_bias,
+        classifier_bias=source.classifier_bias,
+        attention_output_dropout=source.attention_dropout,
     )
 
 
