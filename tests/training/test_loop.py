@@ -78,13 +78,6 @@ def test_a_run_can_be_watched(tmp_path, capsys):
     assert list(tmp_path.glob("profile/**/*.xplane.pb")) and "training on 1 x cpu" in capsys.readouterr().err
 
 
-def test_an_accelerator_that_is_installed_but_unused_is_warned_of(monkeypatch):
-    monkeypatch.setattr(hardware, "find_spec", lambda name: name == "libtpu")
-    monkeypatch.setattr(type(jax.config), "values", {"jax_platforms": None})
-    with pytest.warns(ZspWarning, match="on the CPU, although libtpu is installed"):
-        hardware.warn_of_unused_accelerator()
-
-
 def test_several_steps_a_call_are_the_same_steps(tmp_path):
     """Calls end at the logs, and where the batches change their shape."""
 

@@ -1,13 +1,18 @@
 """Inference on the devices of this host: where arrays go, and how programs are compiled and overlapped."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from zsp_jax.errors import ZspWarning
 
 T = TypeVar("T")
 
@@ -16,6 +21,25 @@ _AXIS = "batch"
 
 def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+@cache
+def warn_of_unused_accelerator() -> None:
+    """Warn, once, if JAX runs on the CPU although an accelerator's plugin is installed.
+
+    JAX only logs a plugin that fails to load, and says nothing of a GPU that is hidden from it.
+    """
+    if jax.default_backend() != "cpu" or jax.config.values["jax_platforms"] == "cpu":
+        return
+    plugins = [plugin.name for plugin in entry_points(group="jax_plugins")]
+    if find_spec("libtpu"):
+        plugins.append("libtpu")
+    if plugins:
+        message = (
+            f"running on the CPU, although {plugins[0]} is installed. Check the driver and "
+            "CUDA_VISIBLE_DEVICES, or set JAX_PLATFORMS=cpu if you mean it"
+        )
+        warnings.warn(message, ZspWarning, stacklevel=2)
 
 
 def batch_tokens() -> int:

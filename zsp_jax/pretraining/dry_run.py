@@ -10,6 +10,7 @@ import jax
 import optax
 
 from zsp_jax.files.buckets import bucket_errors
+from zsp_jax.models.local_devices import warn_of_unused_accelerator
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.mixture import Data
 from zsp_jax.pretraining.run import Pretraining
@@ -17,7 +18,7 @@ from zsp_jax.pretraining.tagbert import STATE_BYTES, parameter_shapes
 from zsp_jax.pretraining.topology import Topology, estimated_cycles
 from zsp_jax.training import devices
 from zsp_jax.training.devices import Shards
-from zsp_jax.training.hardware import PEAK_FLOPS, describe_devices, peak_flops, warn_of_unused_accelerator
+from zsp_jax.training.hardware import PEAK_FLOPS, describe_devices, peak_flops
 from zsp_jax.training.logs import averages, duration
 from zsp_jax.training.stepping import Stepper, initial_state, lower_step
 

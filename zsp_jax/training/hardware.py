@@ -1,16 +1,12 @@
 """Which devices a run uses, and how fast they could go."""
 
 import time
-import warnings
 from functools import cache
-from importlib.metadata import entry_points
-from importlib.util import find_spec
 
 import jax
 import numpy as np
 from jax.typing import DTypeLike
 
-from zsp_jax.errors import ZspWarning
 from zsp_jax.models.matmul import matmul
 
 # The makers' figures for dense bfloat16 products, in FLOP/s, by how `device_kind` begins. The longest fits.
@@ -38,21 +34,6 @@ def row_multiple(platform: str) -> int:
 def describe_devices() -> str:
     hosts = "1 host" if jax.process_count() == 1 else f"{jax.process_count()} hosts"
     return f"{jax.device_count()} x {jax.devices()[0].device_kind} on {hosts}"
-
-
-def warn_of_unused_accelerator() -> None:
-    """JAX only logs a plugin that fails to load, and says nothing of a GPU that is hidden from it."""
-    if jax.default_backend() != "cpu" or jax.config.values["jax_platforms"] == "cpu":
-        return
-    plugins = [plugin.name for plugin in entry_points(group="jax_plugins")]
-    if find_spec("libtpu"):
-        plugins.append("libtpu")
-    if plugins:
-        message = (
-            f"training on the CPU, although {plugins[0]} is installed. Check the driver and "
-            "CUDA_VISIBLE_DEVICES, or set JAX_PLATFORMS=cpu if you mean it"
-        )
-        warnings.warn(message, ZspWarning, stacklevel=2)
 
 
 @cache

@@ -20,10 +20,11 @@ from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.models.local_devices import warn_of_unused_accelerator
 from zsp_jax.training import devices, resuming
 from zsp_jax.training.checkpoints import Checkpoints
 from zsp_jax.training.guards import check_hosts_agree, claim_folder
-from zsp_jax.training.hardware import describe_devices, warn_of_unused_accelerator
+from zsp_jax.training.hardware import describe_devices
 from zsp_jax.training.logs import Profile, RunLog
 from zsp_jax.training.settings import (
     LENGTH,

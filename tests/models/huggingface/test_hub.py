@@ -4,7 +4,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import errors
+from huggingface_hub import errors, snapshot_download
 from parsing_samples import random_sentences, write_gold
 from tiny_models import write_tiny_bert
 
@@ -27,11 +27,22 @@ def cache(tiny_bert, tmp_path, monkeypatch):
     return repository
 
 
+def download_with(download, monkeypatch):
+    """Only the look into the cache is the library's own."""
+
+    def look_or_download(*arguments, local_files_only=False, **options):
+        if local_files_only:
+            return snapshot_download(*arguments, local_files_only=True, **options)
+        return download(*arguments, **options)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", look_or_download)
+
+
 def refuse_with(error, monkeypatch):
     def refuse(*_, **__):
         raise error
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    download_with(refuse, monkeypatch)
 
 
 def test_a_branch_or_a_commit_is_found_in_the_cache(cache):
@@ -46,7 +57,7 @@ def test_a_download_asks_for_the_revision(cache, monkeypatch):
         asked.append((name, revision))
         return cache / "snapshots" / NEW
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    download_with(download, monkeypatch)
     assert load_model("lab/model@step2000").folder.name == NEW
     assert set(asked) == {("lab/model", "step2000")}
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -9,9 +10,12 @@ import pytest
 import torch
 from family_models import write_model
 from flax import serialization, traverse_util
+from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import save_file
 
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.models import local_devices
 from zsp_jax.models.huggingface.export import check_exportable
 from zsp_jax.models.huggingface.loading import UnsupportedModel, load_model
 from zsp_jax.tokens.subwords import WordSplitter
@@ -235,7 +239,9 @@ def test_rotary_settings_under_their_older_names(tmp_path):
 
 
 def test_a_failed_download_is_one_line(monkeypatch):
-    def refuse(*_, **__):
+    def refuse(*_, local_files_only=False, **__):
+        if local_files_only:
+            raise LocalEntryNotFoundError("not in the cache")
         raise ConnectionError("no route\nand a long explanation")
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
@@ -245,22 +251,65 @@ def test_a_failed_download_is_one_line(monkeypatch):
         load_model("nobody/nothing")
 
 
-def test_a_download_takes_one_weight_format(saved, folder, tmp_path, monkeypatch):
-    (folder / "model.safetensors").unlink()
-    write_msgpack(saved[1], folder)
-    write_pytorch(saved[1], folder)
+@pytest.fixture
+def downloaded(folder, tmp_path, monkeypatch):
+    """Where the files of `folder` arrive when they are asked of the hub. The cache is empty."""
     snapshot = tmp_path / "snapshot"
     snapshot.mkdir()
 
-    def copy_matching(_, revision, allow_patterns, ignore_patterns):
-        for pattern in allow_patterns:
-            for file in folder.glob(pattern):
-                shutil.copy(file, snapshot)
+    def copy_matching(_, allow_patterns, local_files_only=False, **__):
+        if local_files_only:
+            raise LocalEntryNotFoundError("not in the cache")
+        for name in filter_repo_objects(os.listdir(folder), allow_patterns=allow_patterns):
+            shutil.copy(folder / name, snapshot)
         return snapshot
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", copy_matching)
+    return snapshot
+
+
+def test_a_download_takes_one_weight_format(saved, folder, downloaded):
+    (folder / "model.safetensors").unlink()
+    write_msgpack(saved[1], folder)
+    write_pytorch(saved[1], folder)
     assert_same(load_model("nobody/flax-only").params, load_model(saved[0]).params)
-    assert not (snapshot / "pytorch_model.bin").exists()
+    assert not (downloaded / "pytorch_model.bin").exists()
+
+
+def test_a_download_takes_the_listed_shards_and_every_tokenizer_file(saved, folder, downloaded):
+    (folder / "model.safetensors").rename(folder / "part[1].safetensors")
+    index = {"weight_map": dict.fromkeys(saved[1].state_dict(), "part[1].safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    for name in ("bpe.codes", "source.spm", "model-of-another-checkpoint.safetensors"):
+        (folder / name).touch()
+    assert_same(load_model("nobody/sharded").params, load_model(saved[0]).params)
+    assert set(os.listdir(folder)) - set(os.listdir(downloaded)) == {
+        "model-of-another-checkpoint.safetensors"
+    }
+
+
+def test_bfloat16_matrices_are_cast_before_they_reach_the_device(saved, monkeypatch):
+    full = load_model(saved[0]).params
+    sent, device_put = [], jax.device_put
+    monkeypatch.setattr(
+        jax, "device_put", lambda array, place: sent.append(array) or device_put(array, place)
+    )
+    halved = load_model(saved[0], dtype="bfloat16").params
+    assert {(array.ndim, array.dtype.name) for array in sent} == {(2, "bfloat16"), (1, "float32")}
+    for ours, theirs in zip(jax.tree.leaves(halved), jax.tree.leaves(full), strict=True):
+        assert np.array_equal(ours, np.asarray(theirs).astype(ours.dtype))
+    with pytest.raises(ZspError, match="dtype"):
+        load_model(saved[0], dtype="int8")
+
+
+def test_an_accelerator_that_is_installed_but_unused_is_warned_of_once(saved, monkeypatch):
+    monkeypatch.setattr(local_devices, "find_spec", lambda name: name == "libtpu")
+    monkeypatch.setattr(type(jax.config), "values", jax.config.values | {"jax_platforms": None})
+    local_devices.warn_of_unused_accelerator.cache_clear()
+    with pytest.warns(ZspWarning, match="on the CPU, although libtpu is installed") as warned:
+        load_model(saved[0])
+        load_model(saved[0])
+    assert len(warned) == 1
 
 
 @pytest.mark.slow

@@ -1,16 +1,17 @@
 """Find a model's files: in a folder, in the Hugging Face cache, or on the hub, at any revision."""
 
+import glob
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from zsp_jax.errors import InputError, ZspError
-from zsp_jax.models.huggingface.weight_files import WEIGHT_FILES, weight_files
+from zsp_jax.models.huggingface.weight_files import WEIGHT_FILES, listed_shards, weight_files
 
-VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model")
+VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model", "*.spm")
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model"]
-_COMMIT = re.compile("[0-9a-f]{40}")
+_RARER_TOKENIZER_FILES = ["*.codes", "*.spm"]  # PhoBERT's and BERTweet's merges; some SentencePiece models
+_SMALL_FILES = ["*.json", "*.txt", "*.model", *_RARER_TOKENIZER_FILES]
 
 
 def find_model(name: str | Path, check: Callable[[Path], object] = lambda folder: None) -> Path:
@@ -57,25 +58,32 @@ def _split_revision(name: str) -> tuple[str, str]:
 
 
 def _cached(name: str) -> Path | None:
-    """A download by commit leaves no reference, so a commit is looked for directly."""
-    from huggingface_hub import constants
+    """Find a whole copy of the model in the cache, without asking the hub."""
+    from huggingface_hub import errors, snapshot_download
 
     repository, revision = _split_revision(name)
-    cache = Path(constants.HF_HUB_CACHE) / f"models--{repository.replace('/', '--')}"
-    if not _COMMIT.fullmatch(revision):
-        reference = cache / "refs" / (revision or "main")
-        if not reference.is_file():
-            return None
-        revision = reference.read_text().strip()
-    folder = cache / "snapshots" / revision
+    try:
+        snapshot = snapshot_download(
+            repository,
+            revision=revision or None,
+            allow_patterns=["config.json", *_RARER_TOKENIZER_FILES],
+            ignore_patterns="*/*",
+            local_files_only=True,
+        )
+    except (errors.LocalEntryNotFoundError, errors.HFValidationError):
+        return None
+    folder = Path(snapshot)
     whole = _has_weights(folder) and has_vocabulary(folder) and (folder / "config.json").is_file()
     return folder if whole else None
 
 
 def _download(name: str, check: Callable[[Path], object]) -> Path:
+    """Fetch the small files, and then the weights in the first format that the model has."""
     check(_fetch(name, _SMALL_FILES))
     for file in WEIGHT_FILES:
-        folder = _fetch(name, [file, file.replace(".", "-*.")])
+        folder = _fetch(name, [file])
+        if not (folder / file).is_file() and (shards := listed_shards(folder, file)):
+            folder = _fetch(name, [glob.escape(shard.name) for shard in shards])
         if _has_weights(folder):
             return folder
     raise ZspError(f"{name} has no weights that can be read: {', '.join(WEIGHT_FILES)}")

@@ -10,12 +10,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from zsp_jax.errors import InputError
-from zsp_jax.models.config import EncoderConfig, RotaryConfig
+from zsp_jax.files.settings import check_choice
+from zsp_jax.models.config import DTYPES, DType, EncoderConfig, RotaryConfig
 from zsp_jax.models.huggingface.families import FAMILIES, Family
 from zsp_jax.models.huggingface.hub import find_model, first_line
 from zsp_jax.models.huggingface.tokenizer_files import load_tokenizer, read_settings, saved_pipeline
 from zsp_jax.models.huggingface.weights import Params, read_weights
 from zsp_jax.models.layers import ACTIVATIONS
+from zsp_jax.models.local_devices import warn_of_unused_accelerator
 from zsp_jax.tokens.subwords import WordSplitter
 
 
@@ -25,6 +27,8 @@ class UnsupportedModel(InputError):
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A pretrained encoder: its shape, its weights, and the folder that its tokenizer is read from."""
+
     config: EncoderConfig
     params: Params
     folder: Path
@@ -39,14 +43,20 @@ class LoadedModel:
         return WordSplitter(saved_pipeline(self.folder) or self.tokenizer, self.config.vocab_size)
 
 
-def load_model(name: str | Path, layers: int | None = None) -> LoadedModel:
-    """The encoder of a folder, NAME or NAME@REVISION; with `layers`, at most that many blocks are read."""
+def load_model(name: str | Path, layers: int | None = None, dtype: DType = "float32") -> LoadedModel:
+    """Load the encoder of a folder, NAME or NAME@REVISION.
+
+    With `layers`, at most that many blocks are read. Weight matrices reach the device as `dtype`, which
+    halves their memory if it is bfloat16. To train a model, load it in float32.
+    """
+    check_choice("dtype", dtype, DTYPES)
+    warn_of_unused_accelerator()
     folder = model_folder(name)
     family, config = read_config(folder)
     if layers is not None and layers < config.layers:
         config = replace(config, layers=layers, final_norm=False)
     is_tied = read_settings(folder / "config.json").get("tie_word_embeddings", family.ties_embeddings)
-    return LoadedModel(config, read_weights(folder, family, config, is_tied), folder)
+    return LoadedModel(config, read_weights(folder, family, config, is_tied, dtype), folder)
 
 
 def model_folder(name: str | Path) -> Path:

@@ -26,14 +26,21 @@ def weight_files(folder: Path) -> list[Path]:
     for name in WEIGHT_FILES:
         if (folder / name).is_file():
             return [folder / name]
-        index = folder / f"{name}.index.json"
-        if index.is_file():
-            try:
-                shards = json.loads(index.read_bytes())["weight_map"].values()
-                return sorted({folder / Path(shard).name for shard in shards})
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise InputError(index, None, "this is not a JSON index with a weight_map") from None
+        if shards := listed_shards(folder, name):
+            return shards
     return []
+
+
+def listed_shards(folder: Path, name: str) -> list[Path]:
+    """List the shards that the index of this weight file names; none if it has no index."""
+    index = folder / f"{name}.index.json"
+    if not index.is_file():
+        return []
+    try:
+        shards = json.loads(index.read_bytes())["weight_map"].values()
+        return sorted({folder / Path(shard).name for shard in shards})
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(index, None, "this is not a JSON index with a weight_map") from None
 
 
 def open_checkpoint(folder: Path) -> Checkpoint:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
 from zsp_jax.errors import InputError
-from zsp_jax.models.config import EncoderConfig, RotaryConfig
+from zsp_jax.models.config import DType, EncoderConfig, RotaryConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.families import Family
 from zsp_jax.models.huggingface.weight_files import open_checkpoint
@@ -40,9 +41,12 @@ class _Source(NamedTuple):
     shape: tuple[int, ...]
 
 
-def read_weights(folder: Path, family: Family, config: EncoderConfig, is_tied: bool = False) -> Params:
-    """Tensors are read a few at a time, so memory never holds two copies of the model.
+def read_weights(
+    folder: Path, family: Family, config: EncoderConfig, is_tied: bool = False, dtype: DType = "float32"
+) -> Params:
+    """Read the encoder's weights onto the device: matrices as `dtype`, and norms and biases as float32.
 
+    Tensors are read and cast on the host a few at a time, so no memory ever holds two copies of the model.
     A model too large for one device goes straight to its shards.
     """
     stored = {_standard_name(name, family): read for name, read in open_checkpoint(folder).items()}
@@ -52,7 +56,9 @@ def read_weights(folder: Path, family: Family, config: EncoderConfig, is_tied: b
     for name in _OUTPUT_LAYERS:
         if is_tied and name in stored:
             stored.setdefault(sources["embeddings/tokens"].name, stored[name])
-    sharded = needs_sharding(4 * sum(math.prod(source.shape) for source in sources.values()))
+    matrix_type = jnp.dtype(dtype)
+    count = sum(math.prod(source.shape) for source in sources.values())
+    sharded = needs_sharding(count * matrix_type.itemsize)
 
     def fetch(name: str) -> np.ndarray:
         if name not in stored:
@@ -66,7 +72,8 @@ def read_weights(folder: Path, family: Family, config: EncoderConfig, is_tied: b
                 f"the weight {source.name} has shape {tensor.shape}, but config.json implies {source.shape}"
             )
             raise InputError(folder, None, cause)
-        weight = _aligned_copy(tensor.T if path.endswith("/kernel") else tensor)
+        weight_type = matrix_type if tensor.ndim > 1 else np.dtype(np.float32)
+        weight = _aligned_copy(tensor.T if path.endswith("/kernel") else tensor, weight_type)
         return jax.device_put(weight, weight_sharding(weight.shape) if sharded else None)
 
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -127,10 +134,10 @@ def _rotary_sources(family: Family, config: RotaryConfig) -> dict[str, _Source]:
     return sources
 
 
-def _aligned_copy(tensor: np.ndarray) -> np.ndarray:
-    """A float32 copy on a 64-byte boundary, which JAX on a CPU adopts without copying it again."""
-    spare = np.empty(tensor.size + 16, np.float32)
-    start = -spare.ctypes.data % 64 // 4
+def _aligned_copy(tensor: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Copy to a 64-byte boundary, from which JAX on a CPU adopts an array without copying it again."""
+    spare = np.empty(tensor.size + 64 // dtype.itemsize, dtype)
+    start = -spare.ctypes.data % 64 // dtype.itemsize
     copy = spare[start : start + tensor.size].reshape(tensor.shape)
     if tensor.flags.c_contiguous:
         copy[...] = tensor
