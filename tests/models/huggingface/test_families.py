@@ -1,5 +1,7 @@
 """Every architecture against PyTorch, on two sentences packed into one row."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -53,6 +55,25 @@ def test_small_random_model_matches_pytorch(name, tmp_path):
         their_hidden, their_attention = pytorch_outputs(reference, ids)
         np.testing.assert_allclose(hidden, their_hidden, atol=1e-4)
         np.testing.assert_allclose(attention, their_attention, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gpt2", {"is_causal": False}),
+        ("qwen2", {"is_causal": False}),
+        ("mistral", {"layer_types": ["full_attention", "sliding_attention"], "head_dim": 8}),
+    ],
+)
+def test_settings_that_change_what_a_token_sees_are_followed(name, settings, tmp_path):
+    from transformers import AutoModel
+
+    write_model(name, tmp_path)
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    reference = AutoModel.from_pretrained(tmp_path, attn_implementation="eager")
+    ids, _, attention = next(packed_outputs(load_model(tmp_path)))
+    np.testing.assert_allclose(attention, pytorch_outputs(reference, ids)[1], atol=1e-5)
 
 
 def test_pre_norm_flaubert_matches_pytorch_modules(tmp_path):

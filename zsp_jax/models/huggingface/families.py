@@ -92,7 +92,7 @@ def _gpt2_config(source: Any) -> EncoderConfig:
         embedding_norm=False,
         pre_norm=True,
         final_norm=True,
-        causal=True,
+        causal=rotary.is_causal(source),
     )
 
 

@@ -1,6 +1,6 @@
 """How ModernBERT and the Llama family map onto `RotaryConfig`, and the names of their weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,19 +43,20 @@ def llama_config(source: Any) -> RotaryConfig:
 
 
 def mistral_config(source: Any) -> RotaryConfig:
-    reach = source.sliding_window - 1 if source.sliding_window else None
-    return replace(_decoder_config(source, source.head_dim), reaches=(reach,) * source.num_hidden_layers)
+    """Read Mistral's settings. Every layer has its window, unless `layer_types` names those that do."""
+    kinds = getattr(source, "layer_types", None) or [_LOCAL] * source.num_hidden_layers
+    return replace(_decoder_config(source, source.head_dim), reaches=_decoder_reaches(source, kinds))
 
 
 def qwen2_config(source: Any) -> RotaryConfig:
     config = _decoder_config(source, getattr(source, "head_dim", None))
-    return replace(config, reaches=_qwen_reaches(source), query_key_value_bias=True)
+    return replace(config, reaches=_decoder_reaches(source, source.layer_types), query_key_value_bias=True)
 
 
 def qwen3_config(source: Any) -> RotaryConfig:
     return replace(
         _decoder_config(source, source.head_dim),
-        reaches=_qwen_reaches(source),
+        reaches=_decoder_reaches(source, source.layer_types),
         query_key_norm=True,
         query_key_value_bias=source.attention_bias,
         output_bias=source.attention_bias,
@@ -70,7 +71,7 @@ def _decoder_config(source: Any, head_size: int | None) -> RotaryConfig:
         norm_epsilon=source.rms_norm_eps,
         dropout=0.0,
         embedding_norm=False,
-        causal=True,
+        causal=is_causal(source),
         head_size=head_size,
         key_value_heads=source.num_key_value_heads or source.num_attention_heads,
         frequencies=(_frequencies(_rope_settings(source), head_size),) * source.num_hidden_layers,
@@ -94,8 +95,20 @@ def _common_settings(source: Any) -> dict[str, Any]:
     }
 
 
-def _qwen_reaches(source: Any) -> tuple[int | None, ...]:
-    return tuple(source.sliding_window - 1 if kind == _LOCAL else None for kind in source.layer_types)
+def is_causal(source: Any) -> bool:
+    """Tell whether a decoder still hides later tokens. `is_causal: false` makes it bidirectional."""
+    return bool(getattr(source, "is_causal", True))
+
+
+def _decoder_reaches(source: Any, kinds: Sequence[str]) -> tuple[int | None, ...]:
+    """As in transformers, a causal window counts the token itself, and a bidirectional one does not."""
+
+    def reach() -> int | None:
+        if not source.sliding_window:
+            return None
+        return source.sliding_window - 1 if is_causal(source) else source.sliding_window
+
+    return tuple(reach() if kind == _LOCAL else None for kind in kinds)
 
 
 def _rope_settings(source: Any) -> Mapping[str, Any]:
