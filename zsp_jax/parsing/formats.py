@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any, Literal, get_args
 
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError
+from zsp_jax.files.formats import format_for
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.spreadsheets import table_header, table_text
 from zsp_jax.text.sentences import Sentence
@@ -23,7 +23,6 @@ Format = Literal["brackets", "indented", "jsonl", "ascii", "svg", "html", "latex
 FORMATS = get_args(Format)
 TABLES = ("tsv", "csv")  # of phrases
 
-_FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".svg": "svg", ".html": "html", ".htm": "html", ".tex": "latex"}
 _COLUMNS = ("id", "label", "text", "start", "end", "start_character", "end_character", "confidence", "status")
 _TAKEN_KEYS = OWN_KEYS | {"preset", "zsp_version"}
 _LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
@@ -32,12 +31,8 @@ _to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=st
 
 def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[str] = ()) -> str:
     """The format asked for, or else the one that the file's name implies, or else brackets or a table."""
-    if format is None:
-        suffix = Path(str(output).lower().removesuffix(".gz")).suffix
-        table = "csv" if suffix == ".csv" else "tsv"
-        format = _FORMAT_BY_SUFFIX.get(suffix, table if phrases else "brackets")
-    if format not in FORMATS:
-        raise ZspError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
+    offered = (*TABLES, "jsonl") if phrases and format is None else FORMATS
+    format = format_for(output, offered, format)
     if phrases and format not in (*TABLES, "jsonl"):
         raise ZspError(f"--phrases lists phrases as tsv, csv or jsonl, not as {format}")
     return format
