@@ -141,11 +141,10 @@ def flops_per_token(tagbert: Pretraining) -> float:
 
 def benchmark_pretraining(name: str, corpus: Path, args: argparse.Namespace) -> None:
     tagbert, steps = pretraining(name, corpus, args), args.steps or (2 if name == "base" else 6)
-    masker = tagbert.stream.masker
-    share = masker.share(np.arange(len(tagbert.stream.split.sentences)))
-    masked = masker.mask(share, np.random.default_rng(0))
-    labels = np.where(masked.chosen, share.sentences.ids, NO_LABEL)
-    examples = TokenizedSentences(masked.ids, labels, share.sentences.lengths)
+    sentences = tagbert.corpus.read("train")
+    masked = tagbert.stream.masker.mask(sentences, np.random.default_rng(0))
+    labels = np.where(masked.chosen, sentences.ids, NO_LABEL)
+    examples = TokenizedSentences(masked.ids, labels, sentences.lengths)
     settings = transformers.BertConfig.from_dict(bert_settings(tagbert.model.config, pad_id=0))
     model = transformers.BertForMaskedLM(settings).to(torch_device())
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)

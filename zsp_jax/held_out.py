@@ -14,6 +14,7 @@ T = TypeVar("T")
 _PENN_BRACKETS = regex.compile(r"-[LR][RSC]B-", regex.IGNORECASE)
 # Soft hyphens and joiners, and the accents and modifier letters that people type for an apostrophe.
 _IGNORED = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Sk}\u02bb\u02bc]")
+_NEGATION = regex.compile(r"n['’]t\b")  # treebanks divide "don't" before the n, and others at the apostrophe
 _TERM = regex.compile(r"[\p{L}\p{N}\p{M}]+")
 _ASCII_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
 
@@ -36,7 +37,7 @@ def sentence_terms(sentence: str | Sequence[str]) -> list[str]:
     """Return a sentence's runs of letters, digits and combining marks, in lower case."""
     text = unicodedata.normalize("NFKC", _IGNORED.sub("", _text_of(sentence))).casefold()
     without_turkish_cases = text.replace("i\u0307", "i").replace("\u0131", "i")
-    return _TERM.findall(unicodedata.normalize("NFC", without_turkish_cases))
+    return _TERM.findall(unicodedata.normalize("NFC", _NEGATION.sub(" nt", without_turkish_cases)))
 
 
 def drop_held_out(

@@ -19,7 +19,7 @@ import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.pretraining.corpus import destination, storage
+from zsp_jax.pretraining.corpus import destination, records
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import export_run
@@ -164,7 +164,7 @@ def test_a_bucket_is_probed_first_and_a_failed_upload_keeps_the_corpus(tagged, b
 
 
 def test_a_missing_array_record_is_named_at_once(corpus, monkeypatch):
-    monkeypatch.setattr(storage, "find_spec", lambda name: None)
+    monkeypatch.setattr(records, "find_spec", lambda name: None)
     with pytest.raises(ZspError, match="needs the array_record package"):
         PreparedCorpus(corpus)
     with pytest.raises(ZspError, match="needs the array_record package"):

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 from training_samples import CONFIG, write_config
 
@@ -19,7 +17,6 @@ from zsp_jax.errors import ZspWarning
 from zsp_jax.pretraining.corpus.mixture import open_corpus
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
-from zsp_jax.pretraining.order import MixedOrder
 from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.treebanks.tagged import Layout
 
@@ -43,7 +40,8 @@ def test_untagged_words_are_masked_but_are_no_tag_targets_whatever_the_noise(cor
     stream = Pretraining({corpus: 1, untagged: 3}, replace(CONFIG, tag_noise=0.5, mask_rate=0.9)).stream
     drawn = []
     for step in range(stream.order.steps_per_epoch):
-        batch, is_tagged = stream.batch_at(step), stream.order.at(step) < 300
+        batch, sentences = stream.batch_at(step), stream.sentences_at(step)
+        is_tagged = sentences.count(sentences.labels > 0) > 0
         segments = batch.rows.segments.ravel()
         with_words, with_tags = (
             set(segments[targets.places[targets.labels >= 0]]) for targets in (batch.words, batch.tags)
@@ -53,16 +51,11 @@ def test_untagged_words_are_masked_but_are_no_tag_targets_whatever_the_noise(cor
     assert np.mean(drawn) == pytest.approx(0.25, abs=0.01)
 
 
-def test_only_a_released_corpus_keeps_the_noise_that_made_unk_a_target(corpus, tmp_path):
-    old = shutil.copytree(corpus, tmp_path / "old")
-    (old / "corpus.json").write_text(
-        json.dumps(json.loads((old / "corpus.json").read_text()) | {"version": 1})
-    )
-    targets = []
-    for data in (corpus, old):
-        stream = Pretraining(data, replace(CONFIG, tag_noise=0.5, batch_size=300, steps=2)).stream
-        targets.append((stream.batch_at(0).tags.labels >= 0).sum())
-    assert targets[0] < targets[1]
+def test_a_corpus_of_version_1_gets_the_tag_noise_of_any_other(untagged, tmp_path):
+    old = shutil.copytree(untagged, tmp_path / "old")
+    info = json.loads((old / "corpus.json").read_text())
+    (old / "corpus.json").write_text(json.dumps(info | {"version": 1, "tags": ["[UNK]", "N", "V"]}))
+    assert (Pretraining(old, replace(CONFIG, tag_noise=0.9)).stream.batch_at(0).tags.labels < 0).all()
 
 
 def test_tags_are_joined_by_name_and_dev_is_that_of_the_tagged_corpora(corpus, untagged, tagged, tmp_path):
@@ -72,20 +65,6 @@ def test_tags_are_joined_by_name_and_dev_is_that_of_the_tagged_corpora(corpus, u
     assert tag_names(mixture, "dev") == tag_names(first, "dev") + tag_names(last, "dev")
     assert tag_names(mixture, "train")[-50:] == tag_names(last, "train")[-50:]
     assert open_corpus({corpus: 1, "never opened": 0}).info == first.info
-
-
-@settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.lists(st.integers(1, 200), min_size=2, max_size=4), st.integers(1, 20), st.integers(1, 3))
-def test_every_sentence_of_a_corpus_is_drawn_equally_often(sizes, batch_size, epochs):
-    draws, lengths = sizes[::-1], np.random.default_rng(0).integers(3, 50, sum(sizes))
-    order = MixedOrder(lengths, batch_size, 0, sizes, draws)
-    batches = [order.at(step) for step in range(epochs * order.steps_per_epoch)]
-    counts = np.bincount(np.concatenate(batches), minlength=len(lengths))
-    for own, expected in zip(np.split(counts, np.cumsum(sizes)[:-1]), draws, strict=True):
-        assert own.sum() == epochs * expected and own.max() - own.min() <= 1
-    assert order.tokens_in(len(batches)) == counts @ lengths
-    greatest = order.greatest_lengths(len(batches))
-    assert all((lengths[batch] <= greatest[: len(batch)]).all() for batch in batches)
 
 
 def test_a_run_on_text_alone_is_exported_as_a_plain_masked_language_model(untagged, tmp_path, capsys):

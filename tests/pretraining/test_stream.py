@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 from training_samples import CONFIG
 
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
-from zsp_jax.pretraining.corpus.unpacked import unpack
-from zsp_jax.pretraining.masking import Masker
-from zsp_jax.pretraining.order import SentenceOrder
+from zsp_jax.pretraining.masking import Masker, tag_targets
 from zsp_jax.pretraining.stream import Stream
 from zsp_jax.tokens.packing import balanced_batches
 from zsp_jax.tokens.rows import RowShape, pack
@@ -58,7 +56,7 @@ def shapes(batch):
 def test_each_epoch_has_every_sentence_once_in_a_new_order(opened, batch_size):
     source = stream(opened, batch_size=batch_size)
     steps = source.order.steps_per_epoch
-    batches = [as_tuples(source.split.sentences.take(source.order.at(step))) for step in range(2 * steps)]
+    batches = [as_tuples(source.sentences_at(step)) for step in range(2 * steps)]
     first, second = (sum(batches[start : start + steps], []) for start in (0, steps))
     assert sorted(first) == sorted(second) == sorted(as_tuples(opened[0].read("train")))
     assert first != second and max(map(len, batches)) <= batch_size
@@ -88,17 +86,9 @@ def test_a_step_beyond_the_plan_gets_rows_that_hold_it(opened):
     assert unpacked(surprised.batch_at(200)) == unpacked(planned.batch_at(200))
 
 
-def test_a_pods_whole_run_fits_one_template_with_under_5_percent_padding():
-    lengths = np.random.default_rng(0).gamma(3, 6, 16 * 8192 * 9).astype(np.int32).clip(3, 100)
-    order, steps = SentenceOrder(lengths, 8192, seed=0), 200
-    template = Template.packed(order.greatest_lengths(steps), 16, 128, multiple=128)
-    batches = [lengths[order.at(step)] for step in range(steps)]
-    assert all(map(template.holds, batches)) and template.shape.tokens == 128
-    assert (
-        order.tokens_in(steps)
-        == sum(batch.sum() for batch in batches)
-        > 0.95 * steps * np.prod(template.shape)
-    )
+@pytest.mark.parametrize("row_tokens", [512, 8192])
+def test_long_rows_are_exactly_as_long_as_was_asked(opened, row_tokens):
+    assert stream(opened, batch_size=200, row_tokens=row_tokens).batch_at(0).rows.ids.shape[-1] == row_tokens
 
 
 @quick
@@ -118,9 +108,9 @@ def test_batches_are_those_of_dealing_one_band_at_a_time(lengths, batch_size):
 
 def test_masking_takes_whole_words_at_the_papers_rates(opened):
     corpus, tokenizer = opened
-    masker = Masker(unpack([corpus.read("train")], corpus.info, tokenizer), tokenizer, 0.15)
-    share = masker.share(np.tile(np.arange(300), 30))
-    sentences, (ids, chosen, counts) = share.sentences, masker.mask(share, np.random.default_rng(0))
+    masker, sentences = Masker(tokenizer, 0.15), TokenizedSentences.join([corpus.read("train")] * 40)
+    ids, chosen = masker.mask(sentences, np.random.default_rng(0))
+    counts = sentences.count(chosen)
     special = np.isin(sentences.ids, tokenizer.all_special_ids)
     later = np.flatnonzero((sentences.labels < 0) & ~special)
     assert len(later) > 1000 and (chosen[later] == chosen[later - 1]).all()
@@ -132,22 +122,29 @@ def test_masking_takes_whole_words_at_the_papers_rates(opened):
     assert counts.tolist() == [part.sum() for part in np.split(chosen, sentences.starts[1:])]
 
     in_twenties = counts.reshape(-1, 20).sum(axis=1)
-    bound = masker.most_chosen(int((~special).sum() / len(in_twenties)), chance=0.01)
+    bound = masker.most_chosen(sentences, int((~special).sum() / len(in_twenties)), chance=0.01)
     assert np.quantile(in_twenties, 0.99) < bound < 2 * in_twenties.mean()
+
+
+def test_tokens_can_be_masked_one_by_one(opened):
+    corpus, tokenizer = opened
+    sentences = TokenizedSentences.join([corpus.read("train")] * 20)
+    chosen = Masker(tokenizer, 0.3, whole_words=False).mask(sentences, np.random.default_rng(0)).chosen
+    ordinary = ~np.isin(sentences.ids, tokenizer.all_special_ids)
+    later = np.flatnonzero((sentences.labels < 0) & ordinary)
+    assert chosen[ordinary].mean() == pytest.approx(0.3, abs=0.01) and not chosen[~ordinary].any()
+    assert chosen[later][chosen[later - 1]].mean() == pytest.approx(0.3, abs=0.03)
 
 
 def test_the_context_that_opens_a_window_is_not_masked_with_another_sentences_word(opened):
     sentences = TokenizedSentences(np.full(6, 9), np.array([-1, 1, -1, -1, 1, -1]), np.array([3, 3]))
-    masker = Masker(unpack([sentences], opened[0].info, opened[1]), opened[1], rate=1)
-    masked = masker.mask(masker.share(np.array([1, 0])), np.random.default_rng(0))
+    masked = Masker(opened[1], rate=1).mask(sentences, np.random.default_rng(0))
     assert masked.chosen.tolist() == [False, True, True] * 2
 
 
-def test_tag_noise_is_one_percent_and_unk_is_no_target(opened):
+def test_tag_noise_is_one_percent_and_unk_is_no_target():
     labels = np.tile([-1, 0, 5], 100_000)
-    sentences = TokenizedSentences(np.full(len(labels), 9), labels, np.full(10_000, 30))
-    masker = Masker(unpack([sentences], opened[0].info, opened[1]), opened[1], 0.15)
-    targets = masker.tag_targets(masker.share(np.arange(10_000)), 1000, 0.01, np.random.default_rng(0))
+    targets = tag_targets(labels, 1000, 0.01, np.random.default_rng(0))
     none, unknown, known = targets.reshape(-1, 3).T
     assert (none == -1).all() and (unknown == -1).all()
     assert np.mean(known != 5) == pytest.approx(0.01, abs=0.001)

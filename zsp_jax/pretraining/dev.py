@@ -8,13 +8,13 @@ import numpy as np
 
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.corpus.mixture import Corpus
-from zsp_jax.pretraining.corpus.unpacked import unpack
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.masking import Masker
 from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert
 from zsp_jax.tokens.packing import balanced_batches, round_up
 from zsp_jax.tokens.rows import RowShape, pack
+from zsp_jax.tokens.tokenized import NO_LABEL
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.hardware import row_multiple
 from zsp_jax.training.logs import averages
@@ -32,14 +32,11 @@ class DevScorer:
 
     def __init__(self, model: TagBert, corpus: Corpus, tokenizer: Any, mask_rate: float) -> None:
         self._model, self._program = model, jax.jit(self._loss_sums)
-        split = unpack([corpus.read("dev")], corpus.info, tokenizer)
-        self._words = int(split.words.sum())
-        masker, rng = Masker(split, tokenizer, mask_rate), np.random.default_rng(0)
-        shares = [
-            masker.share(batch) for batch in balanced_batches(split.sentences.lengths, _BATCH_SIZE, rng)
-        ]
-        self._masks = [masker.mask(share, rng) for share in shares]
-        self._parts = [share.sentences for share in shares]
+        dev = corpus.read("dev")
+        self._words = np.count_nonzero(dev.labels != NO_LABEL)
+        masker, rng = Masker(tokenizer, mask_rate), np.random.default_rng(0)
+        self._parts = [dev.take(batch) for batch in balanced_batches(dev.lengths, _BATCH_SIZE, rng)]
+        self._masks = [masker.mask(part, rng) for part in self._parts]
 
         lengths = [part.lengths for part in self._parts]
         self._shape = RowShape.plan(lengths, 1, _ROW_TOKENS, row_multiple(jax.default_backend()))

@@ -132,7 +132,7 @@ class Pretraining:
         """The classifiers count with their expected number of targets."""
         encoder, lengths = self.model.config, self.stream.lengths_at(step)
         tokens = int(lengths.sum())
-        words = int(self.stream.split.words[self.stream.order.at(step)].sum())
+        words = self.stream.words_at(step)
         masked = self.config.mask_rate * (tokens - 2 * len(lengths))
         outputs = masked * (encoder.width + encoder.vocab_size) + words * self.model.tags
         forward = encoder.layers * block_flops(encoder, lengths) + 2 * encoder.width * outputs
@@ -200,8 +200,8 @@ def build_model(
     highest = max(config.tag_blocks)
     if highest > encoder.layers:
         raise ZspError(f"the tag classifier reads block {highest}, but there are {encoder.layers}")
-    if info.max_tokens > encoder.max_tokens:
-        raise ZspError(f"the corpus allows {info.max_tokens} tokens, but max_tokens is {encoder.max_tokens}")
+    if info.longest > encoder.max_tokens:
+        raise ZspError(f"the corpus allows {info.longest} tokens, but max_tokens is {encoder.max_tokens}")
     tags = len(info.tags) if config.tag_weight and len(info.tags) > 1 else 0  # the first is UNK
     scan = platform == "tpu" if config.blocks == "auto" else config.blocks == "scan"
     return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat)

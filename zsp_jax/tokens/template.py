@@ -27,11 +27,14 @@ class Template(NamedTuple):
         """The smallest one with rows of about `row_tokens`, and of a whole `multiple` of tokens."""
         shortest = round_up(max(room[0], min(0.75 * row_tokens, room.sum() / shards)), multiple)
         longest = max(shortest, int(1.25 * row_tokens))
-        candidates = []
-        for tokens in range(shortest, longest + 1, multiple):
-            rows = fill_rows(room.tolist(), [tokens])[tokens]
-            candidates.append(cls._of(room, rows, shards, tokens))
+        candidates = [cls.pinned(room, shards, tokens) for tokens in range(shortest, longest + 1, multiple)]
         return min(candidates, key=lambda template: template.shape.rows * template.shape.tokens)
+
+    @classmethod
+    def pinned(cls, room: Int[np.ndarray, " places"], shards: int, tokens: int, rows: int = 0) -> "Template":
+        """Pack into rows of exactly `tokens`: as few as will do, but at least `rows` in each shard."""
+        filled = fill_rows(room.tolist(), [tokens])[tokens]
+        return cls._of(room, filled + [[]] * (rows * shards - len(filled)), shards, tokens)
 
     @classmethod
     def unpacked(cls, room: Int[np.ndarray, " places"], shards: int, multiple: int) -> "Template":
@@ -61,4 +64,4 @@ class Template(NamedTuple):
 
     def fullest(self, amounts: Int[np.ndarray, " sentences"]) -> int:
         """The most that any shard gets of something of which each sentence has an amount."""
-        return int(np.bincount(self.shard[: len(amounts)], amounts).max())
+        return int(np.bincount(self.shard[: len(amounts)], amounts).max(initial=0))

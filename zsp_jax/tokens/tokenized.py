@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from zsp_jax.tokens.subwords import NO_WORD, Subwords, WordSplitter
 
@@ -36,11 +36,18 @@ class TokenizedSentences:
         """Each token's place in its sentence."""
         return np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths)
 
+    def count(self, marked: Bool[np.ndarray, " tokens"]) -> Int[np.ndarray, " sentences"]:
+        """Count each sentence's marked tokens."""
+        return np.diff(np.searchsorted(np.flatnonzero(marked), self.starts + self.lengths), prepend=0)
+
+    def tokens_of(self, chosen: Int[np.ndarray, " chosen"]) -> Int[np.ndarray, " chosen_tokens"]:
+        """Return the indices of the chosen sentences' tokens."""
+        return ranges(self.starts[chosen], self.lengths[chosen])
+
     def take(self, chosen: Int[np.ndarray, " chosen"]) -> "TokenizedSentences":
-        lengths = self.lengths[chosen]
-        shift = self.starts[chosen] - (np.cumsum(lengths) - lengths)
-        tokens = np.arange(lengths.sum()) + np.repeat(shift, lengths)
-        return TokenizedSentences(self.ids[tokens], self.labels[tokens], lengths)
+        """Return the chosen sentences, in the order given."""
+        tokens = self.tokens_of(chosen)
+        return TokenizedSentences(self.ids[tokens], self.labels[tokens], self.lengths[chosen])
 
     @staticmethod
     def of(sentences: Sequence[Subwords]) -> "TokenizedSentences":
@@ -61,6 +68,13 @@ class NumberedWords(NamedTuple):
     distinct: list[str]
     numbers: Int[np.ndarray, " words"]
     lengths: Int[np.ndarray, " sentences"]
+
+
+def ranges(
+    starts: Int[np.ndarray, " ranges"], sizes: Int[np.ndarray, " ranges"]
+) -> Int[np.ndarray, " total"]:
+    """Return `arange(start, start + size)` for each range, end to end."""
+    return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
 
 
 def tokenize(splitter: WordSplitter, sentences: Sequence[Sequence[str]]) -> TokenizedSentences:

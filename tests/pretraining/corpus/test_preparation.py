@@ -8,7 +8,6 @@ import pytest
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.pretraining.corpus import shards, spill
-from zsp_jax.pretraining.corpus.overlap import Overlap
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.corpus.vocabulary import choose_tags
@@ -95,19 +94,6 @@ def test_a_file_with_its_tags_in_another_column_is_refused(tagged, tmp_path):
         with pytest.raises(ZspError, match="wide.tsv: 100% of its words have a tag, such as '_'"):
             prepare(train, dev, tmp_path / "data", PrepareOptions(vocab_size=200))
     assert not (tmp_path / "data").exists()
-
-
-def test_partial_overlap_finds_parts_with_gaps_and_long_shared_runs():
-    text = "Brussel ( Frans : Bruxelles ) is sinds 1830 de hoofdstad van het koninkrijk België ."
-    sentence = text.split()
-    whole, partial = Overlap([sentence]), Overlap([], [sentence])
-    for words in (
-        "Brussel is sinds 1830 de hoofdstad",
-        "Gent is sinds 1830 de hoofdstad van het koninkrijk niet",
-    ):
-        assert words.split() in partial and words.split() not in whole
-    assert ["de", "hoofdstad", "is", "Brussel"] not in partial
-    assert ["BRUSSEL Frans", *sentence[4:-1]] in whole
 
 
 def test_tags_are_chosen_by_coverage_or_count():

@@ -14,7 +14,8 @@ from zsp_jax.files.cache import cache_folder
 from zsp_jax.files.outputs import output_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import whole_folder
-from zsp_jax.pretraining.corpus.storage import INFO_FILE, SHARD_FILES, copy_corpus
+from zsp_jax.pretraining.corpus.records import SHARD_FILES
+from zsp_jax.pretraining.corpus.storage import INFO_FILE, copy_corpus
 from zsp_jax.pretraining.corpus.work import WORK_FOLDER, name_for, work_folder
 from zsp_jax.training.folders import claimed
 

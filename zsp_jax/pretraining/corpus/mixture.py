@@ -3,12 +3,13 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
@@ -25,29 +26,41 @@ class Mixture:
     An epoch has as many sentences as the corpora together, and `draws` says how many come from each.
     """
 
-    noises_unknown_tags = False
-
-    def __init__(self, corpora: Sequence[PreparedCorpus], weights: Sequence[float] | None) -> None:
-        self._corpora, first = corpora, corpora[0]
-        for corpus in corpora:
+    def __init__(self, members: Sequence[PreparedCorpus], weights: Sequence[float] | None) -> None:
+        self.members, first = members, members[0]
+        for corpus in members:
             if corpus.info.vocabulary_sha256 != first.info.vocabulary_sha256:
                 advice = f"prepare it with --tokenizer {first.folder / TOKENIZER_FOLDER}"
                 raise InputError(corpus.path, None, f"has another vocabulary than {first.path}; {advice}")
         self.folder, self.tokenizer = first.folder, first.tokenizer
-        self.sizes = [corpus.info.sentences["train"] for corpus in corpora]
-        self.draws = self.sizes if weights is None else _draws(weights, sum(self.sizes))
+        self._sizes = [corpus.info.sentences["train"] for corpus in members]
+        self.draws = self._sizes if weights is None else _draws(weights, sum(self._sizes))
         # Untagged dev words would count as wrongly tagged.
-        self._with_dev = [corpus for corpus in corpora if len(corpus.info.tags) > 1] or corpora
+        self._with_dev = [corpus for corpus in members if len(corpus.info.tags) > 1] or members
         self.info = self._joined_info()
 
     def read(self, split: str) -> TokenizedSentences:
-        corpora = self._with_dev if split == "dev" else self._corpora
+        """Read a whole split."""
+        corpora = self._with_dev if split == "dev" else self.members
         return TokenizedSentences.join([self._relabelled(corpus.read(split), corpus) for corpus in corpora])
 
-    def checked_training_parts(self) -> Iterator[TokenizedSentences]:
-        for corpus in self._corpora:
-            for part in corpus.checked_training_parts():
-                yield self._relabelled(part, corpus)
+    def read_around(
+        self, sentences: Int[np.ndarray, " sentences"]
+    ) -> tuple[TokenizedSentences, Int[np.ndarray, " sentences"]]:
+        """Read the records that hold the numbered training sentences, and say where in them each is."""
+        parts: list[TokenizedSentences] = []
+        places, first = np.empty_like(sentences), 0
+        for corpus, size in zip(self.members, self._sizes, strict=True):
+            is_own = (first <= sentences) & (sentences < first + size)
+            part, own_places = corpus.read_around(sentences[is_own] - first)
+            places[is_own] = sum(map(len, parts)) + own_places
+            parts.append(self._relabelled(part, corpus))
+            first += size
+        return TokenizedSentences.join(parts), places
+
+    def sample(self) -> TokenizedSentences:
+        """Read a random sample of each corpus."""
+        return TokenizedSentences.join([self._relabelled(corpus.sample(), corpus) for corpus in self.members])
 
     def _relabelled(self, sentences: TokenizedSentences, corpus: PreparedCorpus) -> TokenizedSentences:
         numbers = {tag: number for number, tag in enumerate(self.info.tags)}
@@ -56,9 +69,9 @@ class Mixture:
         return replace(sentences, labels=np.where(sentences.labels == NO_LABEL, NO_LABEL, labels))
 
     def _joined_info(self) -> CorpusInfo:
-        infos = [corpus.info for corpus in self._corpora]
+        infos = [corpus.info for corpus in self.members]
         sentences, tokens = {}, {}
-        for split, corpora in (("train", self._corpora), ("dev", self._with_dev)):
+        for split, corpora in (("train", self.members), ("dev", self._with_dev)):
             sentences[split] = sum(corpus.info.sentences[split] for corpus in corpora)
             tokens[split] = sum(corpus.info.tokens[split] for corpus in corpora)
         identity = [(info.data_sha256, draws) for info, draws in zip(infos, self.draws, strict=True)]
@@ -66,6 +79,8 @@ class Mixture:
             infos[0],
             tags=list(dict.fromkeys(chain.from_iterable(info.tags for info in infos))),
             max_tokens=max(info.max_tokens for info in infos),
+            longest=max(info.longest for info in infos),
+            documents=any(info.documents for info in infos),
             sentences=sentences,
             tokens=tokens,
             data_sha256=hashlib.sha256(repr(identity).encode()).hexdigest(),
@@ -76,7 +91,7 @@ Corpus = PreparedCorpus | Mixture
 
 
 def open_corpus(data: Data) -> Corpus:
-    """A corpus of weight 0 is not opened."""
+    """Open one corpus, or several as a mixture. A corpus of weight 0 is not opened."""
     if isinstance(data, str | os.PathLike):
         return PreparedCorpus(data)
     if not data:

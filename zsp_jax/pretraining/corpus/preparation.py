@@ -19,16 +19,12 @@ from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus import datasets, spill
 from zsp_jax.pretraining.corpus.destination import check_outside, draft_and_work
 from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
-from zsp_jax.pretraining.corpus.joined import Joined, split_all
+from zsp_jax.pretraining.corpus.joined import Joined, join, number_all, split_all
 from zsp_jax.pretraining.corpus.options import PrepareOptions
-from zsp_jax.pretraining.corpus.overlap import Overlap
+from zsp_jax.pretraining.corpus.overlap import GappedOverlap, Overlap
+from zsp_jax.pretraining.corpus.records import require_array_record
 from zsp_jax.pretraining.corpus.shards import Shard, check_column_is_read, tagged_shards, untagged_shards
-from zsp_jax.pretraining.corpus.storage import (
-    CorpusInfo,
-    require_array_record,
-    vocabulary_sha256,
-    write_corpus,
-)
+from zsp_jax.pretraining.corpus.storage import CorpusInfo, vocabulary_sha256
 from zsp_jax.pretraining.corpus.vocabulary import (
     check_tags_match,
     choose_tags,
@@ -38,6 +34,7 @@ from zsp_jax.pretraining.corpus.vocabulary import (
     without_unknown,
 )
 from zsp_jax.pretraining.corpus.work import remembered
+from zsp_jax.pretraining.corpus.writing import write_corpus
 from zsp_jax.progress import track
 from zsp_jax.text.kinds import kind_by_name
 from zsp_jax.text.sentences import find_files
@@ -90,13 +87,13 @@ def prepare(
         dev_files = {path: _read_dev(path, bool(train), options, counts) for path in dev}
         excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
         excluded |= {os.fspath(source): _read_excluded_text(source, options) for source in exclude_text}
-        overlap = _overlap(dev_files.values(), excluded.values(), options.partial_overlap)
+        overlap, gapped = _overlap(dev_files.values(), excluded.values(), options.partial_overlap)
         tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
 
         shards = chain.from_iterable(sources)
         opening = list(islice(shards, _SHARDS_WORTH_WORKERS))
         with worker_pool(options.workers if len(opening) == _SHARDS_WORTH_WORKERS else 1) as in_parallel:
-            spilled = _spill(chain(opening, shards), work, overlap, in_parallel, counts)
+            spilled = _spill(chain(opening, shards), work, (overlap, gapped), in_parallel, counts)
             _check_every_source_gave([*train, *untagged], spilled, counts)
             partitions = spill.partitions_of(work, spilled, 0 if dev else _dev_size(counts), bool(train))
             survey = _survey(partitions, work, tokenizer is None, in_parallel, counts)
@@ -112,7 +109,9 @@ def prepare(
                 "train": _counted(in_parallel(encode_one, track(partitions, "tokenising")), options, counts),
                 "dev": [_encode_dev(dev_sentences, tokenizer, tags, options.max_tokens)],
             }
-            info = write_corpus(draft, splits, tokenizer, tags, options.max_tokens)
+            info = write_corpus(
+                draft, splits, tokenizer, tags, overlap.fingerprints, options.max_tokens, False
+            )
         files = {"train": train, "untagged": untagged, "dev": dev, "exclude": [*exclude, *exclude_text]}
         report = {role: _names(paths) for role, paths in files.items()}
         write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
@@ -213,10 +212,10 @@ def _with_exclude_option(error: InputError) -> InputError:
 
 def _overlap(
     dev: Iterable[list[TaggedSentence]], excluded: Iterable[list[tuple[str, ...]]], partial: bool
-) -> Overlap:
+) -> tuple[Overlap, GappedOverlap]:
     whole = [sentence.words for sentence in chain.from_iterable(dev)]
     others = list(chain.from_iterable(excluded))
-    return Overlap(whole, others) if partial else Overlap(whole + others)
+    return Overlap.of(number_all(list(map(join, whole + others)))), GappedOverlap(others if partial else [])
 
 
 def _load_masking_tokenizer(name: str) -> Any:
@@ -229,7 +228,7 @@ def _load_masking_tokenizer(name: str) -> Any:
 
 
 def _spill(
-    shards: Iterable[Shard], work: Path, overlap: Overlap, in_parallel: OrderedMap, counts: Counter[str]
+    shards: Iterable[Shard], work: Path, overlap: Any, in_parallel: OrderedMap, counts: Counter[str]
 ) -> list[spill.Spilled]:
     """How a file begins is compared with the tags that began the ones before."""
     spilled = []

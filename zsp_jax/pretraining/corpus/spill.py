@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zsp_jax.files.writing import whole_file
-from zsp_jax.pretraining.corpus.joined import JOINT, Joined, count_all, join, split_all
-from zsp_jax.pretraining.corpus.overlap import Overlap
+from zsp_jax.pretraining.corpus.joined import JOINT, Joined, count_all, join, number_all, split_all
+from zsp_jax.pretraining.corpus.overlap import GappedOverlap, Overlap
 from zsp_jax.pretraining.corpus.shards import Shard
 from zsp_jax.pretraining.corpus.work import name_for, remembered
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
@@ -80,8 +80,8 @@ class Survey(NamedTuple):
     dev: list[Joined]
 
 
-def spill(shard: Shard, work: Path, overlap: Overlap) -> Spilled:
-    name = name_for(shard, overlap.sha256)
+def spill(shard: Shard, work: Path, overlap: tuple[Overlap, GappedOverlap]) -> Spilled:
+    name = name_for(shard, overlap[0].fingerprints.tobytes(), overlap[1].terms)
     summary = work / f"{name}.summary"
     is_resumed = summary.exists()
     return remembered(summary, partial(_spill, shard, work / name, overlap))._replace(is_resumed=is_resumed)
@@ -124,16 +124,17 @@ def cut_words(words: Sequence[str], counts: Counter[str]) -> Sequence[str]:
     return [word[: MAX_WORD_CHARACTERS + 1] for word in words]
 
 
-def _spill(shard: Shard, file: Path, overlap: Overlap) -> Spilled:
+def _spill(shard: Shard, file: Path, overlap: tuple[Overlap, GappedOverlap]) -> Spilled:
     counts: Counter[str] = Counter()
     # A worker's warnings would not look like the command's, so the first is handed back.
     with warnings.catch_warnings(record=True) as caught:
         sentences = [_joined(words, tags, counts) for words, tags in shard.read()]
 
     by_bucket = defaultdict(list)
-    for sentence in sentences:
+    found = overlap[0].find_sentences(number_all([words for words, _ in sentences]))
+    for sentence, is_found in zip(sentences, found, strict=True):
         text = unicodedata.normalize("NFC", sentence[0].replace(JOINT, " "))
-        if (text,) not in overlap:
+        if not is_found and not (overlap[1].terms and text in overlap[1]):
             key = hashlib.blake2b(text.encode(), digest_size=12).digest()
             by_bucket[int.from_bytes(key[:2]) >> (16 - _BUCKET_BITS)].append((key, sentence))
     _write_buckets(file, by_bucket)
