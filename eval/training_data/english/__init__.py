@@ -1,0 +1,1 @@
+"""English trees: repaired, brought to the older Penn convention, and added to by rule."""
