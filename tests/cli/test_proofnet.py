@@ -1,19 +1,29 @@
 import json
+import os
 import shutil
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from alpino_examples import TYPABLE, alpino_xml
+from full_disk import file_size_limit
 from safetensors.numpy import load_file, save_file
 from tiny_models import write_tiny_bert
 
 from zsp_jax.cli.main import main
 from zsp_jax.errors import InputError
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.typelogic import read_samples
+from zsp_jax.typelogic.neural.batches import Example, lay_out
 from zsp_jax.typelogic.neural.config import load_config
+from zsp_jax.typelogic.neural.evaluation import usable
 from zsp_jax.typelogic.neural.parser import ProofNetParser
-from zsp_jax.typelogic.samples import split_samples, without_repeats
+from zsp_jax.typelogic.neural.task import token_types, type_classes
+from zsp_jax.typelogic.neural.training import _choose
+from zsp_jax.typelogic.samples import split_samples
 
 NETWORK = """
 [network]
@@ -88,6 +98,7 @@ def test_the_parser_learns_the_worked_examples(folder, run, capsys):
         ]
     )
     table = capsys.readouterr().out
+    assert "free+rowwise+beam2: the gold parse is among the candidates in 100.0%" in table
     assert (
         "over 25 symbols" in table and "constrained+exact+beam2" in table and "an anchored network" in table
     )
@@ -117,6 +128,52 @@ def test_a_run_resumes_only_with_its_own_data(folder, run, capsys):
     assert train_quick(folder, "all.jsonl") == 1
     assert "cannot resume, because data" in capsys.readouterr().err
     assert (folder / "run/parser.safetensors").read_bytes() == before
+
+
+@pytest.fixture
+def project(folder, run, tmp_path, monkeypatch):
+    """A moved copy of the finished run, with its encoder and data."""
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "moved"))
+    return ["proofnet", "train", "train.jsonl", "--dev", "dev.jsonl", "--model", "bert", "-o", "run"]
+
+
+@pytest.mark.slow
+def test_a_finished_parser_outlasts_other_settings_and_its_checkpoints(project, folder, capsys):
+    before = Path("run/parser.json").read_text()
+    assert main([*project, "--learning-rate", "0.5"]) == 1
+    assert "learning_rate was 0.01 and is now 0.5" in capsys.readouterr().err
+    shutil.rmtree("run/checkpoints")
+    assert main([*project, "--config", "run.toml", "--epochs", "1"]) == 1
+    assert main([*project[:2], "all.jsonl", *project[3:], "--config", "run.toml"]) == 1
+    assert main([*project, "-o", "bert"]) == 1
+    shorter, other_data, into_model = capsys.readouterr().err.splitlines()
+    assert "150 epochs" in shorter and "finished proof-net run" in other_data and "an input" in into_model
+    assert Path("run/parser.json").read_text() == before and str(folder) not in before
+    assert ProofNetParser.load("run").encoder.folder.resolve() == Path("bert").resolve()
+    os.rename("bert", "elsewhere")
+    assert main(["proofnet", "evaluate", "dev.jsonl", "--model", "run"]) == 1
+    assert "say where it is with --encoder DIR" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_cut_cache_is_rebuilt_and_a_full_disk_is_one_line(project, capsys):
+    (cache,) = Path("run").glob("states-*.npy")
+    whole = cache.read_bytes()
+    cache.write_bytes(whole[:-10])
+    with file_size_limit(len(whole) // 2):
+        assert main(project) == 1
+    assert cache.name in capsys.readouterr().err.splitlines()[-1]
+    assert main(project) == 0  # the settings are the run's own
+    assert cache.read_bytes() == whole
+
+
+def test_a_held_out_sentence_in_other_case_and_marks_is_not_trained_on(folder, tmp_path):
+    samples = list(read_samples([folder / "train.jsonl"]))
+    net = samples[0].net
+    shouted = replace(samples[0], net=replace(net, words=tuple(f"{word.upper()}!" for word in net.words)))
+    splits = {"train": samples, "dev": [shouted]}
+    golds, _, counts = _choose(splits, load_model(folder / "bert"), load_config("paper"), tmp_path)
+    assert len(golds) == 7 and "1 also held out" in counts[0]
 
 
 @pytest.mark.slow
@@ -149,7 +206,7 @@ def test_the_papers_setting_tunes_the_encoder_but_not_its_embeddings(folder):
 
 @pytest.mark.slow
 def test_the_upper_blocks_alone_are_tuned_in_bfloat16(folder, capsys):
-    settings = 'extends = "tuned"\nencoder_layers = 2\nfrozen_blocks = '
+    settings = 'extends = "large"\nencoder_layers = 2\nfrozen_blocks = '
     assert train(folder, "upper", settings + "1", folder / "all.jsonl") == 0
     original = load_file(folder / "bert/model.safetensors")
     blocks = ProofNetParser.load(folder / "upper").encoder.params
@@ -160,17 +217,19 @@ def test_the_upper_blocks_alone_are_tuned_in_bfloat16(folder, capsys):
         before = original[f"bert.encoder.layer.{number}.intermediate.dense.weight"]
         changes.append(np.abs(kernel - before.T).max())
     assert changes[0] == 0 < changes[1] < 0.1
+    last = json.loads((folder / "upper/metrics.jsonl").read_text().splitlines()[-1])
+    assert 0 < last["type_loss"] < np.log(1000)  # where it starts, with 1,000 classes
 
     assert train(folder, "upper", settings + "0", folder / "all.jsonl") == 1
     assert "cannot resume, because frozen_blocks" in capsys.readouterr().err
-    assert train(folder, "upper", settings + "2", folder / "all.jsonl") == 1
+    assert train(folder, "none", settings + "2", folder / "all.jsonl") == 1
     assert "leaves none of the 2 blocks" in capsys.readouterr().err
 
 
 def test_a_folder_with_the_users_own_split_is_refused(folder, capsys):
     before = (folder / "dev.jsonl").read_bytes()
     assert main(["proofnet", "train", str(folder / "all.jsonl"), "--model", "unread", "-o", str(folder)]) == 1
-    assert "dev.jsonl: the run's own split would replace this" in capsys.readouterr().err
+    assert "this folder is not empty" in capsys.readouterr().err
     assert (folder / "dev.jsonl").read_bytes() == before
 
 
@@ -182,11 +241,24 @@ def test_parse_never_replaces_a_file_of_its_input_folder(tmp_path, capsys):
     assert (tmp_path / "a.txt").read_text() == "Luns slaapt."
 
 
+def test_each_token_is_asked_for_its_own_words_type(folder):
+    golds, _ = usable(read_samples([folder / "train.jsonl"]), load_model(folder / "bert"), 100)
+    classes = type_classes([gold.frame for gold in golds], 3)
+    counts = Counter(type_ for gold in golds for type_ in gold.frame.types)
+    assert [int((np.concatenate(classes) == n).sum()) for n in range(3)] == sorted(counts.values())[:-4:-1]
+    batch = lay_out([[Example.of(gold.sentence, gold.frame, ()) for gold in golds[:2]]], 2, 256)
+    types = token_types(batch, [classes[:2]])
+    splitter, expected = load_model(folder / "bert").splitter, []
+    for gold, numbers in zip(golds[:2], classes, strict=False):
+        pieces = [len(splitter.split([[word]])[0].ids) - 2 for word in gold.frame.words]
+        expected += [-1, *np.repeat(numbers, pieces), -1]
+    assert types[0, : len(expected)].tolist() == expected and (types.ravel()[len(expected) :] == -1).all()
+
+
 def test_splits_keep_a_sentences_parts_together(folder):
     samples = list(read_samples([folder / "all.jsonl"]))
     ids = [{sample.id for sample in part} for part in split_samples(samples * 2).values()]
     assert all(ids) and sum(map(len, ids)) == len(samples)
-    assert without_repeats(samples, samples[:3]) == samples[3:]
 
 
 @pytest.mark.parametrize(

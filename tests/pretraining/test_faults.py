@@ -22,7 +22,7 @@ from zsp_jax.files.buckets import locate
 from zsp_jax.pretraining.corpus import destination, records
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
-from zsp_jax.pretraining.export import export_run
+from zsp_jax.pretraining.export import check_export_folder, export_run
 from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.training.folders import claimed
@@ -53,21 +53,29 @@ def test_export_refuses_altered_weights_and_names_a_whole_checkpoint(run, tmp_pa
     assert not (tmp_path / "model").exists()
 
 
-def test_another_runs_export_is_replaced_only_when_asked(run, exported, tmp_path, capsys):
+def test_another_export_is_replaced_only_when_asked(run, exported, tmp_path, capsys):
     model = shutil.copytree(exported, tmp_path / "model")
-    assert export_run(run, model, step=10) == 10  # the same run, moved
+    assert export_run(run, model) == 20  # the same run, moved
+    assert "finished model" in refusal(capsys, "export", run, "--step", 10, "-o", model)
     description = json.loads((run / "run.json").read_text())
     (run / "run.json").write_text(json.dumps(description | {"id": "a twin with the same settings"}))
-    assert "another run" in refusal(capsys, "export", run, "-o", model)
-    assert json.loads((model / "pretraining.json").read_text())["step"] == 10
+    assert "--overwrite" in refusal(capsys, "export", run, "-o", model)
     assert main(["export", str(run), "-o", str(model), "--overwrite"]) == 0
 
 
-def test_a_released_export_is_known_by_its_settings(run, tmp_path):
-    old = shutil.copytree(RELEASE, tmp_path / "old")
-    with pytest.raises(ZspError, match="another run"):
-        export_run(run, old / "model")
-    assert export_run(old / "run", old / "model") == 10
+def test_an_export_that_would_be_refused_is_refused_before_training(pretrained, exported, tmp_path):
+    old = shutil.copytree(RELEASE / "model", tmp_path / "old")
+    check_export_folder(exported, pretrained[0], CONFIG)
+    longer = replace(CONFIG, steps=30)
+    for model, run, config in (
+        (exported, pretrained[0], longer),
+        (exported, "new", CONFIG),
+        (old, "new", CONFIG),
+    ):
+        with pytest.raises(ZspError, match="another run or step"):
+            check_export_folder(model, run, config)
+    with pytest.raises(ZspError, match="no record"):
+        export_run(pretrained[0], old)
 
 
 def test_a_default_does_not_lower_the_number_of_kept_checkpoints(corpus, run):

@@ -184,9 +184,11 @@ def test_the_export_has_our_logits_in_transformers(pretrained, exported, corpus)
 def test_exporting_again_updates_the_card_and_keeps_its_edits(pretrained, tmp_path):
     export_run(pretrained[0], tmp_path, step=10)
     card = tmp_path / "README.md"
-    card.write_text(card.read_text() + "Licence: mine\n")
-    export_run(pretrained[0], tmp_path)
-    assert "20 of 20 steps" in card.read_text() and card.read_text().endswith("Licence: mine\n")
+    licence = "Licence: à moi\n".encode("cp1252")
+    card.write_bytes(card.read_bytes() + licence)
+    export_run(pretrained[0], tmp_path, step=10)
+    export_run(pretrained[0], tmp_path, overwrite=True)
+    assert b"20 of 20 steps" in card.read_bytes() and card.read_bytes().endswith(licence)
 
 
 def test_dev_accuracy_is_the_exported_taggers_with_unk_counted_wrong(pretrained, exported, tagged):

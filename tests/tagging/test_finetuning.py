@@ -1,4 +1,5 @@
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,14 +13,14 @@ import transformers
 from family_models import MODELS, ROTARY, write_model
 from seqeval.metrics import f1_score
 
-from zsp_jax import split_sentences
+from zsp_jax import FinetuneConfig, finetune, split_sentences
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.tagging.splits import load_splits, read_splits
+from zsp_jax.tagging.splits import TaggedSplits, load_splits, read_splits
 from zsp_jax.tagging.tagger import Tagger
-from zsp_jax.treebanks.tagged import Layout, read_tagged
+from zsp_jax.treebanks.tagged import Layout, TaggedSentence, read_tagged
 
 
 def files(tagged, **others):
@@ -83,6 +84,76 @@ def test_a_finished_run_is_not_passed_off_as_another(tuned, capsys):
     assert "learning_rate was 0.005 and is now 0.5" in capsys.readouterr().err
     assert main([*tuned[1], "--task", "pos", "--tag-column", "2", "--seed", "7"]) == 1
     assert "task was ner and is now pos" in capsys.readouterr().err
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_the_best_of_all_seeds_stays_and_omitted_settings_are_the_runs_own(tuned, tmp_path):
+    folder = shutil.copytree(tuned[0], tmp_path / "moved")
+    before = {name: (folder / name).read_bytes() for name in ("results.json", "model.safetensors")}
+    worse = 1 - json.loads(before["results.json"])["saved_seed"]
+    command = tuned[1][: tuned[1].index("--epochs")]
+    assert main([*command, "--seed", str(worse), "-o", str(folder)]) == 0
+    assert before == {name: (folder / name).read_bytes() for name in before}
+
+
+def test_a_finished_tagger_outlasts_its_checkpoints_and_a_failed_replacement(
+    tuned, tmp_path, monkeypatch, capsys
+):
+    folder = shutil.copytree(tuned[0], tmp_path / "moved")
+    command, before = [*tuned[1], "-o", str(folder)], snapshot(folder)
+
+    def fail(task, schedule, run):
+        assert not run.exists()
+        run.mkdir(parents=True)
+        raise ZspError("the loss is not finite")
+
+    monkeypatch.setattr("zsp_jax.tagging.finetuning.train", fail)
+    assert main([*command, "--learning-rate", "9", "--overwrite"]) == 1
+    assert main([*command, "--test", str(folder / "test_predictions.tsv"), "--overwrite"]) == 1
+    assert snapshot(folder) == before
+    shutil.rmtree(folder / "runs")
+    capsys.readouterr()
+    assert main([*command, "--epochs", "1"]) == main([*command, "--batch-size", "4"]) == 1
+    errors = capsys.readouterr().err
+    assert "finished 6 epochs" in errors and "finished fine-tuning run" in errors
+
+
+def test_a_folder_that_only_looks_like_a_run_is_refused(tuned, tmp_path):
+    (tmp_path / "runs/seed-42").mkdir(parents=True)
+    for name in ("config.json", "runs/seed-42/run.json"):
+        (tmp_path / name).write_text("{}")
+        before = snapshot(tmp_path)
+        assert main([*tuned[1], "-o", str(tmp_path)]) == 1
+        assert snapshot(tmp_path) == before
+
+
+def test_dev_and_test_sentences_are_not_trained_on(exported, tmp_path, monkeypatch, capsys):
+    def sentences(*texts):
+        return [
+            TaggedSentence(tuple(text.split()), ("A", "B", "B")[: len(text.split())], 1) for text in texts
+        ]
+
+    trained_on = []
+
+    def note(source, splits, config, seed):
+        trained_on.extend(" ".join(sentence.words) for sentence in splits.train)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("zsp_jax.tagging.finetuning.finetuning_task", note)
+    train = sentences("Owls hoot .", "Bats fly", "Eels swim !", "Moles dig")
+    splits = TaggedSplits(train, sentences("owls hoot"), sentences("Eels swim .", "Ants march"))
+    with pytest.raises(KeyboardInterrupt):
+        finetune(exported, splits, FinetuneConfig("pos"), tmp_path / "out")
+    assert trained_on == ["Bats fly", "Moles dig"] and "left out 2 training" in capsys.readouterr().err
+
+
+def test_dev_sentences_without_entities_are_refused_before_the_model_is_read(tmp_path):
+    named, plain = ([TaggedSentence(("Ann", "waits"), (tag, "O"), 1)] for tag in ("B-PER", "O"))
+    with pytest.raises(ZspError, match="the dev sentences have no entities"):
+        finetune("unread", TaggedSplits(named, plain, named), FinetuneConfig("ner"), tmp_path)
 
 
 def test_transformers_gives_the_same_labels(tuned, tagged):

@@ -4,13 +4,14 @@ import argparse
 import sys
 
 from zsp_jax.cli.options.hosts import quiet_libraries
+from zsp_jax.cli.options.outputs import add_overwrite_option
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="RUN", help="what `zsp pretrain` wrote: a folder or a bucket path")
     parser.add_argument("-o", "--output", required=True, metavar="MODEL")
     parser.add_argument("--step", type=int, metavar="N", help="(default: the last checkpoint)")
-    parser.add_argument("--overwrite", action="store_true", help="replace the export of another run")
+    add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:

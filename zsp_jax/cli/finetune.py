@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
+from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.cli.options.tagged import add_tagged_options, layout_from
 from zsp_jax.errors import ZspError
 from zsp_jax.files.terminal import write_safely
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dataset", metavar="NAME", help="instead of files: a tensorflow-datasets name")
     parser.add_argument("--data-dir", metavar="DIR", help="where tensorflow-datasets keeps its datasets")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a run in this folder resumes")
+    add_overwrite_option(parser)
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     parser.add_argument("--strict", action="store_true", default=None, help="count only well-formed entities")
 
@@ -71,16 +73,14 @@ def _finetune(args: argparse.Namespace) -> None:
     from zsp_jax.tagging.finetuning import finetune, finetuning_config
 
     settings = {name: value for name in _SETTINGS if (value := vars(args)[name]) is not None}
-    config = finetuning_config(args.output, args.task, settings)
+    config = finetuning_config(args.output, args.task, settings, args.overwrite)
     config = replace(config, seeds=tuple(range(args.seed, args.seed + args.seeds)))
     if args.dataset:
         splits = load_splits(args.task, args.dataset, args.data_dir)
     else:
         splits = read_splits(args.task, args.train, args.dev, args.test, layout_from(args))
-    words, tags, _ = splits.train[0]
-    pairs = ", ".join(f"{word} {tag}" for word, tag in zip(words[:5], tags, strict=False))
-    write_safely(sys.stderr, f"{len(splits.train):,} training sentences, beginning: {pairs[:300]}\n")
-    results = finetune(args.model, splits, config, args.output)
+    inputs = [args.train, args.dev, args.test]
+    results = finetune(args.model, splits, config, args.output, inputs=inputs, overwrite=args.overwrite)
     write_safely(sys.stdout, f"{json.dumps(results) if args.json else _report(results)}\n")
 
 

@@ -106,12 +106,13 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _naming_flags(message: str, args: argparse.Namespace) -> str:
-    """The library's advice names an argument, as in overwrite=True. Here that is a flag."""
+    """The library's advice names an argument, as in overwrite=True or encoder=DIR. Here that is a flag."""
 
     def as_flag(found: re.Match[str]) -> str:
-        return f"--{found[1].replace('_', '-')}" if hasattr(args, found[1]) else found[0]
+        flag = f"--{found[1].replace('_', '-')} {found[2]}".removesuffix(" True")
+        return flag if hasattr(args, found[1]) else found[0]
 
-    return re.sub(r"(?<= )(\w+)=True\b", as_flag, message)
+    return re.sub(r"(?<= )(\w+)=(True|[A-Z]{3,})\b", as_flag, message)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

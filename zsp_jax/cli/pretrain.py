@@ -109,8 +109,8 @@ def run(args: argparse.Namespace) -> None:
         from zsp_jax.pretraining.export import check_export_folder, export_run
         from zsp_jax.pretraining.run import pretrain
 
-        if args.export:
-            check_export_folder(args.export, args.output)
+        if args.export and jax.process_index() == 0:
+            check_export_folder(args.export, args.output, config)
         trained = pretrain(data, config, args.output, profile_steps=args.profile)
         if args.export and jax.process_index() == 0:
             export_run(args.output, args.export)

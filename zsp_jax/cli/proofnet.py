@@ -5,7 +5,6 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
@@ -40,8 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action.add_argument("samples", nargs="+", metavar="SAMPLES", help="from `zsp extract --format jsonl`")
     train.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
     train.add_argument("-o", "--output", required=True, metavar="RUN", help="a run in this folder resumes")
+    add_overwrite_option(train)
     train.add_argument(
-        "--config", default="paper", metavar="paper|quick|recurrent|tuned|FILE.toml", help="default: paper"
+        "--config", metavar="NAME|FILE.toml", help="paper (the default), quick, recurrent, tuned or large"
     )
     train.add_argument(
         "--dev",
@@ -87,12 +87,17 @@ def run(args: argparse.Namespace) -> None:
 
 def _train(args: argparse.Namespace) -> None:
     flags = {name: value for name in _OVERRIDES if (value := getattr(args, name)) is not None}
-    config = replace(load_config(args.config), **flags)
+    config = load_config(args.config or "paper")
     samples, dev = list(read_samples(args.samples)), args.dev and list(read_samples(args.dev))
     with training_process(args, args.output):
+        from zsp_jax.training.run_folder import settings_for_run
         from zsp_jax.typelogic.neural.training import train
 
-        scores = train(samples, args.model, args.output, config, dev, args.cache)
+        config = settings_for_run(args.output, config, flags, args.config, args.overwrite)
+        inputs = [*args.samples, *(args.dev or ()), args.config]
+        scores = train(
+            samples, args.model, args.output, config, dev, args.cache, inputs=inputs, overwrite=args.overwrite
+        )
     print(*(f"dev_{name} {value:.2f}" for name, value in scores.items()), sep="  ")
 
 
@@ -115,7 +120,7 @@ def _parse(args: argparse.Namespace) -> None:
     from zsp_jax.typelogic.neural.parser import ProofNetParser
 
     parser = ProofNetParser.load(args.model, args.encoder)
-    output = claim_output(args, [*inputs, parser.recipe["encoder"]["name"]])  # only the run names its encoder
+    output = claim_output(args, [*inputs, parser.encoder.folder])  # only the run names its encoder
     _write_analyses(args, output, parser, sentences)
 
 

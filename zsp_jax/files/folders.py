@@ -14,12 +14,13 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zsp_jax.errors import InputError, ZspError
+from zsp_jax.errors import InputError
 from zsp_jax.files.finding import readable_name
 from zsp_jax.files.locks import locked
 from zsp_jax.files.outputs import Paths
@@ -34,7 +35,7 @@ _VERSION = 1
 @dataclass
 class _Record:
     kind: str
-    recipe: str
+    recipe: str  # a digest; empty if there is none
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each, by its relative path
     version: int = _VERSION
 
@@ -53,6 +54,16 @@ class OutputFolder:
         self._name, self._new, self._overwrite, self._editable = name, new, overwrite, editable
         self._inputs = [path for path in inputs if path and os.path.exists(path)]
         self._old = _read_record(self.path)
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the record names any finished file."""
+        return bool(self._old and self._old.files)
+
+    def set_recipe(self, recipe: object) -> None:
+        """Give a recipe that was not known when the folder was claimed, and refuse another's result."""
+        self._new.recipe = _digest(recipe)
+        self._check_recipe()
 
     def check_replaceable(self, patterns: Iterable[str]) -> None:
         """Refuse now if `draft` could not later replace the entries that match these glob patterns."""
@@ -82,6 +93,24 @@ class OutputFolder:
             _write_record(draft, record)
         self._old = record
 
+    @contextmanager
+    def discarding(self, patterns: Iterable[str], stops: tuple[type[BaseException], ...]) -> Iterator[None]:
+        """Remove earlier work, and put it back if the block fails, unless by one of the resumable `stops`."""
+        patterns = list(patterns)
+        for file in self._files_of(patterns):
+            self._check_not_input(file)
+        with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=self.path) as scratch:
+            earlier, failed = Path(scratch, "earlier"), Path(scratch, "failed")
+            _move(patterns, self.path, earlier)
+            try:
+                yield
+            except stops:
+                raise
+            except BaseException:
+                _move(patterns, self.path, failed)
+                _move(patterns, earlier, self.path)
+                raise
+
     def _check(self, marker: str | None) -> None:
         """Refuse a folder that is somebody's, or whose finished result would be lost."""
         for path in self._inputs:
@@ -99,11 +128,18 @@ class OutputFolder:
             return
         if self._old.kind != self._new.kind and _visible_entries(self.path):
             raise refusal(self._name, f"this folder holds a {self._old.kind}, not a {self._new.kind}")
-        if present and self._old.recipe != self._new.recipe:
-            raise self._holds_another()
+        if self._new.recipe:
+            self._check_recipe()
         for file in present:
             self._check_replaceable(file, None)
-        self.is_finished = bool(present) and len(present) == len(recorded)
+        self.is_finished = bool(self._new.recipe and present) and len(present) == len(recorded)
+
+    def _check_recipe(self) -> None:
+        if self._overwrite or self._old is None or self._old.recipe in ("", self._new.recipe):
+            return
+        if any((self.path / file).is_file() for file in self._old.files):
+            cause = f"this folder holds a finished {self._new.kind} of other data or settings"
+            raise refusal(self._name, cause)
 
     def _check_replaceable(self, file: str, result: Path | None) -> None:
         self._check_not_input(file)
@@ -122,9 +158,6 @@ class OutputFolder:
             if os.path.samefile(path, self.path / file):
                 cause = f"this input would be replaced as part of {self._name}; copy it elsewhere first"
                 raise InputError(path, None, cause)
-
-    def _holds_another(self) -> ZspError:
-        return refusal(self._name, f"this folder holds a finished {self._new.kind} of other data or settings")
 
     def _files_of(self, patterns: Iterable[str]) -> Iterator[str]:
         for pattern in patterns:
@@ -160,7 +193,7 @@ def claim_folder(
         raise InputError(path, None, "this must be a local folder, not a bucket")
     if os.path.lexists(_real_path(path)) and not _real_path(path).is_dir():
         raise InputError(path, None, "this is a file; name a folder")
-    digest = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+    digest = "" if recipe is None else _digest(recipe)
     with locked_folder(_real_path(path)):
         folder = OutputFolder(path, _Record(kind, digest), inputs, overwrite, editable)
         folder._check(marker)
@@ -192,6 +225,17 @@ def locked_folder(folder: Path) -> Iterator[None]:
         if is_new:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def _digest(recipe: object) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+
+
+def _move(patterns: Iterable[str], source: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    for pattern in patterns:
+        for entry in list(source.glob(pattern)):
+            entry.rename(target / entry.name)
 
 
 def _real_path(path: StrPath) -> Path:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from etils import epath
 from zsp_jax import __version__
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import bucket_errors, locate
-from zsp_jax.files.outputs import output_folder
+from zsp_jax.files.folders import OutputFolder, claim_folder
+from zsp_jax.files.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_json, write_json
-from zsp_jax.files.writing import whole_folder
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
@@ -27,13 +27,12 @@ from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
 from zsp_jax.pretraining.run import SOURCE_CONFIG
 from zsp_jax.training.checkpoints import Checkpoints, Damaged
-from zsp_jax.training.folders import claimed, copy_folder
+from zsp_jax.training.folders import copy_folder
 from zsp_jax.training.settings import read_description, shared_settings
 
 _MARKER = "pretraining.json"
 _MARKER_VERSION = 1
-# Settings in which an export may differ from its own run's later ones.
-_MAY_CHANGE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "keep_checkpoints")
+_CARD = "README.md"
 _FACTS_BEGIN, _FACTS_END = "<!-- zsp export rewrites this table -->", "<!-- and nothing else -->"
 
 
@@ -41,12 +40,12 @@ _FACTS_BEGIN, _FACTS_END = "<!-- zsp export rewrites this table -->", "<!-- and 
 def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, overwrite: bool = False) -> int:
     """Export the checkpoint of `step`, by default the last. Returns its step.
 
-    A run may update its own export. That of another run is replaced only with `overwrite`.
+    Another export is replaced only with `overwrite`, since presets and parsers may rest on its weights.
     """
     run = locate(folder)
     if not (run / "checkpoints").exists():
         raise InputError(folder, None, "not a run of `zsp pretrain`: it has no checkpoints")
-    target = output_folder(output, _MARKER)
+    _check_outside(output, folder)
     step, meta, params = _read_checkpoint(folder, step)
     identity_sha256 = hashlib.sha256(json.dumps(meta["identity"], sort_keys=True).encode()).hexdigest()
     origin = {"id": (read_description(run) or {}).get("id"), "identity_sha256": identity_sha256}
@@ -56,22 +55,42 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, ove
         "dev": meta["dev"],
         "run": origin,
     }
-    with claimed(target):
-        if (target / _MARKER).exists() and not overwrite and not _is_same_run(target, marker):
-            cause = "holds the export of another run; choose a new folder, or replace it with --overwrite"
-            raise InputError(output, None, cause)
-        with whole_folder(target, _MARKER, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft:
-            _write_weights(draft, run, meta, params)
-            write_json(locate(draft / _MARKER), _MARKER_VERSION, marker)
-            card = _keeping_edits(_model_card(target.name, step, meta, params), target / "README.md")
-            (draft / "README.md").write_text(card, encoding="utf-8")
+    with (
+        _claim(output, marker, overwrite) as target,
+        target.draft(_MARKER, stale=[TAGGER_FILE, SUPERTAG_FOLDER]) as draft,
+    ):
+        _write_weights(draft, run, meta, params)
+        write_json(locate(draft / _MARKER), _MARKER_VERSION, marker)
+        card = _model_card(target.path.name, step, meta, params).encode(errors="backslashreplace")
+        (draft / _CARD).write_bytes(_keeping_edits(card, target.path / _CARD))
     return step
 
 
-def check_export_folder(output: StrPath, run: StrPath) -> None:
-    """Refuse before a long run what `export_run` would refuse after it for being in use."""
-    target = output_folder(output, _MARKER)
-    if Path(run).expanduser().resolve().is_relative_to(target):
+def check_export_folder(
+    output: StrPath, run: StrPath, config: PretrainConfig, overwrite: bool = False
+) -> None:
+    """Refuse before training what `export_run` would refuse after it."""
+    _check_outside(output, run)
+    with _claim(output, None, overwrite) as target:
+        if overwrite or not (target.path / _MARKER).exists():
+            return
+        theirs = read_json(locate(target.path / _MARKER), _MARKER_VERSION)
+        run_id = (read_description(locate(run)) or {"id": "not begun"}).get("id")
+        settings = theirs.get("settings", {})
+        length = "steps" if config.steps else "epochs"
+        is_last_step = theirs.get("step") == settings.get("steps") and settings.get(length) == getattr(
+            config, length
+        )
+        if not is_last_step or theirs.get("run", {}).get("id") != run_id:
+            raise refusal(output, "this folder holds the export of another run or step")
+
+
+def _claim(output: StrPath, recipe: object, overwrite: bool) -> AbstractContextManager[OutputFolder]:
+    return claim_folder(output, "model", recipe=recipe, overwrite=overwrite, marker=_MARKER, editable=[_CARD])
+
+
+def _check_outside(output: StrPath, run: StrPath) -> None:
+    if Path(run).expanduser().resolve().is_relative_to(Path(output).expanduser().resolve()):
         raise InputError(output, None, "holds the run itself; export to another folder")
 
 
@@ -99,18 +118,6 @@ def _whole_alternative(checkpoints: Checkpoints, damaged: int) -> str:
                 checkpoints.restore(step, "params")
                 return f"--step {step} is whole"
     return "no other checkpoint is whole"
-
-
-def _is_same_run(export_folder: Path, ours: dict[str, Any]) -> bool:
-    """Release 0.1.0 recorded nothing but the settings, and gave its runs no id."""
-    theirs = read_json(locate(export_folder / _MARKER), _MARKER_VERSION)
-    origin = theirs.get("run", {})
-    if origin.get("id"):
-        return origin == ours["run"]
-    if origin and origin["identity_sha256"] != ours["run"]["identity_sha256"]:
-        return False
-    settings = shared_settings(theirs.get("settings", {}), PretrainConfig)
-    return all(settings[name] == ours["settings"].get(name) for name in settings if name not in _MAY_CHANGE)
 
 
 def _write_weights(folder: Path, run: epath.Path, meta: dict[str, Any], params: Params) -> None:
@@ -154,12 +161,15 @@ def _write_supertagger(folder: Path, classifier: Params, identity: dict[str, Any
     write_json(locate(folder / TAGGER_FILE), TAGGER_VERSION, tagger)
 
 
-def _keeping_edits(card: str, old: Path) -> str:
-    """Users add to the card, so an existing one only has its table brought up to date."""
+def _keeping_edits(card: bytes, old: Path) -> bytes:
+    """Users add to the card, in any encoding, so an existing one only has its table brought up to date."""
     if not old.is_file():
         return card
-    facts = re.compile(f"{_FACTS_BEGIN}.*{_FACTS_END}", re.DOTALL)
-    return facts.sub(lambda _: facts.findall(card)[0], old.read_text(encoding="utf-8", errors="replace"))
+    facts = re.compile(f"{_FACTS_BEGIN}.*{_FACTS_END}".encode(), re.DOTALL)
+    (table,) = facts.findall(card)
+    return facts.sub(
+        lambda found: table.replace(b"\n", b"\r\n") if b"\r\n" in found[0] else table, old.read_bytes()
+    )
 
 
 def _model_card(name: str, step: int, meta: dict[str, Any], params: Params) -> str:

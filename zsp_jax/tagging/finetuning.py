@@ -1,100 +1,48 @@
-"""Fine-tune an encoder as a tagger. The defaults are the tagBERT paper's (section 4)."""
+"""Fine-tune an encoder as a tagger with each seed, and keep the model that is best on dev."""
 
-import hashlib
 import json
-import math
 import os
-import re
 import statistics
+import sys
 import warnings
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.buckets import locate
-from zsp_jax.files.outputs import output_folder
+from zsp_jax.files.outputs import Paths
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.versioned import write_json
-from zsp_jax.files.writing import whole_folder
-from zsp_jax.models.config import DTYPES, DType
+from zsp_jax.files.spreadsheets import table_text
+from zsp_jax.files.terminal import write_safely
+from zsp_jax.files.versioned import read_json, write_json
+from zsp_jax.held_out import drop_held_out
 from zsp_jax.models.finite import check_finite_weights
-from zsp_jax.models.flops import TRAINING_PASSES, block_flops
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
-from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.corpus.vocabulary import count_tags, tag_numbers
-from zsp_jax.tagging.scores import Scores, entity_scores, word_scores
-from zsp_jax.tagging.splits import TASKS, TaggedSplits, TaggingTask
-from zsp_jax.tagging.tagger import WINDOW_TOKENS, Tagger, TaggerModel
-from zsp_jax.tokens.packing import balanced_batches, round_up
-from zsp_jax.tokens.rows import Rows, RowShape, Targets, pack
-from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
-from zsp_jax.training.devices import Shards, wait_for_all_hosts
-from zsp_jax.training.folders import claimed
-from zsp_jax.training.hardware import row_multiple
-from zsp_jax.training.limits import check_range
+from zsp_jax.pretraining.corpus.vocabulary import count_tags
+from zsp_jax.tagging.config import FinetuneConfig
+from zsp_jax.tagging.scores import Scores, entity_scores
+from zsp_jax.tagging.splits import TaggedSplits, TaggingTask
+from zsp_jax.tagging.tagger import Tagger
+from zsp_jax.tagging.task import data_sha256, finetuning_task, run_defaults, run_identity, score_tagger
 from zsp_jax.training.loop import train
-from zsp_jax.training.optimizer import adamw, linear_schedule
+from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps, settings_for_run
 from zsp_jax.training.settings import (
-    as_json,
-    differences,
-    field_defaults,
+    RUN_FILE,
     read_description,
-    resolve_settings,
-    with_defaults,
 )
-from zsp_jax.training.step import LossSums, cross_entropy
-from zsp_jax.training.task import Schedule, Task, Work
 from zsp_jax.treebanks.tagged import TaggedSentence
 
 RESULTS_FILE = "results.json"
+_RESULTS_VERSION = 1
+_PREDICTIONS_FILE = "test_predictions.tsv"
+_RESULTS = (RESULTS_FILE, _PREDICTIONS_FILE, TAGGER_FILE, "config.json", "model.safetensors", "tokenizer*")
 _RUNS = "runs"
-
-
-@dataclass(frozen=True)
-class FinetuneConfig:
-    task: TaggingTask
-    epochs: float = 10.0
-    batch_size: int = 32
-    learning_rate: float = 3e-5
-    decay: bool = False  # warm the rate up over a tenth of the steps, then lower it to zero
-    freeze: int | None = None  # leave the embeddings and this many blocks as they are
-    strict: bool = False  # see `scores.entity_scores`
-    max_tokens: int = WINDOW_TOKENS
-    seeds: Sequence[int] = (0,)
-    dtype: DType = "float32"
-    microbatches: int = 1
-
-    def __post_init__(self) -> None:
-        for name, choices in (("task", TASKS), ("dtype", DTYPES)):
-            if getattr(self, name) not in choices:
-                raise ZspError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
-        for name in ("epochs", "batch_size", "learning_rate", "microbatches", "max_tokens"):
-            check_range(name, getattr(self, name))
-        check_range("freeze", self.freeze or 0, may_be_zero=True)
-        check_range("seeds", len(self.seeds))
-        for seed in self.seeds:
-            check_range("seed", seed, may_be_zero=True)
-        if self.max_tokens < 8:
-            raise ZspError(f"max_tokens must be at least 8, not {self.max_tokens}")
-
-    @property
-    def metric(self) -> str:
-        return "f1" if self.task == "ner" else "accuracy"
-
-
-class TaggingBatch(NamedTuple):
-    rows: Rows
-    tags: Targets
 
 
 class _SeedRun(NamedTuple):
@@ -108,51 +56,157 @@ class _SeedRun(NamedTuple):
     test: Scores
 
 
-def finetune(model: StrPath, splits: TaggedSplits, config: FinetuneConfig, output: StrPath) -> dict[str, Any]:
+def finetune(
+    model: StrPath,
+    splits: TaggedSplits,
+    config: FinetuneConfig,
+    output: StrPath,
+    *,
+    inputs: Paths = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
     """Train once a seed, select each run's epoch on dev, and score it on test. The same call resumes.
 
-    `output` gets the model of the seed that is best on dev, its test predictions and the returned results.
-    """
-    folder = output_folder(output, f"{_RUNS}/seed-*")
-    source = load_model(os.fspath(model))
-    if folder == source.folder.resolve():
-        raise ZspError(f"{output} holds the model to start from; write to another folder")
-    export.check_exportable(source.config, source.folder)
-    check_finite_weights(source.params, model)
-    _warn_of_strictness(splits, config)
-    runs: list[dict[str, Any]] = []
-    best = None  # only this run's weights are kept in memory
-    for seed in config.seeds:
-        run = _train_seed(source, splits, config, seed, folder)
-        runs.append(
-            {"seed": seed, "step": run.step, "dev_score": run.dev_score, "test_score": run.test.total.f1}
-        )
-        if best is None or run.dev_score > best.dev_score:
-            best = run
+    Dev and test sentences are dropped from training. Seeds that `output` already holds count too.
 
-    assert best is not None
-    results = _results(config, runs, best)
-    if jax.process_index() == 0:
-        _save(folder, source, best.tagger, results, splits.test, best.predicted)
-    wait_for_all_hosts()  # a host that left early would take the others down
+    Args:
+        model: The pretrained encoder's name or folder.
+        splits: The sentences.
+        config: The task and the settings.
+        output: Gets the model of the seed that is best on dev, its test predictions and the returned results.
+        inputs: The files that `splits` came from, which are then never replaced.
+        overwrite: Replace a run of other data or settings, and files that were edited.
+    """
+    _check_scorable(splits, config)
+    with claim_run(
+        output,
+        "fine-tuning run",
+        work=[_RUNS],
+        results=_RESULTS,
+        marker=f"{_RUNS}/seed-*/{RUN_FILE}",
+        inputs=[model, *inputs],
+        overwrite=overwrite,
+    ) as folder:
+        source = load_model(os.fspath(model))
+        export.check_exportable(source.config, source.folder)
+        check_finite_weights(source.params, model)
+        splits, dropped = _without_held_out(splits, folder.path)
+        config = _begin(folder, source, splits, config)
+        _describe(splits.train, dropped or 0)
+
+        runs: list[dict[str, Any]] = []
+        best = None  # only this run's weights are kept in memory
+        for seed in config.seeds:
+            run = _train_seed(source, splits, config, seed, folder.path, dropped is not None)
+            runs.append(
+                {"seed": seed, "step": run.step, "dev_score": run.dev_score, "test_score": run.test.total.f1}
+            )
+            if best is None or run.dev_score > best.dev_score:
+                best = run
+
+        assert best is not None
+        results = _results(config, runs, best) | {"held_out_dropped": dropped}
+        folder.publish(partial(_write_results, source, best, results, splits.test))
     return results
 
 
-def finetuning_config(output: StrPath, task: TaggingTask, given: dict[str, Any]) -> FinetuneConfig:
-    """Return the `given` settings, with the others taken from the run in `output` if there is one."""
-    checkpoints = sorted(Path(output).expanduser().glob(f"{_RUNS}/seed-*/checkpoints/*"))
-    run = checkpoints[0].parents[1] if checkpoints else None
-    return resolve_settings(run, FinetuneConfig(task), {"task": task, **given})
+def finetuning_config(
+    output: StrPath, task: TaggingTask, given: dict[str, Any], overwrite: bool = False
+) -> FinetuneConfig:
+    """Return the `given` settings, with the others taken from the run in `output` if there is one.
+
+    Settings that conflict with that run are refused, or with `overwrite` are those of a new run.
+    """
+    run = next(iter(_seed_folders(Path(output).expanduser()).values()), None)
+    return settings_for_run(run, FinetuneConfig(task), {"task": task, **given}, None, overwrite)
+
+
+def _seed_folders(folder: Path) -> dict[int, Path]:
+    """Find the seeds that have a checkpoint."""
+    runs = {run.name.removeprefix("seed-"): run for run in sorted(folder.glob(f"{_RUNS}/seed-*"))}
+    return {int(seed): run for seed, run in runs.items() if seed.isdigit() and saved_steps(run)}
+
+
+def _without_held_out(splits: TaggedSplits, folder: Path) -> tuple[TaggedSplits, int | None]:
+    """Drop dev and test sentences from training, and count them. None if an old run has to keep them."""
+    kept, dropped = drop_held_out(splits.train, [*splits.dev, *splits.test])
+    if dropped and _began_on(splits.train, folder):
+        message = (
+            f"this run began in a release that kept {dropped:,} dev and test sentences in training, and "
+            "goes on as it began; a run in a new folder leaves them out"
+        )
+        warnings.warn(message, ZspWarning, stacklevel=3)
+        return splits, None
+    if len(count_tags(kept)) < 2:
+        raise ZspError("without the dev and test sentences, all training words have the same label")
+    return splits._replace(train=kept), dropped
+
+
+def _began_on(sentences: list[TaggedSentence], folder: Path) -> bool:
+    """Say whether an earlier release, which dropped nothing, began to train on exactly these sentences."""
+    for run in _seed_folders(folder).values():
+        saved = read_description(locate(run)) or {}
+        if saved and saved["identity"].get("data", {}).get("train") == data_sha256(sentences):
+            return not saved["settings"].get("drops_held_out")
+    return False
+
+
+def _begin(
+    folder: RunFolder, source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig
+) -> FinetuneConfig:
+    """Check the folder against this run, and return the config with the folder's earlier seeds added."""
+    identity, runs = run_identity(source, splits, config), _seed_folders(folder.path)
+    conflicts = [
+        conflict_with(run, {"identity": identity | {"seed": seed}, "settings": {}}, run_defaults(source))
+        for seed, run in runs.items()
+    ]
+    conflict = next(filter(None, conflicts), None)
+    finished_seeds, finished_epochs = _finished(folder.path)
+    if not conflict and config.epochs < finished_epochs:
+        conflict = f"this run has finished {finished_epochs:g} epochs, more than {config.epochs:g}"
+    if not conflict:
+        earlier = runs if folder.overwrite else [*runs, *finished_seeds]
+        config = replace(config, seeds=tuple(sorted({*config.seeds, *earlier})))
+    will_train = config.epochs > finished_epochs or set(config.seeds) != set(finished_seeds)
+    # A later release may add fields to the model's config, so its weights stand for it.
+    recipe = identity | {"model": identity["model"]["weights"], "test": data_sha256(splits.test)}
+    folder.begin(recipe, conflict, will_train)
+    return config
+
+
+def _finished(folder: Path) -> tuple[list[int], float]:
+    """Read the seeds and epochs of the finished model, which outlast their checkpoints."""
+    try:
+        results = read_json(locate(folder / RESULTS_FILE), _RESULTS_VERSION)
+        return [int(run["seed"]) for run in results["runs"]], float(results["settings"]["epochs"])
+    except (OSError, InputError, LookupError, TypeError, ValueError):
+        return [], 0  # the folder's guard deals with a file that is not ours
+
+
+def _describe(sentences: list[TaggedSentence], dropped: int) -> None:
+    """Show the first words with their tags, so that a wrong column is seen at once."""
+    pairs = ", ".join(
+        f"{word} {tag}" for word, tag in zip(sentences[0].words[:5], sentences[0].tags, strict=False)
+    )
+    if jax.process_index() == 0:
+        write_safely(sys.stderr, f"{len(sentences):,} training sentences, beginning: {pairs[:300]}\n")
+        if dropped:
+            print(f"left out {dropped:,} training sentences that are also in dev or test", file=sys.stderr)
 
 
 def _train_seed(
-    source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig, seed: int, folder: Path
+    source: LoadedModel,
+    splits: TaggedSplits,
+    config: FinetuneConfig,
+    seed: int,
+    folder: Path,
+    drops_held_out: bool,
 ) -> _SeedRun:
     task, schedule, tagger = finetuning_task(source, splits, config, seed)
-    _check_other_seeds(folder, task)
+    task = replace(task, settings={**task.settings, "drops_held_out": drops_held_out})
     trained = train(task, schedule, folder / _RUNS / f"seed-{seed}")
     tagger = tagger.with_params(jax.device_put(trained.params))
-    predicted, scores = _score(tagger, splits.test, config)
+    predicted, scores = score_tagger(tagger, splits.test, config)
     return _SeedRun(seed, trained.step, trained.dev[config.metric], tagger, predicted, scores)
 
 
@@ -175,171 +229,39 @@ def _results(config: FinetuneConfig, runs: list[dict[str, Any]], best: _SeedRun)
     }
 
 
-def finetuning_task(
-    source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig, seed: int
-) -> tuple[Task, Schedule, Tagger]:
-    shards, layers = Shards.here(config.microbatches), source.config.layers
-    if (config.freeze or 0) > layers:
-        raise ZspError(f"cannot freeze {config.freeze} blocks of a model that has {layers}")
-    counts = count_tags(splits.train)
-    tags = sorted(counts, key=lambda tag: (-counts[tag], tag))
-    model = TaggerModel(source.config, len(tags), (layers,), jnp.dtype(config.dtype))
-    kernel = 0.02 * np.random.default_rng(seed).standard_normal((source.config.width, len(tags)), np.float32)
-    classifier = {"output": {"kernel": kernel, "bias": np.zeros(len(tags), np.float32)}}
-    params = {"encoder": source.params, "tag_classifier": classifier}
-    tagger = Tagger(model, params, source.splitter, tags, min(config.max_tokens, source.config.max_tokens))
-
-    labels = tag_numbers(splits.train, tags)
-    sentences = encode(source.splitter, [s.words for s in splits.train], labels, tagger.max_tokens)
-    batches = _Batches(sentences, config.batch_size, shards.total, seed)
-    steps = math.ceil(config.epochs * batches.per_epoch)
-    rate = linear_schedule(config.learning_rate, steps // 10, steps) if config.decay else config.learning_rate
-
-    def objective(params: Params, batch: TaggingBatch, key: Array) -> dict[str, LossSums]:
-        places, rngs = batch.tags.places, {"dropout": key}
-        logits: Any = model.apply({"params": params}, batch.rows, places, train=True, rngs=rngs)
-        return {"tag": cross_entropy(logits, batch.tags.labels)}
-
-    def evaluate(params: Params) -> dict[str, float]:
-        _, scores = _score(tagger.with_params(params), splits.dev, config)
-        return {config.metric: scores.total.f1}
-
-    def work_at(step: int) -> Work:
-        lengths, frozen = batches.sentences_at(step).lengths, config.freeze or 0
-        passes = frozen + TRAINING_PASSES * (layers - frozen)  # no gradient reaches the frozen blocks
-        return Work(int(lengths.sum()), passes * block_flops(source.config, lengths))
-
-    task = Task(
-        objective=objective,
-        params=params,
-        optimizer=adamw(rate),
-        batch_at=lambda step: shards.local(batches.at(step)),
-        identity=_identity(source, splits, config),
-        settings={"epochs": config.epochs, "microbatches": config.microbatches},
-        defaults=field_defaults(FinetuneConfig) | {"model": field_defaults(type(source.config))},
-        is_frozen=lambda path: _is_frozen(path, config.freeze),
-        evaluate=evaluate,
-        select=config.metric,
-        learning_rate=rate,
-        work_at=work_at,
-    )
-    every = batches.per_epoch
-    return task, Schedule(steps, 100, every, every, keep_checkpoints=1, seed=seed), tagger
-
-
-def _identity(source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig) -> dict[str, Any]:
-    """A finished run cannot answer for another learning rate, so nearly every setting belongs to it."""
-    settings = asdict(config)
-    for extensible in ("seeds", "epochs", "microbatches"):
-        del settings[extensible]
-    return {
-        "model": {**asdict(source.config), "weights": _fingerprint(jax.tree.leaves(source.params))},
-        "data": {"train": _data_sha256(splits.train), "dev": _data_sha256(splits.dev)},
-        **settings,
-        "epochs_of_decay": config.epochs if config.decay else None,
-    }
-
-
-class _Batches:
-    """Every epoch's batches have the same sentence lengths, so one shape serves all epochs and seeds."""
-
-    def __init__(self, sentences: TokenizedSentences, batch_size: int, shards: int, seed: int) -> None:
-        self._sentences, self._batch_size, self._seed = sentences, batch_size, seed
-        self._epoch = lru_cache(1)(self._shuffle)
-        lengths = [sentences.lengths[batch] for batch in self._epoch(0)]
-        self.per_epoch = len(lengths)
-        self._shape = RowShape.plan(lengths, shards, WINDOW_TOKENS, row_multiple(jax.default_backend()))
-        self._slots = round_up(self._shape.rows * self._shape.tokens)
-
-    def sentences_at(self, step: int) -> TokenizedSentences:
-        epoch, number = divmod(step, self.per_epoch)
-        return self._sentences.take(self._epoch(epoch)[number])
-
-    def at(self, step: int) -> TaggingBatch:
-        batch = self.sentences_at(step)
-        packed = pack(batch, self._shape)
-        return TaggingBatch(packed.rows, packed.targets(batch.labels != NO_LABEL, batch.labels, self._slots))
-
-    def _shuffle(self, epoch: int) -> list[np.ndarray]:
-        rng = np.random.default_rng([self._seed, epoch])
-        return balanced_batches(self._sentences.lengths, self._batch_size, rng)
-
-
-def _is_frozen(path: str, blocks: int | None) -> bool:
-    if blocks is None:
-        return False
-    if block := re.match(r"encoder/block_(\d+)/", path):
-        return int(block[1]) < blocks
-    return path.startswith("encoder/embeddings/")
-
-
-def _score(
-    tagger: Tagger, sentences: list[TaggedSentence], config: FinetuneConfig
-) -> tuple[list[list[str]], Scores]:
-    predicted = list(tagger.tag_all(sentence.words for sentence in sentences))
-    gold = [sentence.tags for sentence in sentences]
-    if config.task == "ner":
-        return predicted, entity_scores(gold, predicted, config.strict)
-    return predicted, word_scores(gold, predicted)
-
-
-def _check_other_seeds(folder: Path, task: Task) -> None:
-    """A new seed must not put another kind of model in the place of the one in `folder`."""
-    identity = as_json(task.identity)
-    for run in {path.parents[1] for path in folder.glob(f"{_RUNS}/seed-*/checkpoints/*")}:
-        saved = read_description(locate(run))
-        if saved is None:
-            continue
-        saved["identity"].pop("seed", None)
-        if changes := differences(with_defaults(saved["identity"], identity, task.defaults), identity):
-            raise InputError(folder, None, f"holds another run: {'; '.join(changes)}. Choose a new folder")
-
-
-def _warn_of_strictness(splits: TaggedSplits, config: FinetuneConfig) -> None:
-    if config.strict and config.task != "ner":
-        raise ZspError("strict scoring is for entities only")
-    if config.strict:
-        tags = [sentence.tags for sentence in splits.test]
-        lost = entity_scores(tags, tags).total.gold - entity_scores(tags, tags, strict=True).total.gold
-        if lost:
+def _check_scorable(splits: TaggedSplits, config: FinetuneConfig) -> None:
+    """Refuse dev or test sentences on which every model would score the same."""
+    if config.task != "ner":
+        if config.strict:
+            raise ZspError("strict scoring is for entities only")
+        return
+    for name, sentences in (("dev", splits.dev), ("test", splits.test)):
+        tags = [sentence.tags for sentence in sentences]
+        entities = entity_scores(tags, tags).total.gold
+        scored = entity_scores(tags, tags, config.strict).total.gold
+        if not scored:
+            kind = "well-formed entities" if entities else "entities"
+            raise ZspError(f"the {name} sentences have no {kind}, so every model would get an F1 of 0")
+        if scored < entities and name == "test":
+            lost = entities - scored
             message = (
                 f"strict scoring ignores {lost} gold test entities that are not well formed; is this IOB1?"
             )
             warnings.warn(message, ZspWarning, stacklevel=3)
 
 
-def _sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def _data_sha256(sentences: list[TaggedSentence]) -> str:
-    return _sha256(repr([(sentence.words, sentence.tags) for sentence in sentences]).encode())
-
-
-def _fingerprint(weights: list[Array]) -> str:
-    """From the start of each array, which any training would have changed."""
-    return _sha256(b"".join(np.asarray(weight).ravel()[:1024].tobytes() for weight in weights))
-
-
-def _save(
-    output: Path,
-    source: LoadedModel,
-    tagger: Tagger,
-    results: dict[str, Any],
-    test: list[TaggedSentence],
-    predicted: list[list[str]],
+def _write_results(
+    source: LoadedModel, best: _SeedRun, results: dict[str, Any], test: list[TaggedSentence], folder: Path
 ) -> None:
+    tagger = best.tagger
     source_settings = json.loads((source.folder / "config.json").read_bytes())
     settings = export.for_task(source_settings, "TokenClassification")
     settings["id2label"] = dict(enumerate(tagger.tags))
     settings["label2id"] = {tag: number for number, tag in enumerate(tagger.tags)}
     classifier = export.linear_tensors("classifier", tagger.params["tag_classifier"]["output"])
-    with claimed(output), whole_folder(output, RESULTS_FILE) as draft:
-        export.write_model(draft, settings, tagger.params["encoder"], source.tokenizer, classifier)
-        write_json(locate(draft / TAGGER_FILE), TAGGER_VERSION, {"max_tokens": tagger.max_tokens})
-        write_json(locate(draft / RESULTS_FILE), 1, results)
-        with open(draft / "test_predictions.tsv", "w", encoding="utf-8") as stream:
-            for sentence, tags in zip(test, predicted, strict=True):
-                for row in zip(sentence.words, sentence.tags, tags, strict=True):
-                    stream.write("\t".join(row) + "\n")
-                stream.write("\n")
+    export.write_model(folder, settings, tagger.params["encoder"], source.tokenizer, classifier)
+    write_json(locate(folder / TAGGER_FILE), TAGGER_VERSION, {"max_tokens": tagger.max_tokens})
+    write_json(locate(folder / RESULTS_FILE), _RESULTS_VERSION, results)
+    with open(folder / _PREDICTIONS_FILE, "w", encoding="utf-8") as stream:
+        for sentence, tags in zip(test, best.predicted, strict=True):
+            stream.write(table_text(zip(sentence.words, sentence.tags, tags, strict=True), "tsv") + "\n")

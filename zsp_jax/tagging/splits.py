@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import StrPath
+from zsp_jax.held_out import sentence_key
 from zsp_jax.pretraining.corpus.datasets import prepared_builder
 from zsp_jax.pretraining.corpus.storage import require_array_record
 from zsp_jax.pretraining.corpus.vocabulary import check_tags_match, count_tags
@@ -27,6 +28,8 @@ _FEATURES = {
 
 
 class TaggedSplits(NamedTuple):
+    """The sentences to train on, to choose the epoch on, and to score."""
+
     train: list[TaggedSentence]
     dev: list[TaggedSentence]
     test: list[TaggedSentence]
@@ -35,7 +38,10 @@ class TaggedSplits(NamedTuple):
 def read_splits(
     task: TaggingTask, train: StrPath, dev: StrPath, test: StrPath, layout: Layout | None = None
 ) -> TaggedSplits:
-    """In CoNLL-U, `pos` reads UPOS and `pos-fine` XPOS, or UPOS with FEATS where a file has no XPOS."""
+    """Read a task's three files.
+
+    In CoNLL-U, `pos` reads UPOS and `pos-fine` XPOS, or UPOS with FEATS where a file has no XPOS.
+    """
     splits = []
     for path in (train, dev, test):
         splits.append(_check_labels(task, path, read_for_task(path, layout or Layout(), task)))
@@ -43,7 +49,7 @@ def read_splits(
 
 
 def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
-    """A dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
+    """Load a dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
     require_array_record()
     builder = prepared_builder(name, data_dir)
     info = builder.info
@@ -92,12 +98,11 @@ def _checked(task: TaggingTask, splits: TaggedSplits) -> TaggedSplits:
     check_tags_match("the test data", count_tags(splits.test), train, "the training data")
     if len(train) < 2:
         raise ZspError(f"all training words have the same {task} label, so there is nothing to learn")
-    test = [sentence.words for sentence in splits.test]
-    for name, other in (("training", splits.train), ("dev", splits.dev)):
-        seen = {sentence.words for sentence in other}
-        if (shared := sum(words in seen for words in test)) > len(test) / 2:
-            message = f"{shared} of the {len(test)} test sentences are also {name} sentences"
-            warnings.warn(message, ZspWarning, stacklevel=3)
+    dev = {sentence_key(sentence.words) for sentence in splits.dev}
+    shared = sum(sentence_key(sentence.words) in dev for sentence in splits.test)
+    if shared > len(splits.test) / 2:
+        message = f"{shared} of the {len(splits.test)} test sentences are also dev sentences"
+        warnings.warn(message, ZspWarning, stacklevel=3)
     return splits
 
 

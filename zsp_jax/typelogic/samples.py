@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.json_records import parse_json_line
 from zsp_jax.files.reading import StrPath, read_lines
+from zsp_jax.files.spreadsheets import table_text
+from zsp_jax.held_out import sentence_key
 from zsp_jax.typelogic.nets import ProofNet
 from zsp_jax.typelogic.types import Atom, parse_prefix
 
@@ -34,6 +36,7 @@ class Sample:
     net: ProofNet
 
     def to_jsonl(self) -> str:
+        """Write the sample as a line of JSON, which `read_samples` reads."""
         record = {
             "id": self.id,
             "sample": self.number,
@@ -46,9 +49,9 @@ class Sample:
         return json.dumps(record, ensure_ascii=False) + "\n"
 
     def to_tsv(self) -> str:
-        """A word and its type a line, as `zsp prepare` reads them."""
-        rows = (f"{word}\t{type_}\n" for word, type_ in zip(self.net.words, self.net.types, strict=True))
-        return f"# id = {self.id}_{self.number}\n{''.join(rows)}\n"
+        """Write a word and its type a line, as `zsp prepare` reads them."""
+        rows = [[f"# id = {self.id}_{self.number}"], *zip(self.net.words, self.net.types, strict=True)]
+        return table_text(rows, "tsv") + "\n"
 
 
 def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
@@ -67,7 +70,7 @@ def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
 
 
 def split_samples(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
-    """Train, dev and test, 8:1:1 by a hash of the source sentence's id, so that its parts stay together."""
+    """Split 8:1:1 by a hash of the source sentence's id, so that its parts stay together."""
     splits: dict[str, list[Sample]] = {"train": [], "dev": [], "test": []}
     for sample in samples:
         tenth = int.from_bytes(hashlib.sha256(sample.id.encode()).digest()) % 10
@@ -75,15 +78,18 @@ def split_samples(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
     return splits
 
 
-def without_repeats(samples: Iterable[Sample], held_out: Iterable[Sample]) -> list[Sample]:
-    """The samples whose words do not also make up a held-out sample."""
-    seen = {text_key(sample.net.words) for sample in held_out}
-    return [sample for sample in samples if text_key(sample.net.words) not in seen]
+def text_digest(words: Sequence[str]) -> str:
+    """Return a digest by which a sentence is known again without being stored."""
+    return _digest(sentence_key(words))
 
 
-def text_key(words: Iterable[str]) -> str:
-    """Recognises a sentence again, whatever its case, without storing it."""
-    return hashlib.sha256(" ".join(words).lower().encode(errors="replace")).hexdigest()[:12]
+def released_text_digest(words: Sequence[str]) -> str:
+    """Return the digest that parsers of format 1 and 2 store, in which punctuation and spaces count."""
+    return _digest(" ".join(words).lower())
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()[:12]
 
 
 def _sample(record: Any) -> Sample:

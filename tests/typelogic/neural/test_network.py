@@ -18,7 +18,7 @@ from zsp_jax.typelogic.neural.evaluation import GoldNet, accuracies
 from zsp_jax.typelogic.neural.frames import PAD_ID, Frame, collect_symbols
 from zsp_jax.typelogic.neural.network import Context, ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze
-from zsp_jax.typelogic.neural.training import learning_rate
+from zsp_jax.typelogic.neural.task import learning_rate
 
 
 def net_of(brackets):

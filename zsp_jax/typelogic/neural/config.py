@@ -59,6 +59,9 @@ class TrainingConfig:
     clip_norm: float = 0.0
     label_smoothing: float = 0.1
     link_weight: float = 0.5
+    # A further loss for a tuned encoder: a linear layer names each word's whole type, if it is a common one.
+    type_weight: float = 0.0
+    type_classes: int = 1000
     uniform_loss: bool = False  # weigh all symbols alike and all links alike; see `batches.loss_weights`
     sinkhorn_rounds: int = 5
     max_symbols: int = 100
@@ -71,15 +74,18 @@ class TrainingConfig:
 
     def __post_init__(self) -> None:
         _check_ranges(self)
+        if self.type_weight and self.frozen_encoder:
+            raise ZspError("type_weight teaches the encoder, so it cannot go with frozen_encoder")
 
 
 def load_config(name: StrPath) -> TrainingConfig:
-    """A named config, or a TOML file that changes the one its `extends` key names (by default `paper`)."""
+    """Load a named config, or a TOML file that changes the one it `extends` (by default `paper`)."""
     named: dict[str, Callable[[], TrainingConfig]] = {
         "paper": TrainingConfig,
         "quick": _quick,
         "recurrent": _recurrent,
         "tuned": _tuned,
+        "large": _large,
     }
     if name in named:
         return named[str(name)]()
@@ -139,6 +145,12 @@ def _tuned() -> TrainingConfig:
         extends="tuned",
         warmup_epochs=0.2,
     )
+
+
+def _large() -> TrainingConfig:
+    tuned = _tuned()
+    network = replace(tuned.network, width=256, heads=8, cross_width=256, feed_forward=512, decoder_layers=4)
+    return replace(tuned, network=network, max_symbols=140, type_weight=0.1, epochs=4, extends="large")
 
 
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:

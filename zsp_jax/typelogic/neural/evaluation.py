@@ -14,8 +14,8 @@ from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.encoding import Encoded, tokenize
 from zsp_jax.typelogic.neural.frames import Frame
-from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, choose_links
-from zsp_jax.typelogic.samples import Sample, text_key
+from zsp_jax.typelogic.neural.parser import Analysis, Candidates, ProofNetParser, analyze, choose_links
+from zsp_jax.typelogic.samples import Sample, released_text_digest, text_digest
 from zsp_jax.typelogic.terms import format_term
 
 REPORT_VERSION = 1
@@ -45,7 +45,7 @@ class GoldNet(NamedTuple):
 def usable(
     samples: Iterable[Sample], encoder: LoadedModel, max_symbols: int
 ) -> tuple[list[GoldNet], Counter[str]]:
-    """The samples that the paper trains and scores on, and why the others were left out."""
+    """Keep the samples that the paper trains and scores on, and count why the others are left out."""
     left_out: Counter[str] = Counter()
     nets = [sample.net for sample in samples]
     frames = [Frame.of(net) for net in nets]
@@ -68,9 +68,10 @@ def usable(
 def evaluate(
     parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int = 100, beam: int = 1
 ) -> dict[str, Any]:
-    """Scores in percent, for each of SETTINGS and for linking the gold frames.
+    """Score the parser in percent, in each of SETTINGS and on linking the gold frames.
 
-    A `beam` adds two settings: the paper's beam search, and the same with both of our options.
+    A `beam` adds two settings, without and with both of our options. Their `parses` is that of the likeliest
+    valid net. `parses_in_beam` counts a sample if any candidate is right, as the paper's beam figures do.
     """
     settings = dict(SETTINGS)
     if beam != 1:
@@ -79,7 +80,7 @@ def evaluate(
     golds, left_out = usable(samples, parser.encoder, max_symbols)
     if not golds:
         raise ZspError(f"there are no samples to score; left out: {dict(left_out) or 'none'}")
-    if seen := sum(text_key(gold.frame.words) in parser.trained_on for gold in golds):
+    if seen := sum(_was_trained_on(parser, gold.frame.words) for gold in golds):
         message = (
             f"the parser was trained on {seen} of these {len(golds)} samples, so its scores are too high"
         )
@@ -93,13 +94,15 @@ def evaluate(
 def score(
     parser: ProofNetParser, golds: Sequence[GoldNet], settings: Mapping[str, Setting]
 ) -> dict[str, Any]:
-    """The same for sentences that are already encoded."""
+    """Score sentences that are already encoded, as `evaluate` does."""
     sentences = [gold.sentence for gold in golds]
     frames = cache(partial(parser.frames, sentences))
+    scores = parser.link_scores(sentences, [gold.frame for gold in golds])
     report = {}
     for name, (constrained, exact, beam) in settings.items():
         report[name] = accuracies(parser.best_nets(sentences, frames(constrained, beam), exact), golds)
-    scores = parser.link_scores(sentences, [gold.frame for gold in golds])
+        if beam > 1:
+            report[name]["parses_in_beam"] = _right_in_beam(frames(constrained, beam), scores, golds, exact)
     linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("rowwise", "exact")}
     return {"settings": report, "gold_frames": linked}
 
@@ -125,6 +128,7 @@ def accuracies(analyses: Sequence[Analysis], golds: Sequence[GoldNet]) -> dict[s
 
 
 def format_report(report: dict[str, Any]) -> str:
+    """Lay out what `evaluate` returned as tables."""
     left_out = ", ".join(f"{count} {reason}" for reason, count in report["left_out"].items()) or "none"
     encoder, config = report["encoder"], report["config"]
     network = "an anchored network" if config["network"]["anchored"] else "the paper's network"
@@ -140,7 +144,30 @@ def format_report(report: dict[str, Any]) -> str:
         lines += ["", "  ".join([f"{section:26}", *names]).replace("_", " ")]
         for setting, scores in report[section].items():
             lines.append("  ".join([f"{setting:26}", *(f"{scores[name]:{len(name)}.1f}" for name in names)]))
+    for setting, scores in report["settings"].items():
+        if "parses_in_beam" in scores:
+            lines.append(
+                f"{setting}: the gold parse is among the candidates in {scores['parses_in_beam']:.1f}%"
+            )
     return "\n".join(lines)
+
+
+def _was_trained_on(parser: ProofNetParser, words: Sequence[str]) -> bool:
+    return not parser.trained_on.isdisjoint([text_digest(words), released_text_digest(words)])
+
+
+def _right_in_beam(
+    beams: Sequence[Candidates],
+    gold_scores: Sequence[np.ndarray | None],
+    golds: Sequence[GoldNet],
+    exact: bool,
+) -> float:
+    """Count a sample if any of its candidates gives the gold net, as the published beam figures do."""
+    right = 0
+    for candidates, scores, gold in zip(beams, gold_scores, golds, strict=True):
+        if gold.frame in candidates:
+            right += analyze(gold.frame, scores, exact).net == gold.frame.net(gold.links)
+    return _percent(right, len(golds))
 
 
 def _link_accuracies(

@@ -1,6 +1,7 @@
 """The trained parser: words to a frame, a frame to links, and both to a proof net."""
 
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,7 @@ from zsp_jax.files.versioned import read_any_version, write_json
 from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.text.sentences import Sentence
+from zsp_jax.text.sentences import Sentence, as_sentence
 from zsp_jax.tokens.packing import bucket
 from zsp_jax.typelogic.nets import Link, ProofNet
 from zsp_jax.typelogic.neural.batches import SYMBOLS_PER_TOKEN, Batch, Example, lay_out, lay_out_tokens
@@ -35,7 +36,9 @@ from zsp_jax.typelogic.neural.frames import Frame
 from zsp_jax.typelogic.neural.network import ProofNetwork, Source, sinkhorn
 from zsp_jax.typelogic.types import passes_count_check
 
-VERSION = 2  # version 1 has no context layers
+# Version 1 has no context layers. Versions 1 and 2 have the encoder's absolute path, and other digests.
+VERSION = 3
+PARSER_FILES = ("parser.json", "parser.safetensors")
 ROW_SYMBOLS = 128
 _BATCH_SYMBOLS = 4096
 _SYMBOLS_PER_WORD = 6  # the room that decoding gets; a frame takes about four
@@ -55,12 +58,14 @@ class Analysis(NamedTuple):
 
 @dataclass(frozen=True)
 class ProofNetParser:
+    """A trained decoder and linker, with the encoder that they read."""
+
     config: NetworkConfig
     symbols: tuple[str, ...]
     params: Params
     encoder: LoadedModel
     recipe: dict[str, Any] = field(default_factory=dict)  # the encoder, data and config of its run
-    trained_on: frozenset[str] = frozenset()  # the `text_key` of each training sample
+    trained_on: frozenset[str] = frozenset()  # the `text_digest` of each training sample
 
     @classmethod
     def load(cls, folder: StrPath, encoder: StrPath | None = None) -> "ProofNetParser":
@@ -68,17 +73,28 @@ class ProofNetParser:
         path = Path(folder) / "parser.json"
         if not path.is_file():
             raise InputError(folder, None, "there is no parser.json; has `zsp proofnet train` finished here?")
-        _, saved = read_any_version(locate(path), [1, VERSION])
+        _, saved = read_any_version(locate(path), [1, 2, VERSION])
         try:
             recipe, symbols, keys = saved["recipe"], tuple(saved["symbols"]), saved["trained_on"].split()
             config, origin = NetworkConfig(**recipe["config"]["network"]), recipe["encoder"]
-            name, layers, expected = str(encoder or origin["name"]), origin["layers"], origin["fingerprint"]
+            name, layers, expected = origin["name"], origin["layers"], origin["fingerprint"]
+            if "path" in origin:
+                name = os.path.normpath(Path(folder).resolve() / origin.pop("path"))
+            is_local = os.path.isabs(name)
             weights = load_file(path.with_suffix(".safetensors"))
         except (KeyError, TypeError, AttributeError, SafetensorError) as error:
             raise InputError(folder, None, f"the parser's files are damaged ({error!r})") from None
         for array_name, array in weights.items():
             if not np.isfinite(array).all():
                 raise InputError(folder, None, f"the parser's files are damaged ({array_name} is not finite)")
+        if is_local:
+            origin["name"] = Path(name).name  # reports show it
+            if not encoder and not os.path.isdir(name):
+                cause = (
+                    f"the parser's pretrained model is no longer in {name}; say where it is with encoder=DIR"
+                )
+                raise InputError(folder, None, cause)
+        name = str(encoder or name)
         model = load_model(name, layers)
         if fingerprint(model.params) != expected:
             raise InputError(name, None, f"this is not the model that the parser in {folder} started from")
@@ -90,6 +106,7 @@ class ProofNetParser:
     def parse(
         self, words: Sequence[str] | Sentence, *, constrained: bool = True, exact: bool = True, beam: int = 1
     ) -> Analysis:
+        """Parse one sentence, as `parse_all` does."""
         return next(self.parse_all([words], constrained=constrained, exact=exact, beam=beam))
 
     def parse_all(
@@ -105,10 +122,8 @@ class ProofNetParser:
         `constrained` allows only well-formed types. `exact` takes the best one-to-one links where
         the atoms' own favourites collide. Of `beam` frames, the likeliest that gives a valid net is kept.
         """
-        stream = (words.words if isinstance(words, Sentence) else words for words in sentences)
+        stream = (_words_of(sentence, number) for number, sentence in enumerate(sentences, 1))
         while chunk := list(itertools.islice(stream, _CHUNK)):
-            if any(isinstance(words, str) for words in chunk):
-                raise TypeError("a sentence must be a list of words, not a string")
             tokenized = tokenize(self.encoder, chunk)
             encoded = self.encode([sentence for sentence in tokenized if not self.refusal(sentence)])
             parsed = iter(self.best_nets(encoded, self.frames(encoded, constrained, beam), exact))
@@ -117,14 +132,17 @@ class ProofNetParser:
                 yield Analysis(refusal) if refusal else next(parsed)
 
     def refusal(self, sentence: Encoded) -> str | None:
+        """Say why a sentence cannot be parsed, if it cannot."""
         if len(sentence.subwords.ids) > self.encoder.config.max_tokens:
             return "too long for the encoder"
         return None if sentence.words else "no words"
 
     def encode(self, sentences: Sequence[Encoded]) -> list[Encoded]:
+        """Add the encoder's states to tokenized sentences."""
         return with_states(self.encoder.config, self.encoder.params, sentences)
 
     def frames(self, sentences: Sequence[Encoded], constrained: bool, beam: int = 1) -> list[Candidates]:
+        """Decode each encoded sentence's `beam` likeliest frames."""
         if not 1 <= beam <= MAX_BEAMS:
             raise ZspError(f"the beam must be from 1 to {MAX_BEAMS}, not {beam}")
         rooms = {}
@@ -186,6 +204,7 @@ def choose_links(frame: Frame, scores: np.ndarray, exact: bool) -> list[Link]:
 
 
 def analyze(frame: Frame | None, scores: np.ndarray | None, exact: bool) -> Analysis:
+    """Link a frame's atoms by their scores, and say whether that gives a proof net."""
     if frame is None:
         return Analysis("malformed types")
     if scores is None:
@@ -200,12 +219,19 @@ def analyze(frame: Frame | None, scores: np.ndarray | None, exact: bool) -> Anal
 def save_parser(
     folder: Path, symbols: Sequence[str], trained: Params, recipe: dict[str, Any], trained_on: set[str]
 ) -> None:
-    """Only weights that were trained are stored. `recipe` says where the others come from."""
+    """Write the weights that were trained. `recipe` says where the others come from."""
     weights = flatten_dict(trained, sep="/")
     with whole_file(folder / "parser.safetensors") as draft:
         draft.write_bytes(save({name: np.ascontiguousarray(array) for name, array in weights.items()}))
     content = {"recipe": recipe, "symbols": list(symbols), "trained_on": " ".join(sorted(trained_on))}
     write_json(locate(folder / "parser.json"), VERSION, content)
+
+
+def _words_of(sentence: object, number: int) -> Sequence[str]:
+    if isinstance(sentence, str):
+        raise ZspError(f"sentence {number}: expected a list of words without punctuation, not a string")
+    is_empty = isinstance(sentence, list | tuple) and not sentence  # it gets the status "no words"
+    return () if is_empty else as_sentence(sentence, number).words
 
 
 def _batches(rooms: dict[int, int], beams: int = 1) -> Iterator[tuple[list[int], int, int]]:
