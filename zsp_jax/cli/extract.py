@@ -7,7 +7,8 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
-from typing import IO, Literal
+from functools import partial
+from typing import IO, Any, Literal
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output, claim_outputs
 from zsp_jax.cli.options.treebanks import add_dialect_options
@@ -21,8 +22,8 @@ from zsp_jax.files.terminal import write_safely
 from zsp_jax.progress import track
 from zsp_jax.treebanks.layouts import UD_STATISTICS, treebank_files
 from zsp_jax.treebanks.reading import find_format, treebank_lines
-from zsp_jax.treebanks.supertags.reading import read_supertags
-from zsp_jax.treebanks.tagged import TaggedSentence
+from zsp_jax.treebanks.supertags.reading import read_placed_supertags
+from zsp_jax.treebanks.tagged.context import Placed
 from zsp_jax.typelogic.lassy.extraction import Tally, extract
 from zsp_jax.typelogic.lassy.sources import (
     LostSentences,
@@ -153,12 +154,18 @@ def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str]
     sentences = words = empty = 0
     tags: set[str] = set()
     for file in files:
-        read = read_supertags(file, args.scheme, punctuation=args.punctuation, **dialect)
-        for sentence in track(read, "Extracting"):
+        name, document = readable_name(file), None
+        read = read_placed_supertags(file, args.scheme, punctuation=args.punctuation, **dialect)
+        for line, sentence in track(read, "Extracting"):
             if not sentence.words:
                 empty += 1
                 continue
-            write_safely(output, _render(f"{readable_name(file)}:{sentence.line}", sentence, as_json))
+            if len(files) > 1:  # no document goes on in another file
+                own_name = name if sentence.document is None else f"{name}:{sentence.document}"
+                sentence = sentence._replace(document=own_name)
+            begins_document, document = sentence.document != document, sentence.document
+            render = _as_record if as_json else partial(_as_rows, begins_document=begins_document)
+            write_safely(output, render(f"{name}:{line}", sentence))
             sentences, words = sentences + 1, words + len(sentence.words)
             tags.update(sentence.tags)
     if not sentences:
@@ -166,11 +173,21 @@ def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str]
     return f"{sentences:,} sentences, {words:,} words, {len(tags):,} supertags; {empty:,} trees had no words"
 
 
-def _render(name: str, sentence: TaggedSentence, as_json: bool) -> str:
-    if as_json:
-        record = {"id": name, "words": sentence.words, "tags": sentence.tags}
-        return json.dumps(record, ensure_ascii=False) + "\n"
-    rows = [f"# id = {name}"]
+def _as_record(name: str, sentence: Placed) -> str:
+    record: dict[str, Any] = {"id": name, "words": sentence.words, "tags": sentence.tags}
+    if any(sentence.attached):
+        record["text"] = sentence.text
+    if sentence.document is not None:
+        record["document"] = sentence.document
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _as_rows(name: str, sentence: Placed, begins_document: bool) -> str:
+    comments = {"newdoc id": sentence.document or name} if begins_document else {}
+    comments["id"] = name
+    if any(sentence.attached):
+        comments["text"] = sentence.text
+    rows = [re.sub(r"[\t\r\n]", " ", f"# {key} = {value}") for key, value in comments.items()]
     for word, tag in zip(sentence.words, sentence.tags, strict=True):
         rows.append(re.sub(r"[\t\r\n]", " ", word) + f"\t{tag}")
     return "\n".join(rows) + "\n\n"

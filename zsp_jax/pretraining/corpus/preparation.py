@@ -23,7 +23,13 @@ from zsp_jax.pretraining.corpus.joined import Joined, join, number_all, split_al
 from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import GappedOverlap, Overlap
 from zsp_jax.pretraining.corpus.records import require_array_record
-from zsp_jax.pretraining.corpus.shards import Shard, check_column_is_read, tagged_shards, untagged_shards
+from zsp_jax.pretraining.corpus.shards import (
+    Shard,
+    WordsAndTags,
+    check_column_is_read,
+    tagged_shards,
+    untagged_shards,
+)
 from zsp_jax.pretraining.corpus.storage import CorpusInfo, vocabulary_sha256
 from zsp_jax.pretraining.corpus.vocabulary import (
     check_tags_match,
@@ -43,7 +49,6 @@ from zsp_jax.tokens.tokenized import TokenizedSentences, encode
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
 from zsp_jax.treebanks.reading import read_trees
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
-from zsp_jax.treebanks.tagged.columns import WordsAndTags
 from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 
 _TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words

@@ -18,7 +18,8 @@ from zsp_jax.text.sentences import find_files, read_sentences
 from zsp_jax.text.splitter import Splitter
 from zsp_jax.text.tables import Columns, Row, read_delimited, read_json, read_parquet
 from zsp_jax.treebanks.tagged import Layout, detect_format, read_tagged
-from zsp_jax.treebanks.tagged.columns import WordsAndTags, block_sentences, column_shape
+from zsp_jax.treebanks.tagged.columns import block_sentences, column_shape
+from zsp_jax.treebanks.tagged.shape import Shape
 
 _SHARD_CHARACTERS = 8 << 20
 _CHARACTERS_PER_WORD = 16  # with its tag
@@ -27,6 +28,7 @@ _LINE_KINDS = (None, "text", "paragraphs", "lines", "tokens")
 _ROW_KINDS = ("jsonl", "json", "csv", "tsv", "parquet")
 
 T = TypeVar("T")
+WordsAndTags = tuple[Sequence[str], Sequence[str]]
 Reader = Callable[[], Iterable[WordsAndTags]]  # it pickles; an untagged sentence has no tags
 
 
@@ -76,9 +78,13 @@ def _tagged_readers(path: str, layout: Layout) -> Iterator[Reader]:
         shape, _ = column_shape(path, read_lines(path, layout.encoding), layout)
     if shape and shape.blank_lines_divide:
         for block in read_blocks(path, layout.encoding, _SHARD_CHARACTERS):
-            yield partial(block_sentences, path, block, shape)
+            yield partial(_block_sentences, path, block, shape)
     else:
         yield from _listed_readers((words, tags) for words, tags, _ in read_tagged(path, layout))
+
+
+def _block_sentences(path: str, block: Line, shape: Shape) -> Iterator[WordsAndTags]:
+    return (sentence[:2] for sentence in block_sentences(path, block, shape))
 
 
 def _text_readers(path: str, options: PrepareOptions) -> Iterator[Reader]:

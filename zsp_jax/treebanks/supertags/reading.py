@@ -13,6 +13,7 @@ from zsp_jax.treebanks.reading import ReadOptions, find_format, parse_treebank, 
 from zsp_jax.treebanks.supertags.dependency import dependency_supertags
 from zsp_jax.treebanks.supertags.spine import spine_supertags
 from zsp_jax.treebanks.tagged import TaggedSentence
+from zsp_jax.treebanks.tagged.context import Context, Placed
 from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.trees.tree import UNLABELLED, Tree
@@ -27,12 +28,32 @@ def read_supertags(
 
     Without `punctuation`, a sentence of nothing but marks has no words. `dialect` is as for `read_trees`.
     """
+    return _read(path, scheme, punctuation, None, dialect)
+
+
+def read_placed_supertags(
+    path: StrPath, scheme: TreeScheme | None = None, *, punctuation: bool = False, **dialect: Any
+) -> Iterator[tuple[int, Placed]]:
+    """Stream the same sentences as (line, sentence with its document and spacing)."""
+    context = Context()
+    for sentence in _read(path, scheme, punctuation, context, dialect):
+        yield sentence.line, context.place(sentence)
+
+
+def _read(
+    path: StrPath,
+    scheme: TreeScheme | None,
+    punctuation: bool,
+    context: Context | None,
+    dialect: dict[str, Any],
+) -> Iterator[TaggedSentence]:
     if scheme is not None:
         check_choice("scheme", scheme, ("dependency", "spine"))
     options = ReadOptions(**dialect)
     treebank_format, lines = find_format(path, treebank_lines(path, options.encoding))
     if treebank_format is None:
         raise InputError(path, None, "holds no trees")
+    lines = context.watch(lines) if context else lines
     suitable = "dependency" if treebank_format == "conllu" else "spine"
     if scheme not in (None, suitable):
         needs = "CoNLL-U" if scheme == "dependency" else "constituency trees"

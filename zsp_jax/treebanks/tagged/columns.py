@@ -18,9 +18,6 @@ _METADATA = re.compile(r"#++\s*+[^\s=][^=]*+=(\s|$)")
 _LONG_SENTENCE, _MANY_STOPS = 1_000, 20
 
 
-WordsAndTags = tuple[Sequence[str], Sequence[str]]
-
-
 def read_columns(
     path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool, task: str | None
 ) -> Iterator[TaggedSentence]:
@@ -39,7 +36,7 @@ def column_shape(
     return find_shape(path, opening, layout, tags, task) if opening else None, chain(seen, trimmed)
 
 
-def block_sentences(path: StrPath, block: Line, shape: Shape) -> Iterator[WordsAndTags]:
+def block_sentences(path: StrPath, block: Line, shape: Shape) -> Iterator[TaggedSentence]:
     """The sentences in a part of a file. Most need no care, and are split whole instead of line by line."""
     number, text = block
     plain = _plain_sentence(shape)
@@ -50,8 +47,9 @@ def block_sentences(path: StrPath, block: Line, shape: Shape) -> Iterator[WordsA
         match = plain.fullmatch(paragraph)
         cells = match[1].replace("\n", "\t").split("\t") if match else []
         words = cells[shape.word_column :: shape.width]
-        if words and not _looks_joined(words) and unicodedata.is_normalized("NFC", paragraph):
-            yield words, cells[shape.tag_column :: shape.width]
+        if match and not _looks_joined(words) and unicodedata.is_normalized("NFC", paragraph):
+            line = number + paragraph.count("\n", 0, match.start(1))
+            yield TaggedSentence(tuple(words), tuple(cells[shape.tag_column :: shape.width]), line)
         else:
             yield from _by_line(path, (number, paragraph), shape)
         number += paragraph.count("\n") + 2
@@ -66,9 +64,8 @@ def _plain_sentence(shape: Shape) -> re.Pattern[str] | None:
     return re.compile(rf"\n*+(?:\#[^\t\n]*+\n)*+({row}(?:\n{row})*+)\n?")
 
 
-def _by_line(path: StrPath, block: Line, shape: Shape) -> Iterator[WordsAndTags]:
-    for words, tags, _ in _checked_sentences(path, _trimmed(block_lines(block)), shape):
-        yield words, tags
+def _by_line(path: StrPath, block: Line, shape: Shape) -> Iterator[TaggedSentence]:
+    return _checked_sentences(path, _trimmed(block_lines(block)), shape)
 
 
 def _looks_joined(words: Sequence[str]) -> bool:
