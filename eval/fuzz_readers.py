@@ -59,9 +59,7 @@ def sentences(path: Path, choice: int) -> None:
 
     kinds = [None, *(kind for kind in KINDS if kind != "parquet")]
     language = (None, "en", "hu", "de", "fi")[choice % 5]
-    for sentence in read_sentences(
-        path, kinds[choice % len(kinds)], language=language, dehyphenate=choice > 99
-    ):
+    for sentence in read_sentences(path, kinds[choice % len(kinds)], language=language):
         assert sentence.words and all(sentence.words)
         json.dumps([sentence.id, sentence.words], ensure_ascii=False).encode()
 

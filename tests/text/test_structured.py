@@ -1,29 +1,23 @@
 """Tables, JSON, web pages, subtitles and CoNLL as input to parse and tag."""
 
+import datetime
+import decimal
+import io
 import json
 import os
-import warnings
+import sys
+import uuid
 
 import pyarrow
 import pyarrow.parquet
 import pytest
 
-from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.text.sentences import read_sentences
+from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.text.sentences import as_sentence, read_sentences
 
 EXPECTED = [("k1", "Owls hoot , too ."), ("k1", "Bats do n't ."), ("k2", '" Hush , " I said .')]
 ROWS = [{"id": "k1", "text": "Owls hoot, too.\nBats don't."}, {"id": "k2", "text": '"Hush," I said.'}]
 CSV = 'id,year,text\nk1,1999,"Owls hoot, too.\nBats don\'t."\nk2,2001,"""Hush,"" I said."\n'
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **options):
-        if content is not None:
-            (tmp_path / name).write_text(content, encoding="utf-8")
-        return [(found.id, " ".join(found.words)) for found in read_sentences(tmp_path / name, **options)]
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -34,10 +28,11 @@ def read(tmp_path):
         ("a.csv", 'sep=;\ntext;id;\n"Owls hoot, too.\nBats don\'t.";k1;\n"""Hush,"" I said.";k2;\n'),
         ("a.tsv", 'id\ttext\nk1\tOwls hoot, too. Bats don\'t.\nk2\t"Hush," I said.\n'),
         ("a.json", json.dumps(ROWS)),
+        ("a.jsonl", "\n".join(map(json.dumps, ROWS))),
         ("a.json", json.dumps(ROWS, indent=2)),
         ("a.json", "\n".join(map(json.dumps, ROWS))),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_every_sentence_of_a_row_has_its_id(read, name, content):
     assert read(name, content) == EXPECTED
@@ -71,11 +66,6 @@ def test_columns_are_named_or_numbered_and_cells_need_not_be_split(read):
     assert read("a.tsv", "7\tOne, two.\n8\tThree.\n", column="2") == [(1, "One , two ."), (2, "Three .")]
     assert read("a.csv", "text\nIt's on. Go.\n", cells="sentence") == [(1, "It 's on . Go .")]
     assert read("a.csv", "text\nIt's on, go.\n", cells="tokens") == [(1, "It's on, go.")]
-
-
-def test_a_row_above_what_looks_like_a_header_is_named(read):
-    with pytest.warns(ZspWarning, match="'1,Hello' stands above the header"):
-        read("a.csv", "1,Hello\n2,text\n3,Bye\n")
 
 
 def test_offsets_are_within_the_cell(tmp_path):
@@ -135,33 +125,148 @@ def test_only_the_text_of_markup_is_read(read, name):
     assert read(name, STRUCTURED[name]) == [(1, "Owls & bats"), (2, "They fly far .")]
 
 
+def test_a_name_that_is_not_utf8_is_spelt_out(tmp_path):
+    for name in (b"a.txt", b"n\xe9.txt"):
+        (tmp_path / os.fsdecode(name)).write_text("Hi")
+    assert [os.path.basename(found.source) for found in read_sentences(tmp_path)] == ["a.txt", "n\\xe9.txt"]
+
+
 @pytest.mark.parametrize(
     ("content", "kind"),
     [
         *zip(STRUCTURED.values(), ["html", "subtitles", "subtitles", "conll"], strict=True),
         (CSV, "csv"),
-        ("id\ttext\n1\tHi\n", "tsv"),
-        (json.dumps(ROWS, indent=1), "jsonl"),
+        ("Night sounds\nid\ttext\n1\tHi\n", "tsv"),
+        (json.dumps(ROWS, indent=1), "json"),
+        ("\n".join(map(json.dumps, ROWS)), "jsonl"),
         ("(S (NP (N owls)) (V hoot))", "trees"),
+        ("# one\n( (S\n  (NP (DT The) (NN owl))\n  (VP (VBZ hoots))))", "trees"),
+        ("# text = Hi\n1\tHi\t_\tINTJ\t_\t_\t0\troot\t_\t_\n", "conllu"),
+        ("Fine film.<br /><br />See it.", "markdown"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
-def test_structure_under_another_name_is_pointed_out_unless_prose_was_asked_for(read, content, kind):
-    with pytest.warns(ZspWarning, match=f"looks like .* --input {kind}"):
-        unasked = read("a.txt", content)
-    with warnings.catch_warnings(action="error"):
-        assert read("a.csv", content, kind="text") == unasked
+def test_a_file_or_pipe_whose_name_says_nothing_is_read_as_what_it_is(read, content, kind, monkeypatch):
+    expected = read("a.dat", content, kind=kind)
+    assert read("a.txt", content) == expected != read("a.txt", content, kind="text")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(content.encode()))))
+    assert [(found.id, " ".join(found.words)) for found in read_sentences("-")] == expected
 
 
 @pytest.mark.parametrize(
-    "prose", ["Owls hoot .\nBats fly .\nWe nap .\n", "Well, yes\nNo, never\n", "[1] (a) Hi"]
+    "prose",
+    [
+        "Owls hoot .\nBats fly .\nWe nap .\n",
+        "Well, yes\nNo, never\n",
+        "Words, words\nSo, it goes\n",
+        "[1] (a) Hi",
+        "(see (Okoye 2001) and others) It rained.",
+        "Chapter I\nChapter II\nChapter III\nChapter IV\n",
+        "STORM MOVES IN\nMAYOR GIVES IN\nPRICES CREEP UP\nTALKS GO ON\n",
+        "1.\tWash the beans\n2.\tSoak them\n3.\tBoil them\n",
+        "\tIt rained.\n\tWe left.\n",
+        "We sold 1,000 eggs\nThey sold 2,000 more\n",
+        "Use <b> for bold, and *stars* too.",
+    ],
 )
-def test_prose_gives_no_warning(read, prose):
-    with warnings.catch_warnings(action="error"):
-        assert read("a.txt", prose)
+def test_prose_is_not_taken_for_anything_else(read, prose):
+    assert read("a.txt", prose) == read("a.txt", prose, kind="text")
 
 
-def test_a_name_that_is_not_utf8_is_spelt_out(tmp_path):
-    for name in (b"a.txt", b"n\xe9.txt"):
-        (tmp_path / os.fsdecode(name)).write_text("Hi")
-    assert [os.path.basename(found.source) for found in read_sentences(tmp_path)] == ["a.txt", "n\\xe9.txt"]
+@pytest.mark.parametrize(
+    "table", ["key,body\n1,Hi there\n2,Bye\n", "1\tIt rained.\n2\tWe left.\n", "1,Hello\n2,text\n3,Bye\n"]
+)
+def test_a_table_without_a_column_of_text_is_refused_under_any_name(read, table):
+    with pytest.raises(InputError, match="no column or field is called"):
+        read("a.dat", table)
+
+
+def test_an_oddly_named_table_may_lie_beside_prose(read, tmp_path):
+    (tmp_path / "notes.txt").write_text("It rained, and we left.")
+    (tmp_path / "reviews.dat").write_text("key;body\nk1;Good soup.\n")
+    assert read("", None, column="body") == [(1, "It rained , and we left ."), (1, "Good soup .")]
+    with pytest.raises(InputError, match="would be read as prose"):
+        read("notes.txt", None, column="body")
+
+
+def test_a_record_stays_whole_only_if_asked(read):
+    text = "It rained. We left."
+    assert len(read("a.jsonl", json.dumps({"text": text}))) == 2
+    assert len(read("a.jsonl", json.dumps({"text": text}), cells="sentence")) == 1
+    assert len(read("a.jsonl", json.dumps({"text": text, "required_spans": [[0, 2]]}))) == 1
+    assert len(read("a.jsonl", json.dumps({"text": text, "words": text.split()}))) == 1
+
+
+def test_a_columns_name_wins_over_its_position(read):
+    assert read("a.csv", "key,1998,1999\nx,Dry.,Wet.\n", column=1998) == [(1, "Dry .")]
+    assert read("a.csv", ",0,1\n0,Dry.,Wet.\n", column="1") == [(1, "Wet .")]
+    assert read("a.csv", "id,body\nk,Dry.\n", column="2") == [("k", "Dry .")]
+    assert read("a.csv", "2,Dry.\n3,Wet.\n", column="2") == [(1, "Dry ."), (2, "Wet .")]
+
+
+@pytest.mark.parametrize("cell", ['"[\'Owls\', ""can\'t""]"', '"[\'Owls\'\n ""can\'t""]"'])
+def test_a_cell_may_hold_a_list_of_words(read, cell):
+    assert read("a.csv", f"id,tokens\nk,{cell}\n") == [("k", "Owls can't")]
+
+
+def test_parquet_is_read_as_datasets_are_written(tmp_path):
+    ids = {"uuid": uuid.UUID(int=7), "day": datetime.date(2021, 3, 4), "price": decimal.Decimal("1.50")}
+    columns = {name: [value] for name, value in ids.items()} | {"tokens": [[101, 7]], "text": ["Hi."]}
+    table = pyarrow.table(columns | {"genre": ["chat log"]})
+    pyarrow.parquet.write_to_dataset(table, tmp_path, partition_cols=["genre"])
+    pyarrow.parquet.write_metadata(table.schema, tmp_path / "_common_metadata")
+    for name, value in ids.items():
+        (sentence,) = read_sentences(tmp_path, id_column=name, keep=["genre"])
+        assert (sentence.id, sentence.words, sentence.fields) == (
+            str(value),
+            ("Hi", "."),
+            {"genre": "chat log"},
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "documents"),
+    [
+        ("a.csv", "id,Genre,text\nx,news,One. Two.\ny,blog,Three.\n", ["x", "x", "y"]),
+        (
+            "a.jsonl",
+            '{"document": "d", "genre": "news", "text": "One."}\n' * 2
+            + '{"genre": "blog", "text": "Three."}',
+            ["d", "d", 3],
+        ),
+        (
+            "a.conllu",
+            "# newdoc id = d\n# genre = news\n{0}\n{0}\n# newdoc id = e\n# genre = blog\n{0}".format(
+                "1\tHi\t_\tX\t_\t_\t0\troot\t_\t_\n"
+            ),
+            ["d", "d", "e"],
+        ),
+        (
+            "wiki_07",
+            '<doc id="4" genre="news">\nA\nB\n</doc>\n<doc id="9" genre="blog">\nC\n</doc>',
+            ["4", "4", "9"],
+        ),
+    ],
+    ids=range(4),
+)
+def test_sentences_carry_their_document_and_the_kept_columns(tmp_path, name, content, documents):
+    (tmp_path / name).write_text(content)
+    sentences = list(read_sentences(tmp_path / name, keep=["genre"]))
+    assert [sentence.document for sentence in sentences] == documents
+    assert [sentence.fields["genre"] for sentence in sentences] == ["news", "news", "blog"]
+    with pytest.raises(InputError, match="no column or field 'gnere' to keep"):
+        list(read_sentences(tmp_path / name, keep=["gnere"]))
+
+
+def test_a_dict_is_one_json_record():
+    record = as_sentence({"id": "k", "text": "It rained. We left.", "required_spans": ((0, 2),)})
+    assert (record.id, len(record.words), record.required_spans) == ("k", 6, ((0, 2),))
+    assert as_sentence({"tokens": ("Den Haag", ".")}, 4).words == ("Den Haag", ".")
+
+
+@pytest.mark.parametrize(
+    "given", [None, float("nan"), b"Hi", "", [], ["a", 3], {"body": "Hi"}, {"text": None}]
+)
+def test_what_is_no_sentence_is_refused_with_its_number(given):
+    with pytest.raises(ZspError, match="^sentence 7: "):
+        as_sentence(given, 7)

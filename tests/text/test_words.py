@@ -1,4 +1,4 @@
-import sys
+import re
 from itertools import accumulate, pairwise
 
 import pytest
@@ -6,14 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tree_strategies import quick, texts
 
-from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import read_lines
 from zsp_jax.text import segmentation as text_module
 from zsp_jax.text.segmentation import split_words
-from zsp_jax.text.sentences import split_sentences
+from zsp_jax.text.sentences import as_sentence, split_sentences
 from zsp_jax.treebanks.conllu import read_conllu
-
-pytestmark = pytest.mark.filterwarnings("ignore:Japanese is segmented roughly", "ignore:'xx' is no language")
 
 
 @pytest.mark.parametrize(
@@ -50,13 +48,6 @@ def test_the_code_reaches_the_sentence_splitter(code):
     assert len(list(split_sentences("Tee bzw. Kaffee gibt es am 9. Mai.", language=code))) == 1
 
 
-def test_an_unknown_code_is_named():
-    with pytest.warns(ZspWarning, match="'jp' is no language's code"):
-        assert split_words("won't", "jp") == ["wo", "n't"]
-    with pytest.raises(ZspError, match="'English' is not a language code"):
-        split_words("won't", "English")
-
-
 def test_a_colon_joins_a_suffix_only_where_that_is_the_spelling():
     assert split_words("YK:n ja NATO:ssa", "fi") == ["YK:n", "ja", "NATO:ssa"]
     assert split_words("FN:s S:t Olof", "sv") == ["FN:s", "S:t", "Olof"]
@@ -66,13 +57,6 @@ def test_a_colon_joins_a_suffix_only_where_that_is_the_spelling():
 def test_japanese_is_segmented_by_mecab():
     pytest.importorskip("fugashi")
     assert split_words("彼女は本を読んでいた。") == ["彼女", "は", "本", "を", "読ん", "で", "い", "た", "。"]
-
-
-def test_japanese_falls_back_on_icu_with_advice(monkeypatch):
-    monkeypatch.setitem(sys.modules, "fugashi", None)
-    monkeypatch.setattr(text_module, "_load_japanese_tagger", text_module._load_japanese_tagger.__wrapped__)
-    with pytest.warns(ZspWarning, match="fugashi"):
-        assert split_words("東京の大学") == ["東京", "の", "大学"]
 
 
 @pytest.mark.parametrize("language", ["eu", "hu", "ko", "pl", "sv"])
@@ -104,10 +88,60 @@ def test_an_endless_paragraph_loses_nothing_where_it_is_buffered():
 
 
 @quick
-@given(texts, st.sampled_from([None, "en", "fr", "ja", "xx"]))
+@given(texts, st.sampled_from([None, "en", "fr", "ja", "sw"]))
 def test_words_are_substrings_that_cover_all_but_white_space(text, language):
     sentences = list(split_sentences(text, language=language))
     words = [word for sentence in sentences for word in sentence.words]
-    assert words == [text[start:end] for sentence in sentences for start, end in sentence.offsets]
+    covered = [text[start:end] for sentence in sentences for start, end in sentence.offsets]
     assert all(sentence.words for sentence in sentences) and all(map(str.strip, words))
-    assert "".join("".join(words).split()) == "".join(text.split())
+    assert "".join("".join(covered).split()) == "".join(text.split())
+    for word, written in zip(words, covered, strict=True):
+        is_joined = "\n" in written or "\xad" in written
+        assert word == written or (
+            is_joined and re.sub(r"[-\s\xad]", "", written) == re.sub(r"[-\xad]", "", word)
+        )
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "We| could|n`t| find| Ada|´s| key| and| they|‘re| late|.",
+        "You|re| right|,| she| does|nt| know| what|s| wrong| and| I|ve| left|.",
+        "IT| IS|NT| FAIR|.| Its| shell| is| well| made|,| and| we| were| ill|.",
+        "You| can|not|.| I| wan|na| go| and| we| got|ta|.",
+        "Tell| 'em| we| were| nothin’| ’til| '09|.",
+        "They| played| rock| 'n'| roll| in| the| ‘70s|,| singin'| and| goin'| home|.",
+        "The| '|cause|'| of| it| was| the| word| '|cousin|'|.",
+        "She| said| ‘|keep| walkin’| home|’| to| the| boys|'| dog|.",
+        "He| asked| for| '|one| more| napkin|'| at| the| bar|.",
+    ],
+)
+def test_english_as_people_type_it(expected):
+    assert split_words(expected.replace("|", "")) == [word.strip() for word in expected.split("|")]
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "Im| Winter| fährt| die| Fähre| ggf.| später|.",
+        "C'|est| la| maison| dont| l´|entrée| est| fermée|.",
+        "Mijn| zus| heeft| drie| foto's| van| het| huis| gemaakt|.",
+    ],
+)
+def test_the_language_of_a_sentence_is_identified(expected):
+    text, words = expected.replace("|", ""), [word.strip() for word in expected.split("|")]
+    assert split_words(text) == words and list(as_sentence(text).words) == words
+
+
+@pytest.mark.parametrize("code", ["jp", "English", "und"])
+def test_an_unknown_code_is_refused(code):
+    with pytest.raises(ZspError, match=f"'{code}' is not a language code"):
+        split_words("won't", code)
+
+
+def test_japanese_without_mecab_is_refused_but_a_name_within_english_is_not(monkeypatch):
+    monkeypatch.setattr(text_module, "_load_japanese_tagger", lambda: None)
+    with pytest.raises(ZspError, match=r"pip install 'zsp-jax\[ja\]'"):
+        list(split_sentences("猫が窓の外を見ていた。"))
+    assert split_words("The film is called ひまわり in Japan.")[4] == "ひまわり"
+    assert split_words("北京大学")[0].startswith("北京")

@@ -70,7 +70,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cells", choices=CELL_KINDS, default="text", help="what it holds (default: running text)"
     )
     group.add_argument("--language", metavar="CODE", help="such as en, fr or ja; sharpens the splitting")
-    group.add_argument("--dehyphenate", action="store_true", help="join words that a line break divides")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -93,7 +92,6 @@ def run(args: argparse.Namespace) -> None:
         column=args.column,
         cells=args.cells,
         language=args.language,
-        dehyphenate=args.dehyphenate,
     )
     info, counts, examples, excluded = prepare(
         args.train or [],

@@ -1,8 +1,8 @@
 """Read text files as people have them."""
 
-import codecs
 import gzip
 import io
+import json
 import os
 import sys
 import zlib
@@ -18,14 +18,7 @@ StrPath = str | os.PathLike[str]
 Line = tuple[int, str]  # its number from 1, and its text
 
 _PEEKED_CHARACTERS = 1_000_000
-# UTF-32's mark starts with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
+_MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 
 
 @contextmanager
@@ -97,9 +90,8 @@ def block_lines(block: Line) -> Iterator[Line]:
 def _open_text(path: StrPath, encoding: str | None) -> Iterator[tuple[IO[str], str]]:
     """The stream, and what to advise if its bytes do not fit the encoding."""
     with open_bytes(path) as stream:
-        start = stream.peek(4)
-        encoding = next((name for mark, name in _BYTE_ORDER_MARKS if start.startswith(mark)), encoding)
-        encoding = encoding or "utf-8"
+        marked = json.detect_encoding(stream.peek(4))  # the standard library's reader of byte order marks
+        encoding = marked if marked in _MARKED_ENCODINGS else encoding or "utf-8"
         try:
             # Escaping bad bytes, rather than failing on the buffer, lets the error name the right line.
             text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")

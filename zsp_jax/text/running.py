@@ -1,6 +1,7 @@
 """Find the sentences of running text, which comes a line at a time and may be endless.
 
-A single line break is only a space, unless the layout shows otherwise: at a heading or an item of a list.
+A single line break is only a space, unless the layout shows otherwise: at a heading, an item of a list,
+or a line that was not wrapped.
 """
 
 import re
@@ -10,7 +11,9 @@ from itertools import chain
 from zsp_jax.errors import InputError
 from zsp_jax.files.limits import MAX_SENTENCE_CHARACTERS, MAX_SENTENCE_WORDS
 from zsp_jax.files.reading import Line, StrPath
-from zsp_jax.text.boundaries import find_sentences
+from zsp_jax.text.languages import Language
+from zsp_jax.text.rules.boundaries import find_sentences
+from zsp_jax.text.rules.line_breaks import LineBreaks
 
 _BUFFER = 50_000  # characters of a passage that are read before its first sentences are given out
 _WRAPPED_LINE = 50  # characters, at the least
@@ -20,11 +23,12 @@ _ITEM = re.compile(r"\s*+(?:[-*+–—•◦▪‣·●○■]|\(?(?P<number>[0-
 
 
 def running_sentences(
-    source: StrPath, lines: Iterable[Line], language: str | None, lines_end_sentences: bool = False
-) -> Iterator[tuple[int, str]]:
-    """Yield (offset in the whole text, sentence). In a sentence, each line break is still one character."""
+    source: StrPath, lines: Iterable[Line], language: Language, lines_end_sentences: bool = False
+) -> Iterator[tuple[int, str, str | None]]:
+    """Yield each sentence's offset in the whole text, its text with any line breaks, and its language."""
+    line_breaks = LineBreaks()
     held: list[str] = []
-    shift, size, limit = 0, 0, _BUFFER
+    shift, size, limit, column = 0, 0, _BUFFER, 0
     for (number, line), ends_passage in _with_passage_ends(lines):
         held.append(line + "\n")
         size += len(line) + 1
@@ -32,18 +36,35 @@ def running_sentences(
         if not has_ended and size <= limit:
             continue
         text = "".join(held)
-        spans = find_sentences(text.replace("\n", " "), language) if text.strip() else []
+        spans, code = [], None
+        if not text.isspace():
+            flat = text.replace("\n", " ")
+            code = language.of(flat)
+            spans = find_sentences(flat, code, line_breaks.sentence_ends(text, code, column))
         for start, end in spans:
             if end - start > MAX_SENTENCE_WORDS:
                 check_length(source, number + 1 - text.count("\n", start), text[start:end])
         done = size if has_ended or not spans else spans.pop()[0]  # the last one may go on in the next line
         for start, end in spans:
-            yield shift + start, text[start:end]
+            yield shift + start, text[start:end], code
+        done += text.startswith("\n", done) and done < size
+        column = done - text.rfind("\n", 0, done) - 1
         held, shift, size = [text[done:]], shift + done, size - done
         limit = min(max(_BUFFER, 2 * size), MAX_SENTENCE_CHARACTERS)
 
 
+def text_sentences(
+    source: StrPath, line: int, text: str, language: Language
+) -> Iterable[tuple[int, str, str | None]]:
+    """Do the same for a text that is held whole, and starts on `line`."""
+    if "\n" in text or len(text) > MAX_SENTENCE_WORDS:
+        return running_sentences(source, enumerate(text.split("\n"), line), language)
+    code = language.of(text)
+    return [(start, text[start:end], code) for start, end in find_sentences(text + " ", code)]
+
+
 def check_length(source: StrPath, line: int, sentence: str) -> None:
+    """Refuse a sentence that is past the limits."""
     if len(sentence) > MAX_SENTENCE_CHARACTERS:
         size = f"{MAX_SENTENCE_CHARACTERS:,} characters"
     elif len(sentence) > MAX_SENTENCE_WORDS and len(sentence.split()) > MAX_SENTENCE_WORDS:

@@ -1,21 +1,21 @@
 """Find the words of a sentence. They are always exact substrings of it.
 
-Scripts written without spaces go to ICU's dictionaries, or Japanese to MeCab if that is installed. Other
+Scripts written without spaces go to ICU's dictionaries, and Japanese to MeCab. Other
 words follow treebank conventions, which Unicode's own word boundaries do not: "can't" is two words and
 "well-known" is one.
 """
 
-import warnings
+import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
 import regex
-from icu4py.breakers import WordBreaker
 
-from zsp_jax.errors import ZspWarning
-from zsp_jax.text.abbreviations import is_abbreviation
-from zsp_jax.text.languages import language_code
+from zsp_jax.errors import ZspError
+from zsp_jax.text.languages import identify_language, language_code
+from zsp_jax.text.rules.abbreviations import is_abbreviation
+from zsp_jax.text.rules.english import FUSED_WORDS, with_clipped_words
 from zsp_jax.trees.tree import Span
 
 # Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
@@ -30,9 +30,10 @@ _TOKEN = regex.compile(
     | [a-zA-Z0-9][a-zA-Z0-9.+_-]{{0,63}}+@[a-zA-Z0-9-]{{1,63}}+(?:\.[a-zA-Z0-9-]{{1,63}}+)+
     | (?P<word>
         (?:(?<!\S)(?:[@\#](?=\p{{L}})|[-−+.](?=\d)))?       # @name, -3, .5
-        (?:(?<!\w)['’](?=[st]-\p{{Lu}}|\d0s\b))?            # 's-Hertogenbosch, '90s
+        (?:(?<!\w)['’‘´`](?=[st]-\p{{Lu}}|\d0s\b))?            # 's-Hertogenbosch, '90s
         {_LETTER}++
         (?: (?: [-‐‑'’.·&״׳]                                # well-known, beekeeper's, e.g, AT&T
+              | (?<=\p{{L}})[´`‘′](?=\p{{L}})               # an accent typed for an apostrophe
               | (?<=\d)[,:/](?=\d)                          # 1,000, 10:30, 1/2
               | (?<=\p{{Lu}}|\d):(?=[a-zåäö]{{1,6}}\b)        # Finnish EU:n, Swedish S:t
               | (?<=\d)[\xa0\u202f](?=\d{{3}})              # 12 500
@@ -55,12 +56,16 @@ _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
 _ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|[IVXivx]{1,5}\.|(?:\p{L}{1,3}\.){2,}")
 _FOOTNOTED = regex.compile(r"(\p{L}{2,})\.[\d,⁰¹²³⁴-⁹-]{1,9}")
 _SUFFIX_COLON = regex.compile(r":(?=\p{L})")
-_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_HIRAGANA = regex.compile(r"\p{Hiragana}")
+_UNSPACED = regex.compile(UNSPACED)
+_APOSTROPHE_AT_AN_EDGE = re.compile(r"['’‘´`](?:(?!\w)|(?<!\w.))")
 
 # Each pattern ends where a word is cut in two.
-_ELISION = r"^(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|un|(?:a|da|de|ne|su|que)ll|quest)['’](?=[aeiouyhœæà-ü])"
+_ELISION = (
+    r"^(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|un|(?:a|da|de|ne|su|que)ll|quest)['’´`‘′ʼ](?=[aeiouyhœæà-ü])"
+)
 _INVERSION = r"^.+?(?=(?:-t)?-(?:je|tu|ils?|elles?|nous|vous|ce)$|-t-on$)"
-_CLITIC = r"^.+?(?=(?:n['’]t|['’](?:s|m|d|ll|re|ve))+$)"
+_CLITIC = r"^.+?(?=(?:n['’´`‘′ʼ]t|['’´`‘′ʼ](?:s|m|d|ll|re|ve))+$)"
 _CUTS = {
     language: regex.compile("|".join(patterns), regex.IGNORECASE)
     for language, patterns in {
@@ -78,23 +83,27 @@ _COLON_SUFFIXES = (None, "fi", "sv", "se", "et")  # the languages in which EU:n 
 
 
 def split_words(sentence: str, language: str | None = None) -> list[str]:
-    """The words of a sentence. `language` is a code such as "en"; without one, the rules of all apply."""
-    return [sentence[start:end] for start, end in find_words(sentence, language_code(language))]
+    """Split a sentence into its words. `language` is a code such as "en"; by default it is identified."""
+    spans = find_words(sentence, language_code(language) or identify_language(sentence))
+    return [sentence[start:end] for start, end in spans]
 
 
 def find_words(sentence: str, language: str | None = None, shift: int = 0) -> list[Span]:
-    """Where words lie, `shift` characters on. Every character but white space is in exactly one."""
+    """Find where words lie, `shift` characters on. Every character but white space is in exactly one.
+
+    Without a language, the rules of English, French and Italian all apply.
+    """
     last_letter = _LAST_LETTER.search(sentence)
     letters_end = shift + (last_letter.end() if last_letter else 0)
-    japanese = language == "ja" or (
-        language is None and not sentence.isascii() and bool(_KANA.search(sentence))
-    )
+    japanese = not sentence.isascii() and _needs_mecab(sentence, language)
+    is_english = language in (None, "en")
+    fused = FUSED_WORDS if is_english else {}
     spans = []
     start = shift
     # No word has a plain space in it, and most of what lies between two spaces has been seen before.
     for chunk in sentence.split(" "):
         end = start + len(chunk)
-        if chunk.isalnum() and chunk.isascii():
+        if chunk.isalnum() and chunk.isascii() and chunk not in fused:
             spans.append((start, end))
         elif chunk:
             find = _find_in_short_chunk if len(chunk) <= _LONGEST_CACHED and not japanese else _find_in_chunk
@@ -102,6 +111,8 @@ def find_words(sentence: str, language: str | None = None, shift: int = 0) -> li
             for first, last in find(chunk + space, language, japanese, end >= letters_end):
                 spans.append((start + first, start + last))
         start = end + 1
+    if is_english and _APOSTROPHE_AT_AN_EDGE.search(sentence):
+        return with_clipped_words(sentence, spans, shift)
     return spans
 
 
@@ -112,7 +123,7 @@ def _find_in_chunk(chunk: str, language: str | None, japanese: bool, ends_senten
         start, end = token.span()
         if token.lastgroup == "unspaced":
             spans += _segment(chunk, start, end, japanese)
-        elif token.lastgroup != "word" or token[0].isalnum():
+        elif token.lastgroup != "word":
             spans.append((start, end))
         else:
             is_last = ends_sentence and (last_letter is None or last_letter.end() <= end)
@@ -147,6 +158,9 @@ def _keeps_its_stop(word: str, is_last: bool, language: str | None) -> bool:
 
 
 def _cut_clitics(text: str, start: int, end: int, language: str | None) -> Iterator[Span]:
+    if language in (None, "en") and (first_part := FUSED_WORDS.get(text[start:end])):
+        yield from ((start, start + first_part), (start + first_part, end))
+        return
     cuts = _CUTS.get(language)
     while cuts and end - start <= _LONGEST_WORD and (cut := cuts.match(text[start:end])):
         yield start, start + cut.end()
@@ -157,6 +171,8 @@ def _cut_clitics(text: str, start: int, end: int, language: str | None) -> Itera
 
 
 def _segment(text: str, first: int, last: int, japanese: bool) -> Iterator[Span]:
+    from icu4py.breakers import WordBreaker
+
     tagger = _load_japanese_tagger() if japanese else None
     for start in range(first, last, _DICTIONARY_RUN):
         run = text[start : min(start + _DICTIONARY_RUN, last)]
@@ -165,13 +181,22 @@ def _segment(text: str, first: int, last: int, japanese: bool) -> Iterator[Span]
             start += len(word)
 
 
+def _needs_mecab(sentence: str, language: str | None) -> bool:
+    """ICU cuts Japanese verbs to pieces, so it is left only the odd name within another language."""
+    if language != "ja" and not _HIRAGANA.search(sentence):
+        return False
+    if _load_japanese_tagger() is not None:
+        return True
+    if len(_UNSPACED.findall(sentence)) > len(sentence) / 2:
+        raise ZspError("splitting Japanese into words needs MeCab: pip install 'zsp-jax[ja]'")
+    return False
+
+
 @cache
 def _load_japanese_tagger() -> Any:
     try:
         import fugashi
         import ipadic
     except ImportError:
-        advice = "Japanese is segmented roughly, by ICU; for better words, pip install fugashi ipadic"
-        warnings.warn(advice, ZspWarning, stacklevel=2)
         return None
     return fugashi.GenericTagger(ipadic.MECAB_ARGS)

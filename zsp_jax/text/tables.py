@@ -1,182 +1,287 @@
-"""The rows of CSV, TSV, Parquet and JSON files: each one's text or words, and its id."""
+"""The rows of CSV, TSV, Parquet and JSON files: each one's text or words, its id and its kept columns."""
 
-import csv
-import re
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+import math
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
-from zsp_jax.errors import InputError, ZspWarning
+from zsp_jax.errors import InputError
 from zsp_jax.files.json_records import read_json_records
-from zsp_jax.files.limits import MAX_LINE_CHARACTERS
 from zsp_jax.files.reading import Line, StrPath, open_bytes, peek_lines
+from zsp_jax.treebanks.delimited import (
+    TITLE_ROWS,
+    Header,
+    find_header,
+    find_separator,
+    listed_items,
+    split_cells,
+    table_rows,
+)
+
+SEPARATORS = "\t,;|"
 
 _TEXT_NAMES = ("text", "sentence")
-_WORD_NAMES = ("words", "tokens")  # of lists, which CSV cannot hold: there, such a column is a count
-_SEPARATORS = "\t,;|"
-_TITLE_ROWS = 20  # that may stand above a header
+_WORD_NAMES = ("words", "tokens")  # only of lists of strings: such a column may also hold counts or ids
+_DOCUMENT_NAMES = ("document", "document_id", "doc_id")
+_LONGEST_NAME = 200  # characters; a longer "document" is the document itself
+_OPENING_RECORDS = 1_000  # in which a kept field must occur
 _PARQUET_BATCH = 1_024
-# In "Stop," he said, text follows the closing quotation mark, which no spreadsheet would write.
-_UNQUOTED_SPEECH = re.compile(r'(^|\t)"(?:[^"\t]|"")*+"(?! *(\t|$))')
 
 
 class Row(NamedTuple):
-    """`line` is a Parquet row's number. `id` is None if the file gives none."""
+    """`line` is a Parquet row's number. `id` and `document` are None if the file gives none."""
 
     line: int
     id: Any
     content: Any
     required_spans: Any = None
     column: str = "text"
+    document: int | str | None = None
+    fields: Mapping[str, Any] | None = None
 
     @property
     def is_named_as_words(self) -> bool:
+        """Tell whether the content comes from a column called `words` or `tokens`."""
         return _named([self.column], _WORD_NAMES) is not None
 
 
 class Columns(NamedTuple):
-    """The names that the user chose, if any. In CSV and TSV without a header they are numbers from 1."""
+    """The names that the user chose, if any. In CSV and TSV they may also be numbers from 1."""
 
     text: str | None = None
     id: str | None = None
+    keep: tuple[str, ...] = ()
 
 
 def read_delimited(path: StrPath, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
-    """CSV and TSV alike: the header shows the separator, and whatever stands above it is a title."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    opening, lines = peek_lines(lines, _TITLE_ROWS)
-    filled = [line for line in opening if line[1].strip()]
+    """Read CSV and TSV alike: the header shows the separator, and whatever stands above it is a title."""
+    opening, lines = peek_lines(lines, 2 * TITLE_ROWS)
+    filled = [line for line in opening if line[1].strip(SEPARATORS + " ")]
     if not filled:
         return
-    header_line, separator, names = _find_header(path, filled, columns)
-    text_at = names.index(_text_name(path, header_line, names, _wanted(columns)))
-    id_name = _id_name(path, header_line, names, columns)
-    id_at = None if id_name is None else names.index(id_name)
-    body = (line for line in lines if line[0] > header_line)
-    for number, cells in _records(path, body, separator, len(names)):
-        if not any(map(str.strip, cells)) or (header_line and cells == names):
+    header = named_header(filled, columns) or _unnamed_header(filled, columns)
+    names = header.names
+    columns = columns._replace(text=_by_number(names, columns.text), id=_by_number(names, columns.id))
+    text_name = _text_name(path, header.line, names, _wanted(columns) + _WORD_NAMES * (columns.text is None))
+    others = [_id_name(path, header.line, names, columns), _named(names, _DOCUMENT_NAMES)]
+    text_at, id_at, document_at = (
+        None if name is None else names.index(name) for name in [text_name, *others]
+    )
+    assert text_at is not None
+    kept = {
+        wanted: names.index(name)
+        for wanted, name in kept_names(path, header.line, names, columns.keep).items()
+    }
+    holds_lists = None
+    body = (line for line in lines if line[0] > header.line)
+    for number, cells in table_rows(path, body, header.separator, len(names)):
+        if not any(map(str.strip, cells)) or (header.line and cells == names):
             continue
         if any(map(str.strip, cells[len(names) :])) or len(cells) <= max(text_at, id_at or 0):
             cause = f"this row has {len(cells)} cells, but the table has {len(names)} columns"
-            raise InputError(path, number, f"{cause}; a cell with {separator!r} or a line break needs quotes")
-        yield Row(number, None if id_at is None else cells[id_at].strip() or None, cells[text_at])
+            advice = f"a cell with {header.separator!r} or a line break needs quotes"
+            raise InputError(path, number, f"{cause}; {advice}")
+        cells += [""] * (len(names) - len(cells))
+        content: Any = cells[text_at]
+        if holds_lists is None and content.strip():
+            holds_lists = _is_list_column(path, number, text_name, content, names, columns)
+        if holds_lists and content.strip() and (content := listed_items(content)) is None:
+            raise InputError(path, number, f"the other cells of {text_name!r} are lists, but this one is not")
+        name = None if id_at is None else cells[id_at].strip() or None
+        document = None if document_at in (None, text_at) else _document_name(cells[document_at or 0].strip())
+        fields = {wanted: cells[at].strip() for wanted, at in kept.items()}
+        yield Row(number, name, content, None, text_name, document, fields)
+
+
+def named_header(opening: Sequence[Line], columns: Columns) -> Header | None:
+    """Find the row that names the text's column. A row of data may hold that name by chance."""
+
+    def is_header(header: Header) -> bool:
+        name = _named(header.names, _wanted(columns) + _WORD_NAMES * (columns.text is None))
+        if name is None:
+            return False
+        rows = [(number, split_cells(text, header.separator)) for number, text in opening]
+        above = [cells for number, cells in rows if number < header.line and len(cells) == len(header.names)]
+        below = [cells for number, cells in rows if number > header.line and len(cells) == len(header.names)]
+        if name.strip().isdecimal():  # as 2020 is a name only above text
+            texts = [cells[header.names.index(name)] for cells in below]
+            return any(character.isalpha() for text in texts for character in text)
+        return not any(_are_numbered_alike(cells, header.names) for cells in above)
+
+    return find_header(opening, SEPARATORS, is_header)
 
 
 def read_json(path: StrPath, lines: Iterable[Line], columns: Columns) -> Iterator[Row]:
-    wanted = _wanted(columns, has_lists=True)
-    for number, record in read_json_records(path, lines):
-        if isinstance(record, str):
-            yield Row(number, None, record)
-            continue
-        if not isinstance(record, dict):
+    """Read JSON lines, or an array. A kept field that only some records have is None in the others."""
+    records = read_json_records(path, lines)
+    if columns.keep:
+        opening = list(islice(records, _OPENING_RECORDS))
+        names = dict.fromkeys(name for _, record in opening if isinstance(record, dict) for name in record)
+        if opening:
+            kept_names(path, opening[0][0], list(names), columns.keep)
+        records = chain(opening, records)
+    for number, record in records:
+        if not isinstance(record, dict | str):
             raise InputError(path, number, 'expected an object with "words", "tokens" or "text"')
-        # Tools that save a table write null for a field that only other rows have.
-        names = list(record)
-        filled = [name for name in names if isinstance(record[name], str | list)]
-        text_name = _named(filled, wanted) or _text_name(path, number, names, wanted)
-        id_name = _id_name(path, number, names, columns)
-        if columns.text is None and text_name in ("words", "tokens") and isinstance(record[text_name], str):
+        yield record_row(path, number, {"text": record} if isinstance(record, str) else record, columns)
+
+
+def record_row(path: StrPath, number: int, record: Mapping[str, Any], columns: Columns) -> Row:
+    """Pick the words or the text, the id and the kept fields out of a JSON record."""
+    # Tools that save a table write null for a field that only other rows have.
+    names = list(record)
+    if columns.text is None:
+        lists = [name for name in names if _is_list_of_strings(record[name])]
+        texts = [name for name in names if isinstance(record[name], str | list)]
+        text_name = _named(lists, _WORD_NAMES) if lists else None
+        text_name = text_name or _named(texts, _TEXT_NAMES)
+        text_name = text_name or _text_name(path, number, names, _WORD_NAMES + _TEXT_NAMES)
+        if text_name in _WORD_NAMES and isinstance(record[text_name], str):
             raise InputError(
                 path, number, f'"{text_name}" must be a list of strings; a string goes in "text"'
             )
-        spans = record.get("required_spans")
-        yield Row(number, id_name and record[id_name], record[text_name], spans, text_name)
+    else:
+        text_name = _text_name(path, number, names, _wanted(columns))
+    id_name = _id_name(path, number, names, columns)
+    document = next((record[name] for name in _DOCUMENT_NAMES if name in record and name != text_name), None)
+    fields = {wanted: _plain(record.get(_named(names, [wanted]) or "")) for wanted in columns.keep}
+    name = _plain(record[id_name]) if id_name else None
+    if isinstance(name, float) and name.is_integer():  # pandas saves a column with gaps as floats
+        name = int(name)
+    spans = record.get("required_spans")
+    return Row(number, name, record[text_name], spans, text_name, _document_name(_plain(document)), fields)
 
 
 def read_parquet(path: StrPath, columns: Columns) -> Iterator[Row]:
+    """Read the columns that are needed. A folder such as `year=2020` on the file's path is a column too."""
     import pyarrow
     import pyarrow.parquet
 
+    folders = [part.partition("=") for part in Path(os.fspath(path)).parent.parts]
+    partitions = {name: unquote(value) for name, is_partition, value in folders if is_partition}
     with open_bytes(path) as stream:
         if not stream.seekable():
             raise InputError(path, None, "Parquet is read from its end, so it must be a file and not a pipe")
         try:
             table = pyarrow.parquet.ParquetFile(stream)
-            names = table.schema_arrow.names
-            has_lists = any(
-                "list" in str(field.type) for field in table.schema_arrow if field.name in _WORD_NAMES
-            )
-            text_name = _text_name(path, None, names, _wanted(columns, has_lists))
-            id_name = _id_name(path, None, names, columns)
-            wanted = [name for name in names if name in (text_name, id_name, "required_spans")]
-            batches = table.iter_batches(_PARQUET_BATCH, columns=wanted)
+            stored = table.schema_arrow.names
+            names = [*stored, *(name for name in partitions if name not in stored)]
+            text_names = _wanted(columns) + _WORD_NAMES * (columns.text is None)
+            _text_name(path, None, names, text_names)
+            needed = {_named(names, [name]) for name in (*text_names, *_DOCUMENT_NAMES, "required_spans")}
+            needed |= {
+                _id_name(path, None, names, columns),
+                *kept_names(path, None, names, columns.keep).values(),
+            }
+            batches = table.iter_batches(_PARQUET_BATCH, columns=[name for name in stored if name in needed])
             for number, record in enumerate(chain.from_iterable(batch.to_pylist() for batch in batches), 1):
-                spans = record.get("required_spans")
-                yield Row(number, record.get(id_name), record[text_name], spans, text_name)
+                yield record_row(path, number, partitions | record, columns)
         except (pyarrow.ArrowException, OSError, ValueError) as error:
             raise InputError(path, None, f"this is not Parquet, or it is damaged ({error})") from None
 
 
-def _find_header(path: StrPath, opening: list[Line], columns: Columns) -> tuple[int, str, list[str]]:
-    """The header's line, the separator and the names. Without a header, 0 and the columns' numbers."""
-    candidates = []
-    for number, text in opening:
-        separator = max(_SEPARATORS, key=lambda separator: len(_split(text, separator)))
-        candidates.append((number, separator, _split(text, separator)))
-    if columns.text and columns.text.isdecimal():
-        separator = "\t" if "\t" in opening[0][1] else candidates[0][1]
-        return 0, separator, [str(at + 1) for at in range(len(_split(opening[0][1], separator)))]
-    for number, separator, cells in candidates:
-        if _named(cells, _wanted(columns)):
-            _warn_of_rows_above(path, [text for line, text in opening if line < number], separator, cells)
-            return number, separator, cells
-    # No row has the name, so the likeliest header is returned for the message to list.
-    return next((found for found in candidates if len(set(found[2]) - {""}) > 1), candidates[0])
-
-
-def _warn_of_rows_above(path: StrPath, above: list[str], separator: str, header: list[str]) -> None:
-    """A title fills fewer cells than the header. In a file without one, a row may say "text" by chance."""
-    for text in above:
-        if sum(map(bool, _split(text, separator))) >= sum(map(bool, header)):
-            cause = f"{text[:40]!r} stands above the header and is not read"
-            warnings.warn(
-                f"{path}: {cause}; without a header, give --column a number", ZspWarning, stacklevel=1
-            )
-            return
-
-
-def _split(text: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [text]
-
-
-def _records(
-    path: StrPath, lines: Iterator[Line], separator: str, width: int
-) -> Iterator[tuple[int, list[str]]]:
-    """Each row's first line and cells. A quoted cell may span lines."""
-    for number, line in lines:
-        is_tsv = separator == "\t"
-        if '"' not in line or (is_tsv and _UNQUOTED_SPEECH.search(line)):
-            yield number, line.split(separator)
-            continue
-        texts = chain([line + "\n"], (text + "\n" for _, text in lines))
-        try:
-            cells = next(csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True))
-        except csv.Error as error:
+def kept_names(path: StrPath, line: int | None, names: Sequence[str], keep: Sequence[str]) -> dict[str, str]:
+    """Match each name in `keep` with the file's own spelling of it, and refuse one that the file lacks."""
+    found = {}
+    for wanted in keep:
+        name = _named(names, [wanted])
+        if name is None:
             raise InputError(
-                path, number, f"a quotation mark in this row is not closed, or not doubled ({error})"
-            ) from None
-        if is_tsv and any("\n" in cell and cell.count("\t") >= width - 1 > 0 for cell in cells):
-            raise InputError(path, number, "a quotation mark in this row is not closed before the next row")
-        yield number, cells
+                path, line, f"there is no column or field {wanted!r} to keep among {_listed(names)}"
+            )
+        found[wanted] = name
+    return found
 
 
-def _wanted(columns: Columns, has_lists: bool = False) -> Sequence[str]:
-    if columns.text is not None:
-        return [columns.text]
-    return _WORD_NAMES + _TEXT_NAMES if has_lists else _TEXT_NAMES
+def _unnamed_header(opening: Sequence[Line], columns: Columns) -> Header:
+    """The likeliest header, for a message to list or for numbers to count in. Without one, its line is 0."""
+    separator = find_separator(opening, SEPARATORS) or "\t"
+    rows = [Header(number, separator, split_cells(text, separator)) for number, text in opening]
+    if not (columns.text and columns.text.isdecimal()):
+        return next((row for row in rows if len(set(row.names) - {""}) > 1), rows[0])
+    header = find_header(opening, separator, lambda row: bool(_named(row.names, ("id", *_TEXT_NAMES))))
+    is_below_data = header and any(
+        _are_numbered_alike(row.names, header.names) for row in rows[: rows.index(header)]
+    )
+    if header and len(header.names) > 1 and not is_below_data:
+        return header
+    # A name above a column of numbers also shows a header.
+    cells = zip(*(row.names for row in rows[:4]), strict=False) if len(rows) > 1 else ()
+    if any(first.isalpha() and all(map(str.isdecimal, rest)) for first, *rest in cells):
+        return rows[0]
+    return Header(0, separator, [str(at + 1) for at in range(len(rows[0].names))])
+
+
+def _are_numbered_alike(first: Sequence[str], second: Sequence[str]) -> bool:
+    return any(
+        one.strip().isdecimal() and other.strip().isdecimal()
+        for one, other in zip(first, second, strict=False)
+    )
+
+
+def _by_number(names: Sequence[str], wanted: str | None) -> str | None:
+    """A name wins over a position."""
+    if wanted and wanted.isdecimal() and not _named(names, [wanted]) and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    return wanted
+
+
+def _is_list_column(
+    path: StrPath, line: int, name: str, cell: str, names: Sequence[str], columns: Columns
+) -> bool:
+    items = listed_items(cell)
+    if items is None and columns.text is None and not _named([name], _TEXT_NAMES):
+        _text_name(path, line, names, _TEXT_NAMES)  # refuses: `tokens` is a count, and there is no text
+    return items is not None and (bool(_named([name], _WORD_NAMES)) or _is_list_of_strings(items))
+
+
+def _is_list_of_strings(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], str)
+
+
+def _document_name(value: Any) -> int | str | None:
+    return (
+        value
+        if isinstance(value, int) or (isinstance(value, str) and 0 < len(value) <= _LONGEST_NAME)
+        else None
+    )
+
+
+def _plain(value: Any) -> Any:
+    """A value that JSON can hold. Parquet also has dates, decimals and UUIDs."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, bytes):
+        if value.isascii() and value.decode().isprintable():
+            return value.decode()
+        return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+    if isinstance(value, Decimal) and value.as_tuple().exponent == 0:
+        return int(value)
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _wanted(columns: Columns) -> tuple[str, ...]:
+    return _TEXT_NAMES if columns.text is None else (columns.text,)
 
 
 def _text_name(path: StrPath, line: int | None, names: Sequence[str], wanted_names: Sequence[str]) -> str:
     name = _named(names, wanted_names)
     if name is None:
         wanted = " or ".join(f'"{name}"' for name in wanted_names)
-        advice = "name the text's with --column, or see --input for other kinds of file"
+        advice = "name the text's with --column, or read the file as prose with --input text"
         raise InputError(
-            path, line, f"no column or field is called {wanted} among {_listed(names)}; {advice}"
+            path, line or None, f"no column or field is called {wanted} among {_listed(names)}; {advice}"
         )
     if names.count(name) > 1:
         raise InputError(path, line, f"two columns are called {name!r}; rename one")

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -59,9 +59,15 @@ def read_trees(path: StrPath, *, split: Split = "all", **options: Any) -> Iterat
                 yield annotation.to_tree()[0]
 
 
-def read_annotations(path: StrPath, options: ReadOptions) -> Iterator[Annotation | None]:
-    """Stream one file's sentences, with None in place of each malformed one that is skipped."""
-    for result in parse_treebank(path, treebank_lines(path, options.encoding), options):
+def read_annotations(
+    path: StrPath, options: ReadOptions, lines: Iterable[Line] | None = None
+) -> Iterator[Annotation | None]:
+    """Stream one file's sentences, with None in place of each malformed one that is skipped.
+
+    `lines` are the file's, if it is open already.
+    """
+    lines = treebank_lines(path, options.encoding) if lines is None else iter(lines)
+    for result in parse_treebank(path, lines, options):
         if isinstance(result, Annotation):
             yield result
         elif options.skip_malformed:

@@ -23,6 +23,7 @@ PENN_TAGS = PENN_WORD_TAGS | _PENN_PUNCTUATION_TAGS | _PENN_WEB_TAGS
 UNIVERSAL_TAGS = frozenset(
     "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()  # noqa: SIM905
 )
+ENTITY_LABEL = re.compile(r"O|[BIESLU]-(.+)")
 # Real corpora have a few stray tags, and tag sets that merely borrow from Penn's stay far below this.
 _PENN_SHARE = 0.9
 
@@ -73,6 +74,11 @@ def is_any_punctuation(word: str, tag: str) -> bool:
 def is_syntactic(label: str) -> bool:
     """Whether a label is a Penn tag, or looks like a phrase's."""
     return category(label) in PENN_TAGS or bool(_PHRASE_LABEL.fullmatch(category(label)))
+
+
+def is_known_tag(tag: str) -> bool:
+    """Tell whether a tag is one of Penn's, a universal one, or an entity's label."""
+    return tag in PENN_TAGS or tag in UNIVERSAL_TAGS or bool(ENTITY_LABEL.fullmatch(tag))
 
 
 def looks_like_phrase(label: str) -> bool:

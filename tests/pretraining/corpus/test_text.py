@@ -97,9 +97,9 @@ def test_bad_held_out_text_is_refused(dev, tmp_path):
 
 
 def test_a_column_is_never_ignored(dev, tmp_path):
-    (tmp_path / "table.txt").write_text("id|body\n1|The old ferry leaves.\n")
+    (tmp_path / "table.txt").write_text("The old ferry leaves.\n")
     options = PrepareOptions(vocab_size=100, column="body")
-    with pytest.raises(InputError, match="table.txt: would be read as prose"):
+    with pytest.raises(InputError, match="table.txt: .* would be read as prose"):
         prepare([], [dev], tmp_path / "data", options, untagged=[tmp_path / "table.txt"])
 
     (tmp_path / "words.conll").write_text("Cats\tcat\tN\nslept\tsleep\tV\n")

@@ -29,7 +29,6 @@ class PrepareOptions:
     column: str | None = None
     cells: CellKind = "text"
     language: str | None = None
-    dehyphenate: bool = False
 
     def __post_init__(self) -> None:
         if (self.tokenizer is None) == (self.vocab_size is None):

@@ -1,31 +1,25 @@
 """Divide the input into shards. Reading one is cheap; a worker then finds its sentences and words."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
-from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.files.limits import MAX_DOCUMENT_CHARACTERS
-from zsp_jax.files.reading import Line, StrPath, block_lines, peek_lines, read_blocks, read_lines
+from zsp_jax.errors import InputError
+from zsp_jax.files.reading import Line, StrPath, read_blocks, read_lines
 from zsp_jax.pretraining.corpus import datasets
 from zsp_jax.pretraining.corpus.options import PrepareOptions
-from zsp_jax.text.kinds import Kind, kind_by_name, warn_if_structured
-from zsp_jax.text.languages import language_code
-from zsp_jax.text.sentences import find_files, read_sentences
-from zsp_jax.text.splitter import Splitter
-from zsp_jax.text.tables import Columns, Row, read_delimited, read_json, read_parquet
+from zsp_jax.text import sentences as text_files
+from zsp_jax.text.opening import TextOptions
+from zsp_jax.text.parts import Part, file_parts, row_parts
+from zsp_jax.text.sentences import find_files
 from zsp_jax.treebanks.tagged import Layout, detect_format, read_tagged
 from zsp_jax.treebanks.tagged.columns import block_sentences, column_shape
 from zsp_jax.treebanks.tagged.shape import Shape
 
 _SHARD_CHARACTERS = 8 << 20
 _CHARACTERS_PER_WORD = 16  # with its tag
-_OPENING_LINES = 20
-_LINE_KINDS = (None, "text", "paragraphs", "lines", "tokens")
-_ROW_KINDS = ("jsonl", "json", "csv", "tsv", "parquet")
 
 T = TypeVar("T")
 WordsAndTags = tuple[Sequence[str], Sequence[str]]
@@ -51,20 +45,17 @@ def untagged_shards(source: StrPath, options: PrepareOptions) -> Iterator[Shard]
     name = os.fspath(source)
     if name.startswith(datasets.PREFIX):
         rows = datasets.dataset_rows(name, options.column)
-        return _numbered(name, _row_readers(_splitter(name, options), rows))
-    readers = [_text_readers(path, options) for path in find_files(name)]
-    return _numbered(name, chain.from_iterable(readers))
+        return _numbered(
+            name, _text_readers(row_parts(name, rows, _text_options(options), _SHARD_CHARACTERS))
+        )
+    parts = [file_parts(path, _text_options(options), _SHARD_CHARACTERS) for path in find_files(name)]
+    return _numbered(name, _text_readers(chain.from_iterable(parts)))
 
 
 def check_column_is_read(sources: Sequence[StrPath], options: PrepareOptions) -> None:
-    """Prose may stand beside tables. But if all is prose, a table with another name is being taken for it."""
-    if options.column is None or options.kind or not sources:
-        return
-    for source in sources:
-        if os.fspath(source).startswith(datasets.PREFIX) or any(map(kind_by_name, find_files(source))):
-            return
-    cause = "would be read as prose, which has no --column; name its kind with --input, such as csv or jsonl"
-    raise InputError(sources[0], None, cause)
+    """Refuse a column's name if no source has columns."""
+    if options.column and not any(os.fspath(source).startswith(datasets.PREFIX) for source in sources):
+        text_files.check_column_is_read(find_files(sources), _text_options(options))
 
 
 def _numbered(source: StrPath, readers: Iterable[Reader]) -> Iterator[Shard]:
@@ -87,65 +78,12 @@ def _block_sentences(path: str, block: Line, shape: Shape) -> Iterator[WordsAndT
     return (sentence[:2] for sentence in block_sentences(path, block, shape))
 
 
-def _text_readers(path: str, options: PrepareOptions) -> Iterator[Reader]:
-    kind, encoding = options.kind or kind_by_name(path), options.layout.encoding
-    splitter = _splitter(path, options)
-    if kind in _LINE_KINDS:
-        for block in read_blocks(path, encoding, _SHARD_CHARACTERS):
-            if kind is None and block[0] == 1:
-                warn_if_structured(path, peek_lines(block_lines(block), _OPENING_LINES)[0])
-            yield partial(_split_block, splitter, kind, block)
-    elif kind in _ROW_KINDS:
-        yield from _row_readers(splitter, _read_rows(path, kind, encoding, Columns(options.column)))
-    else:
-        # A column's name is meant for the tables among the sources; CoNLL's columns have numbers.
-        column = options.column if options.column and options.column.isdecimal() else None
-        sentences = read_sentences(
-            path,
-            kind,
-            encoding=encoding,
-            language=options.language,
-            column=column,
-            dehyphenate=options.dehyphenate,
-        )
-        yield from _listed_readers((sentence.words, ()) for sentence in sentences)
+def _text_options(options: PrepareOptions) -> TextOptions:
+    return TextOptions(options.kind, options.layout.encoding, options.language, options.column, options.cells)
 
 
-def _splitter(source: str, options: PrepareOptions) -> Splitter:
-    return Splitter(source, language_code(options.language), options.cells, options.dehyphenate)
-
-
-def _read_rows(path: str, kind: Kind | None, encoding: str | None, columns: Columns) -> Iterator[Row]:
-    if kind == "parquet":
-        return read_parquet(path, columns)
-    if kind == "json":
-        return read_json(path, read_lines(path, encoding, MAX_DOCUMENT_CHARACTERS), columns)
-    read = read_json if kind == "jsonl" else read_delimited
-    return read(path, read_lines(path, encoding), columns)
-
-
-def _row_readers(splitter: Splitter, rows: Iterable[Row]) -> Iterator[Reader]:
-    for chunk in _chunks(_filled_rows(splitter.source, rows), _row_size):
-        yield partial(_split_rows, splitter, chunk)
-
-
-def _filled_rows(source: str, rows: Iterable[Row]) -> Iterator[Row]:
-    """Empty rows are counted here, to give one warning and not one for each shard."""
-    empty = count = 0
-    for row in rows:
-        count += 1
-        if row.content in (None, "", []) or (isinstance(row.content, str) and row.content.isspace()):
-            empty += 1
-        else:
-            yield Row(row.line, None, row.content)
-    if 0 < empty < count:
-        warnings.warn(f"{source}: {empty:,} of {count:,} records have no text", ZspWarning, stacklevel=1)
-
-
-def _row_size(row: Row) -> int:
-    if isinstance(row.content, list):
-        return _CHARACTERS_PER_WORD * len(row.content)
-    return len(str(row.content))
+def _text_readers(parts: Iterable[Part]) -> Iterator[Reader]:
+    return (partial(_words_of, part) for part in parts)
 
 
 def _listed_readers(sentences: Iterable[WordsAndTags]) -> Iterator[Reader]:
@@ -167,15 +105,5 @@ def _chunks(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]
         yield chunk
 
 
-def _split_block(splitter: Splitter, kind: Kind | None, block: Line) -> Iterator[WordsAndTags]:
-    if kind == "lines":
-        sentences = splitter.from_lines(block_lines(block))
-    elif kind == "tokens":
-        sentences = splitter.from_tokens(block_lines(block))
-    else:
-        sentences = splitter.from_running_text(block_lines(block), kind == "paragraphs")
-    return ((sentence.words, ()) for sentence in sentences)
-
-
-def _split_rows(splitter: Splitter, rows: Sequence[Row]) -> Iterator[WordsAndTags]:
-    return ((sentence.words, ()) for sentence in splitter.from_rows(rows, "text"))
+def _words_of(part: Part) -> Iterator[WordsAndTags]:
+    return ((sentence.words, ()) for sentence in part())

@@ -2,8 +2,6 @@
 
 from functools import lru_cache
 
-import sentencex
-
 # Those in lower case may be capitalised. These stand before a name or noun, so a sentence goes on.
 _LEADING = {
     "en": "ms mr mrs mx messrs prof profs approx cf viz vs incl esp resp eq eqs eqn fig figs ref refs sec "
@@ -41,18 +39,22 @@ TRAILING = {language: frozenset(words.split()) for language, words in _TRAILING.
 
 
 def is_leading(word: str, language: str | None) -> bool:
-    """`word` comes without its full stop. MS and CA are acronyms, not Ms. and ca."""
+    """Tell whether `word`, given without its full stop, stands before a name. MS is an acronym, not Ms."""
     known = LEADING.get(language or "en", frozenset())
     return word in known or (word.lower() in known and not word.isupper())
 
 
 def is_trailing(word: str, language: str | None) -> bool:
+    """Tell whether `word` is an abbreviation that may end a sentence, as etc. may."""
     return word.lower() in TRAILING.get(language or "en", ())
 
 
 @lru_cache(maxsize=1 << 14)
 def is_abbreviation(word: str, language: str | None) -> bool:
+    """Tell whether a full stop after `word` belongs to it."""
     if is_leading(word, language) or is_trailing(word, language):
         return True
+    import sentencex
+
     # sentencex does not list its abbreviations, but shows them by not starting a sentence after one.
     return len(sentencex.segment(language or "en", f"so {word}. Kim")) == 1

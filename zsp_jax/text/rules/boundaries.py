@@ -6,26 +6,26 @@ dev files of Universal Dependencies, which eval/sentence_splitting.py measures.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import regex
-import sentencex
 
-from zsp_jax.text.abbreviations import is_abbreviation, is_leading, is_trailing
+from zsp_jax.text.rules.abbreviations import is_abbreviation, is_leading, is_trailing
+from zsp_jax.text.rules.english import CLIPPED_AT_START
 from zsp_jax.trees.tree import Span
 
 _WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
 _CONTEXT = 60  # characters before a stop that the rules look at
 
-# Quotation marks and brackets, but not the apostrophe within a word.
-_PAIRED_MARK = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>](?<!\p{L}['’](?=\p{L}))""")
+# Quotation marks, brackets and marks of emphasis, but not the apostrophe within a word.
+_PAIRED_MARK = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>*_](?<!\p{L}['’_](?=\p{L}))""")
 # What still belongs to a sentence after its stop: closing marks, a footnote, emoji.
 _TAIL = regex.compile(
     r"""
     (?: [\p{Pe}\p{Sentence_Terminal}…]
       | (?<=[。！？])[”’]
-      | [\p{Pi}\p{Pf}"']++ (?![\p{L}\p{N}])
+      | [\p{Pi}\p{Pf}"'*_]++ (?![\p{L}\p{N}])
       | [ \xa0\u202f](?:[»”)]|'') (?![\p{L}\p{N}])
       | \[ \d{1,3} (?:[,–-]\d{1,3})* \]
       | [⁰¹²³⁴-⁹]
@@ -96,32 +96,44 @@ _BRACKETED = regex.compile(
     r"(?<![:;]-?)\([^()]{1,300}+\)(?<![:;]-?\)|\s\w\))|\[[^\[\]]{1,300}+\]|（[^（）]{1,300}+）"
 )
 _QUOTED = regex.compile(
+    rf"""
+      (?<![\w.,!?]) ["“„«»‘'”] (?![\s\d]|s-|t\ ) (?!(?<=['‘])(?i:{"|".join(CLIPPED_AT_START.split())})\b)
+      [^"“”„«»]{{1,300}}? (?<!\s) ["”“»«’'] (?!\w)
+    """
     r"""
-      (?<![\w.,!?]) ["“„«»‘'”] (?![\s\d]|s-|t\ ) [^"“”„«»]{1,300}? (?<!\s) ["”“»«’'] (?!\w)
     | «\s [^«»]{1,300}+ » | 「[^「」]{1,300}+」 | 『[^『』]{1,300}+』 | (?<=\p{Han}|[：，])“[^“”]{1,300}+”
     """,
     regex.VERBOSE,
 )
 
 
-def find_sentences(text: str, language: str | None = None) -> list[Span]:
-    """Where sentences lie. They cover all of the text but the white space between them."""
+def find_sentences(text: str, language: str | None = None, known_ends: Sequence[int] = ()) -> list[Span]:
+    """Find where sentences lie. They cover all of the text but the white space between them.
+
+    One also ends at each of `known_ends`, which are in rising order.
+    """
     stops = sorted({*_proposed_stops(text, language), *_missed_stops(text, language)})
     enclosed = _enclosed_stops(text, stops)
     cuts = [0]
+    known = list(reversed(known_ends))
     for stop in stops:
+        while known and known[-1] <= stop:
+            cuts.append(max(known.pop(), cuts[-1]))
         if stop <= cuts[-1] or stop in enclosed:
             continue
         end = _TAIL.match(text, stop).end()
         if text.startswith(' " ', end) and text.count('"', max(cuts[-1], end - _WINDOW), end) % 2:
             end += 2  # in tokenized text, a space comes before the closing mark
         if not _goes_on(text, cuts[-1], stop, end, language):
-            cuts.append(end)
+            cuts.append(min(end, known[-1]) if known else end)
+    cuts += reversed(known)
     return [(start, end) for start, end in pairwise([*cuts, len(text)]) if text[start:end].strip()]
 
 
 def _proposed_stops(text: str, language: str | None) -> Iterator[int]:
     """The position after each mark at which sentencex ends a sentence."""
+    import sentencex
+
     unpaired = _PAIRED_MARK.sub(" ", text)
     start = 0
     # In windows, because sentencex takes quadratic time on some texts.

@@ -1,0 +1,140 @@
+"""Join the halves of a word that a line break divides, and keep its hyphen only if it is the word's own."""
+
+from collections import deque
+from collections.abc import Container, Iterable, Iterator
+from functools import cache
+from itertools import islice
+
+import regex
+
+from zsp_jax.files.reading import Line
+from zsp_jax.text.edits import Edit
+
+_PART = r"[\p{L}\p{M}\p{N}]"
+_LINE_BREAK = r"[ \t\r]*+\n[ \t]*+"
+_DIVISION = regex.compile(
+    rf"""
+      (?<=\p{{L}}\p{{M}}*) \xad++ (?:{_LINE_BREAK})? (?=\p{{L}})
+    | (?P<hyphen>[-‐]) {_LINE_BREAK}
+      (?<= (?P<hyphenated>{_PART}[-‐])? (?P<left>{_PART}{{1,60}}+) [-‐]\s++ )
+      (?= (?P<right>{_PART}{{1,60}}+) (?P<goes_on>[-‐]{_PART})? )
+    """,
+    regex.VERBOSE,
+)
+_WORD = regex.compile(rf"{_PART}++(?:[-‐]{_PART}++)*+")
+_NEARBY_LINES = 2_000  # on each side, in which a divided word is looked for
+_MOST_WORDS = 500_000  # that are remembered
+
+# A hyphen before one of these stands for a missing half, as in "pre- and post-war".
+_CONJUNCTIONS = {
+    "en": "and or to",
+    "de": "und oder bis bzw sowie als",
+    "nl": "en of tot",
+    "sv": "och eller",
+    "da": "og eller",
+    "no": "og eller",
+    "is": "og eða",
+    "fi": "ja tai sekä",
+    "et": "ja või",
+    "hu": "és vagy",
+    "pl": "i lub oraz",
+    "ru": "и или",
+}
+# These languages have a word list, and write their compounds with a hyphen rather than as one word.
+_LISTED = ("en", "fr", "pt", "ru")
+_ENGLISH_AFFIXES = frozenset(
+    "be con de dis en ex in mis out over pre pro re sub un under up "  # noqa: SIM905
+    "able age al ally ate ed er ers es ful ing ion ions ism ist ive less ly ness ship".split()
+)
+
+
+class NearbyWords:
+    """The lines of a document, and the words in them. Nothing is indexed until a word is asked for."""
+
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self._lines = iter(lines)
+        self._behind: deque[str] = deque(maxlen=_NEARBY_LINES)  # given out, but not yet indexed
+        self._ahead: deque[Line] = deque()  # indexed, but not yet given out
+        self._words: set[str] = set()
+
+    def __iter__(self) -> Iterator[Line]:
+        for line in self._lines:
+            self._behind.append(line[1])
+            yield line
+            while self._ahead:
+                yield self._ahead.popleft()
+        while self._ahead:
+            yield self._ahead.popleft()
+
+    def __contains__(self, word: object) -> bool:
+        if len(self._ahead) < _NEARBY_LINES // 2:
+            self._index()
+        return word in self._words
+
+    def _index(self) -> None:
+        following = list(islice(self._lines, _NEARBY_LINES))
+        self._ahead += following
+        if len(self._words) > _MOST_WORDS:
+            self._words.clear()
+        text = "\n".join([*self._behind, *(text for _, text in following)])
+        self._behind.clear()
+        for chunk in set(text.lower().split()):
+            self._words.update([chunk] if chunk.isalnum() else _WORD.findall(chunk))
+
+
+def may_be_divided(text: str) -> bool:
+    """Tell quickly whether `joining_edits` could find anything."""
+    return "\xad" in text or ("\n" in text and ("-" in text or "‐" in text))
+
+
+def joining_edits(text: str, language: str | None, document: Container[str]) -> list[Edit]:
+    """List the edits that make divided words whole. `document` has the words around, in lower case."""
+    edits = []
+    for division in _DIVISION.finditer(text):
+        if not division["hyphen"]:
+            edits.append(Edit(*division.span()))
+        elif not _is_suspended(division, language or "en", document):
+            kept = 1 if _is_own_hyphen(division, language or "en", document) else 0
+            edits.append(Edit(division.start() + kept, division.end()))
+    return edits
+
+
+def _is_suspended(division: regex.Match[str], language: str, document: Container[str]) -> bool:
+    left, right = division["left"].lower(), division["right"]
+    if division["goes_on"] or right not in _CONJUNCTIONS.get(language, "").split():
+        return False
+    if left + right in document:
+        return False
+    if language in _LISTED:
+        return left + right not in _word_list(language)  # as col-or and pota-to are
+    return True
+
+
+def _is_own_hyphen(division: regex.Match[str], language: str, document: Container[str]) -> bool:
+    left, right = division["left"], division["right"]
+    if left[-1].isdigit() or right[0].isdigit() or len(left) == 1:
+        return True  # 20-year, COVID-19, e-mail
+    is_all_capitals = left.isupper() and right.isupper()
+    if not is_all_capitals and (right[0].isupper() or left.isupper()):
+        return True  # Anglo-Saxon, EU-wide
+    left, right = left.lower(), right.lower()
+    if left + right in document:
+        return False
+    if f"{left}-{right}" in document:
+        return True
+    is_in_compound = bool(division["hyphenated"] or division["goes_on"])
+    if language not in _LISTED:
+        return is_in_compound
+    words = _word_list(language)
+    if left + right in words:
+        return False
+    if language == "en" and not is_in_compound and (left in _ENGLISH_AFFIXES or right in _ENGLISH_AFFIXES):
+        return False
+    return is_in_compound or all(half in words or half in document for half in (left, right))
+
+
+@cache
+def _word_list(language: str) -> Container[str]:
+    from spellchecker import SpellChecker
+
+    return SpellChecker(language).word_frequency.dictionary
