@@ -19,7 +19,7 @@ MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for pat
 ORDER = [
     *("errors", "progress", "streams", "held_out"),
     *("files", "trees", "treebanks", "text", "tokens", "models", "training"),
-    *("parsing", "arrays", "evaluation", "pretraining", "tagging", "typelogic", "cli", "__main__"),
+    *("parsing", "arrays", "evaluation", "pairs", "pretraining", "tagging", "typelogic", "cli", "__main__"),
 ]
 WITHOUT_JAX = ORDER[: ORDER.index("models")]
 
@@ -60,7 +60,8 @@ def test_the_lower_folders_do_without_jax():
 
 
 def test_no_folder_has_over_fifteen_modules():
-    folders = [path.parent for path in MODULES if path.name != "__init__.py"]
+    """`cli/` is excepted, since it has one for each command."""
+    folders = [path.parent for path in MODULES if path.name != "__init__.py" and path.parent.name != "cli"]
     assert {str(folder) for folder in folders if folders.count(folder) > 15} == set()
 
 

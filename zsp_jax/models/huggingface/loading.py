@@ -32,6 +32,7 @@ class LoadedModel:
     config: EncoderConfig
     params: Params
     folder: Path
+    ties_embeddings: bool = True  # whether the token embeddings are the output layer's weights too
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -56,7 +57,7 @@ def load_model(name: str | Path, layers: int | None = None, dtype: DType = "floa
     if layers is not None and layers < config.layers:
         config = replace(config, layers=layers, final_norm=False)
     is_tied = read_settings(folder / "config.json").get("tie_word_embeddings", family.ties_embeddings)
-    return LoadedModel(config, read_weights(folder, family, config, is_tied, dtype), folder)
+    return LoadedModel(config, read_weights(folder, family, config, is_tied, dtype), folder, is_tied)
 
 
 def model_folder(name: str | Path) -> Path:

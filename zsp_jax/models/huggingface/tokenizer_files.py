@@ -13,21 +13,25 @@ from zsp_jax.errors import InputError
 from zsp_jax.models.huggingface.hub import VOCABULARY_FILES, find_small_files, first_line, has_vocabulary
 
 
-def load_tokenizer(name: str | Path) -> Any:
-    """The transformers tokenizer of a hub name or a folder, which need have no weights."""
+def load_tokenizer(name: str | Path, word_by_word: bool = True) -> Any:
+    """Load the transformers tokenizer of a hub name or a folder, which need have no weights.
+
+    `word_by_word` prepares it for words that come alone. Otherwise it reads text as it was saved to.
+    """
     folder = find_small_files(name)
     # Without this check transformers builds a tokenizer that knows no word.
     if not has_vocabulary(folder):
         raise InputError(folder, None, f"found no tokenizer; expected one of {', '.join(VOCABULARY_FILES)}")
     from transformers import AutoTokenizer
 
+    options = {"add_prefix_space": True} if word_by_word else {}
     try:
-        tokenizer = AutoTokenizer.from_pretrained(folder, add_prefix_space=True, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
     except Exception as error:  # each tokenizer fails in its own way
         needs = "; XLM, FlauBERT and SentencePiece files need: pip install protobuf sacremoses sentencepiece"
         advice = needs if isinstance(error, ImportError) or any(folder.glob("*.model")) else ""
         raise InputError(folder, None, f"the tokenizer did not load ({first_line(error)}){advice}") from None
-    if tokenizer.is_fast:
+    if word_by_word and tokenizer.is_fast:
         _lead_words_with_a_space(tokenizer.backend_tokenizer)
     return tokenizer
 

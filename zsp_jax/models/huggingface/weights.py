@@ -81,6 +81,18 @@ def read_weights(
     return traverse_util.unflatten_dict(params, sep="/")
 
 
+def read_output_embeddings(folder: Path, like: jax.Array) -> jax.Array:
+    """Read a decoder's untied output layer, in the type and placement of its token embeddings."""
+    read = open_checkpoint(folder).get("lm_head.weight")
+    if read is None:
+        raise InputError(folder, None, "it was saved without lm_head.weight, the layer that predicts tokens")
+    tensor = read()
+    if tensor.shape != like.shape:
+        cause = f"the weight lm_head.weight has shape {tensor.shape}, but config.json implies {like.shape}"
+        raise InputError(folder, None, cause)
+    return jax.device_put(_aligned_copy(tensor, like.dtype), like.sharding)
+
+
 def _standard_name(name: str, family: Family) -> str:
     """Without the prefix that a task model adds, and with early BERT's gamma and beta renamed."""
     return name.removeprefix(f"{family.prefix}.").replace(".gamma", ".weight").replace(".beta", ".bias")
