@@ -13,7 +13,7 @@ from measures import POOLED, Measures, Result, Setting
 from tables import Cell, Table, Tables
 
 from zsp_jax.errors import ZspError
-from zsp_jax.evaluation.results import versions
+from zsp_jax.evaluation.provenance import versions
 from zsp_jax.files.writing import write_whole
 from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
 

@@ -1,10 +1,11 @@
 """The evalb protocol, against counts made by hand and the EVALB program's own figures."""
 
 import json
+import re
 
 import pytest
 
-from zsp_jax import evaluate
+from zsp_jax import ZspError, evaluate
 from zsp_jax.cli.main import main
 
 GOLD = """\
@@ -90,3 +91,72 @@ def test_two_word_sentences_are_counted_and_can_be_left_out(tmp_path, capsys):
         assert main(["evaluate", str(tmp_path / "gold"), "--baseline", "right", "--json", *flags]) == 0
         report = json.loads(capsys.readouterr().out)
         assert (report["sentence_f1"], report["two_word_sentences"]) == expected
+
+
+CLAUSES = [
+    "(S (NP (NNS Gulls)) (VP (VBP eat) (NP (NN bread))) (. .))",
+    "(S (NP (DT The) (NN tide)) (VP (VBD turned)) (. .))",
+    "(INTJ (UH Oh))",
+    "(S (NP (PRP We)) (VP (VBD rowed) (ADVP (RB home))) (. !))",
+]
+
+
+@pytest.fixture
+def report(tmp_path):
+    def report(predicted, gold=CLAUSES):
+        (tmp_path / "gold.mrg").write_text("\n".join(gold))
+        (tmp_path / "mine.mrg").write_text("\n".join(predicted))
+        return evaluate(tmp_path / "gold.mrg", predicted=tmp_path / "mine.mrg", protocol="evalb").to_dict()
+
+    return report
+
+
+@pytest.mark.parametrize("tag", ["_", "XX", "TAG", r"u\1"])
+def test_dummy_tags_and_another_tag_set_leave_the_punctuation_to_gold(report, tag):
+    scores = report([re.sub(r"\((\S+) ([^()]+)\)", rf"({tag} \2)", tree) for tree in CLAUSES])
+    assert (scores["sentences"], scores["error_sentences"], scores["labelled_f1"]) == (4, 0, 100)
+
+
+@pytest.mark.parametrize(
+    ("line", "old", "new"), [(1, "bread", "fish"), (2, "(DT The) ", ""), (3, "Oh", "Ah"), (4, "We", "I")]
+)
+def test_a_sentence_with_another_word_is_named_and_left_out(report, line, old, new):
+    scores = report([tree.replace(old, new) for tree in CLAUSES])
+    assert (scores["sentences"], scores["labelled_f1"]) == (3, 100)
+    assert scores["error_sentence_ids"] == [f"gold.mrg:{line}"] and f"gold.mrg:{line}" in scores["flags"][0]
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3), (0, 0, 1, 2, 3), (1, 2, 3, 0), (0, 1, 2)])
+def test_files_that_are_out_of_step_are_refused(report, order):
+    with pytest.raises(ZspError, match="gold"):
+        report([CLAUSES[at] for at in order])
+
+
+def test_tags_are_compared_whole(report):
+    gold = "(S (PRO-N hann) (VBD sá) (PRO-A hana))"
+    assert report([gold.replace("PRO-A", "PRO-N")], [gold])["tag_accuracy"] == pytest.approx(200 / 3)
+
+
+def test_where_the_figures_differ_from_the_programs(report):
+    gold = [
+        "(ROOT (S (NP (NN Rain)) (VP (VBD fell))))",
+        "( (S (NP (NN Snow)) (VP (VBD lay))) )",
+        "(X (. .) (. .))",
+    ]
+    scores = report([gold[0], "(())", gold[2]], gold)
+    assert (scores["sentences"], scores["labelled_recall"]) == (3, 50)
+    assert scores["complete_match"] == pytest.approx(200 / 3)
+
+
+def test_function_tags_are_scored_on_the_brackets_that_match(report):
+    gold = "(S (NP-SBJ-1 (NN Rain)) (VP (VBD fell) (NP-TMP (NN today)) (PP-LOC-CLR (IN on) (NN Rome))))"
+    predicted = gold.replace("SBJ-1", "SBJ").replace("NP-TMP", "ADVP-TMP").replace("LOC-CLR", "LOC")
+    table = report([predicted], [gold])["by_function_tag"]
+    assert {tag: row["f1"] for tag, row in table.items()} == {"all": 80, "SBJ": 100, "LOC": 100, "CLR": 0}
+    assert report(CLAUSES)["by_function_tag"] == {}
+
+
+def test_a_sentence_past_the_limit_is_refused(report):
+    tree = f"(S {'(NN a) ' * 20_001})"
+    with pytest.raises(ZspError, match="gold.mrg:1: .* 20,001 words, and the limit .* is 20,000"):
+        report([tree], [tree])

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from tiny_models import write_tiny_bert
 
+from zsp_jax import Parser
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.breakdown import paired_bootstrap
@@ -96,7 +97,7 @@ def binary_trees(start, end):
 def test_baselines_are_binary_and_no_tree_beats_the_oracle():
     draw, every = random.Random(0), binary_trees(0, 7)
     for _ in range(30):
-        gold = Tree.from_spans("abcdefg", [span for span in draw.choice(every) if draw.random() < 0.5])
+        gold = Tree.from_spans(list("abcdefg"), [span for span in draw.choice(every) if draw.random() < 0.5])
         found = {name: baseline_trees(name, [gold])[0] for name in BASELINES}
         assert all(set(tree.spans) in every for tree in found.values())
         scores = [count_matches(spans - {(0, 7)}, scored_spans(gold)).f1 for spans in every]
@@ -214,3 +215,51 @@ def test_biases_and_testing_on_tuning_sentences_are_flagged(run, preset, tmp_pat
     assert "warning: the preset was tuned on 1 of these 3 sentences" in err
     assert len(report["flags"]) == 3 and "COO" in report["flags"][0] and "right bias" in report["flags"][1]
     assert report["sentence_f1"] == pytest.approx(RIGHT_SENTENCE_F1)
+    assert report["unseen"]["sentences"] == 2
+
+
+def test_the_score_on_unseen_sentences_stands_beside_the_whole(run, gold, preset, tmp_path):
+    seen = sentence_hash(["The", "old", "ferry", "leaves", "before", "dawn", "."])
+    replace(preset, sentence_hashes=seen).save(tmp_path / "preset.json")
+    text, _, _ = run("--preset", tmp_path / "preset.json", "--per-sentence", tmp_path / "rows.jsonl")
+    _, *others = (json.loads(line)["f1"] for line in (tmp_path / "rows.jsonl").read_text().splitlines())
+    assert f"on the 2 sentences that it was not tuned on: sentence F1 {sum(others) / 2:.1f}" in text
+
+
+def test_a_labelled_preset_is_scored_as_it_parses(run, gold, tiny_probe):
+    parser = Parser.load(tiny_probe)
+    sentences = read_gold(gold).sentences
+    parsed = [parser.parse(s.tokens).restricted_to(s.token_in_chart) for s in sentences]
+    assert evaluate(gold, parser=parser).trees == parsed == evaluate(read_gold(gold), parser=parser).trees
+    hidden = [parser.parse(sentence.words) for sentence in sentences]
+    assert evaluate(gold, parser=parser, hide_punctuation=True).trees == hidden
+    for flags, mode in (((), "context"), (("--punctuation", "remove"), "remove")):
+        assert run("--preset", tiny_probe, "--json", *flags)[0]["punctuation"] == mode
+
+
+def test_no_report_holds_an_absolute_path(run, gold, preset, tmp_path):
+    preset.save(tmp_path / "preset.json")
+    files = [tmp_path / name for name in ("report.json", "rows.jsonl", "page.html")]
+    system = ("--preset", tmp_path / "preset.json", "--against", gold, "--errors")
+    assert run(*system, "-o", files[0], "--per-sentence", files[1], "--html", files[2])[2] == 0
+    for text in (run(*system)[0], *(file.read_text() for file in files)):
+        assert str(tmp_path.parent) not in text and ("gold.mrg" in text or "preset.json" in text)
+
+
+def test_a_folder_without_a_test_split_is_scored_on_dev(tmp_path, capsys):
+    for name, trees in (("train", 3), ("valid", 2)):
+        (tmp_path / f"{name}.mrg").write_text("(S (N a) (V b) (N c))\n" * trees)
+    assert main(["evaluate", str(tmp_path), "--baseline", "left"]) == 0
+    assert "gold: 2 sentences in valid.mrg" in capsys.readouterr().out
+    assert len(evaluate(tmp_path, baseline="left").trees) == 2
+
+
+def test_calibration_worked_out_by_hand(tmp_path):
+    (tmp_path / "gold.mrg").write_text("(S (NP (N a) (N b)) (VP (V c) (NP (N d) (N e))))")
+    spans = ((0, 5), (0, 2), (2, 5), (2, 4))
+    tree = Tree(tuple("abcde"), spans, ("S", "NP", "PP", "VP"), confidence=(1, 0.98, 1, 0.3))
+    for protocol, right, error in (("standard", 100, (30 + 2 * 1) / 3), ("evalb", 50, (30 + 2 * 49) / 3)):
+        table = evaluate(tmp_path / "gold.mrg", predicted=[tree], protocol=protocol).to_dict()["calibration"]
+        rows = [(row["brackets"], round(row["confidence"]), row["right"]) for row in table["bands"]]
+        assert rows == [(1, 30, 0), (2, 99, right)]
+        assert table["expected_error"] == pytest.approx(error)

@@ -12,8 +12,9 @@ from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
 from zsp_jax.cli.options.parsing import add_parser_options, load_parser, run_on_hosts
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.evaluation.provenance import shared_name
 from zsp_jax.evaluation.reports import as_text, write_page
-from zsp_jax.evaluation.results import PROTOCOLS, Evaluation, as_evalb_reads, evaluate
+from zsp_jax.evaluation.results import PROTOCOLS, Evaluation, as_evalb_reads, evaluate, held_out_split
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import Output
 from zsp_jax.files.terminal import write_safely
@@ -57,13 +58,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scoring.add_argument("--predicted-encoding", metavar="NAME", help="as --encoding, for predictions")
 
     output = parser.add_argument_group("output")
+    output.add_argument("--errors", action="store_true", help="count the errors by kind, with examples")
     output.add_argument("--json", action="store_true", help="print one JSON object")
     output.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     output.add_argument("--per-sentence", metavar="FILE", help="write a JSON line for each sentence")
     output.add_argument("--html", metavar="FILE", help="write a page of predicted trees beside gold")
     add_overwrite_option(output)
     add_parser_options(parser)
-    add_treebank_options(parser, split="test")
+    add_treebank_options(parser, for_scoring=True)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -92,9 +94,9 @@ def _evaluate(args: argparse.Namespace) -> None:
 
 
 def _read_gold(args: argparse.Namespace) -> Gold:
-    if args.protocol == "evalb":
-        args.punctuation = "keep"  # the protocol has its own rule
-    gold = read_gold_from(args, args.gold)
+    punctuation = "keep" if args.protocol == "evalb" else args.punctuation or "remove"
+    chosen = {"punctuation": punctuation, "split": args.split or held_out_split(args.gold)}
+    gold = read_gold_from(argparse.Namespace(**vars(args) | chosen), args.gold)
     if args.protocol == "evalb":
         gold = as_evalb_reads(gold)
     if args.min_words is None:
@@ -110,9 +112,12 @@ def _write(
     args: argparse.Namespace, outputs: list[Output | None], result: Evaluation, rival: Evaluation | None
 ) -> None:
     report = result.to_dict()
+    if args.errors:
+        report["errors"] = result.errors()
     if rival:
         against = {"system": rival.system, "sentence_f1": rival.sentence_f1, "flags": rival.flags}
         against |= {"labelled_f1": rival.corpus_f1} if args.protocol == "evalb" else {}
+        against |= {"unseen": rival.unseen}
         report["against"] = against | result.compare(rival)._asdict()
     summary, per_sentence, page = outputs
     assert summary is not None
@@ -121,7 +126,9 @@ def _write(
             rows = (f"{json.dumps(row, ensure_ascii=False)}\n" for row in result.per_sentence())
             files.enter_context(per_sentence.open()).writelines(rows)
         stream = files.enter_context(summary.open())
-        write_safely(stream, (json.dumps(report) if args.json else as_text(report, result.gold)) + "\n")
+        write_safely(
+            stream, (json.dumps(report) if args.json else as_text(report, result.shared_gold)) + "\n"
+        )
         if page:
             write_page(page, result, report)
 
@@ -164,7 +171,8 @@ def _score(
         scheme = args.scheme or scheme_of(sentence.tree for sentence in gold.sentences)
         if scheme in preset.settings.get("schemes", ()):
             preset = preset.in_scheme(scheme)
-        result = evaluate(gold, parser=load_parser(args, preset, min_confidence=min_confidence), **settings)
+        parser = load_parser(args, preset, min_confidence=min_confidence)
+        result = evaluate(gold, parser=parser, hide_punctuation=args.punctuation == "remove", **settings)
         if preset.settings.get("scheme") == "dependency":
             result.flags.append("the preset parsed in its scheme for the yields of dependency subtrees")
         if args.binary and preset.labels:
@@ -173,14 +181,17 @@ def _score(
             result.flags.append(f"the model ran in {args.dtype}")
         return result
     if predicted is not None:
-        labels = {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
+        options = {
+            "encoding": args.predicted_encoding,
+            "leaves": args.predicted_leaves,
+            "drop_labels": tuple(args.drop_label),
+            "keep_labels": tuple(args.keep_label),
+        }
         try:
-            trees = read_predictions(
-                predicted, gold, encoding=args.predicted_encoding, leaves=args.predicted_leaves, **labels
-            )
+            trees = read_predictions(predicted, gold, allow_other_words=args.protocol == "evalb", **options)
         except InputError as error:
             cause = re.sub(r"--(leaves|encoding)\b", r"--predicted-\1", error.cause)
             raise InputError(error.path, error.line, cause) from None
         result = evaluate(gold, predicted=trees, **settings)
-        return replace(result, system=result.system | {"name": predicted})
+        return replace(result, system=result.system | {"name": shared_name(predicted)})
     return evaluate(gold, baseline=baseline, **settings)

@@ -2,19 +2,22 @@
 
 from typing import Any
 
+from zsp_jax.evaluation.error_kinds import KINDS
 from zsp_jax.evaluation.results import PROTOCOLS, Evaluation
 from zsp_jax.files.reading import StrPath
 from zsp_jax.parsing.output import write_report
 from zsp_jax.treebanks.gold import Gold
 
 _LABELS_SHOWN = 10
+_DETAILS_SHOWN = 3
 
 
 def as_text(report: dict[str, Any], gold: Gold) -> str:
-    """`report` is what `Evaluation.to_dict` gives, perhaps with a paired test as "against"."""
+    """Lay out what `Evaluation.to_dict` gives, perhaps with "against" and "errors", for a terminal."""
     is_labelled = report["protocol"] == "evalb"
     lines = [_system_name(report["system"])]
     lines += _labelled_scores(report) if is_labelled else _unlabelled_scores(report)
+    lines += _unseen_scores(report["unseen"]) if report["unseen"] else []
     lines += [f"note: {flag}" for flag in report["flags"]]
     if against := report.get("against"):
         low, high = against["interval"]
@@ -26,6 +29,8 @@ def as_text(report: dict[str, Any], gold: Gold) -> str:
             *(f"note: {flag}" for flag in against["flags"]),
         ]
     lines += _labelled_tables(report) if is_labelled else _unlabelled_tables(report)
+    lines += _calibration_table(report["calibration"]) if report["calibration"] else []
+    lines += _error_tables(report["errors"]) if "errors" in report else []
     lines += [f"\n{gold.describe()}", f"protocol: {report['protocol']} ({PROTOCOLS[report['protocol']]})"]
     hashes = {"data": gold.sha256, "preset": report["system"].get("sha256")}
     lines.append("sha256: " + ", ".join(f"{name} {digest[:12]}" for name, digest in hashes.items() if digest))
@@ -36,6 +41,7 @@ def as_text(report: dict[str, Any], gold: Gold) -> str:
 
 
 def write_page(path: StrPath, result: Evaluation, report: dict[str, Any]) -> None:
+    """Write a page with the scores, and each predicted tree above its gold tree."""
     if result.protocol == "evalb":
         summary = {"Labelled F1": f"{result.corpus_f1:.2f}", "Tag accuracy": f"{report['tag_accuracy']:.2f}"}
     else:
@@ -49,6 +55,8 @@ def write_page(path: StrPath, result: Evaluation, report: dict[str, Any]) -> Non
         "Punctuation": report["punctuation"],
         "Protocol": result.protocol,
     }
+    if result.unseen:
+        summary["Unseen sentences"] = _unseen_f1(result.unseen)
     if result.flags:
         summary["Note"] = "; ".join(result.flags)
     gold = [sentence.tree for sentence in result.gold.sentences]
@@ -112,11 +120,52 @@ def _labelled_scores(report: dict[str, Any]) -> list[str]:
 
 
 def _labelled_tables(report: dict[str, Any]) -> list[str]:
-    rows = [
-        f"{label:<10}{row['precision']:11.2f}{row['recall']:8.2f}{row['f1']:8.2f}{row['gold']:9}"
-        for label, row in report["by_label"].items()
-    ]
-    return ["\nlabel       precision  recall      F1  phrases", *_commonest(rows)]
+    lines = []
+    for title, table in (("label", report["by_label"]), ("function", report["by_function_tag"])):
+        rows = [
+            f"{label:<10}{row['precision']:11.2f}{row['recall']:8.2f}{row['f1']:8.2f}{row['gold']:9}"
+            for label, row in table.items()
+        ]
+        lines += [f"\n{title:<10}  precision  recall      F1  phrases", *_commonest(rows)] if rows else []
+    return lines
+
+
+def _unseen_scores(unseen: dict[str, float]) -> list[str]:
+    return [f"on the {unseen['sentences']} sentences that it was not tuned on: {_unseen_f1(unseen)}"]
+
+
+def _unseen_f1(unseen: dict[str, float]) -> str:
+    if "labelled_f1" in unseen:
+        return f"labelled F1 {unseen['labelled_f1']:.2f}"
+    return f"sentence F1 {unseen['sentence_f1']:.1f}, corpus F1 {unseen['corpus_f1']:.1f}"
+
+
+def _calibration_table(calibration: dict[str, Any]) -> list[str]:
+    lines = ["\nconfidence    mean   right  brackets"]
+    for row in calibration["bands"]:
+        low, high = row["band"]
+        lines.append(f"{low:.2f}-{high:.2f}{row['confidence']:8.1f}%{row['right']:7.1f}%{row['brackets']:10}")
+    return [*lines, f"expected calibration error: {calibration['expected_error']:.1f} points"]
+
+
+def _error_tables(errors: dict[str, Any]) -> list[str]:
+    found = {kind: row for kind, row in errors.items() if row["errors"]}
+    total = sum(row["brackets"] for row in found.values())
+    if not found:
+        return ["\nno errors"]
+    lines = ["\nerror            errors  brackets   share"]
+    for kind, row in found.items():
+        lines.append(f"{kind:<15}{row['errors']:8}{row['brackets']:10}{row['brackets'] / total:8.1%}")
+    for kind, row in found.items():
+        lines.append(f"\n{kind}: {KINDS[kind]}")
+        for detail, counts in list(row["details"].items())[:_DETAILS_SHOWN]:
+            example = counts["examples"][0]
+            lines += [
+                f"  {detail}: {counts['errors']}, such as in {example['id']}",
+                f"    gold       {example['gold']}",
+                f"    predicted  {example['predicted']}",
+            ]
+    return lines
 
 
 def _commonest(rows: list[str]) -> list[str]:

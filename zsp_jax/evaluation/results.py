@@ -1,22 +1,25 @@
 """Score a parser, predicted trees or a baseline against gold trees. Only a parser brings in JAX."""
 
 import os
-import platform
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from importlib import metadata
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Literal
 
-from zsp_jax import __version__
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.evaluation import breakdown, evalb
+from zsp_jax.evaluation import breakdown, error_kinds, evalb
+from zsp_jax.evaluation.calibration import Judged, calibration_report
+from zsp_jax.evaluation.error_kinds import Comparison
+from zsp_jax.evaluation.provenance import describe_preset, shared_name, versions, with_shared_names
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import Gold, read_gold
-from zsp_jax.treebanks.predictions import align_predictions, read_predictions
+from zsp_jax.treebanks.layouts import Split, folder_splits
+from zsp_jax.treebanks.predictions import OTHER_WORDS, align_predictions, read_predictions
 from zsp_jax.trees import scoring
 from zsp_jax.trees.baselines import BASELINES, Baseline, baseline_trees
 from zsp_jax.trees.scoring import Counts, count_matches, gold_spans, scored_spans
@@ -33,11 +36,15 @@ PROTOCOLS = scoring.PROTOCOLS | {"evalb": evalb.DESCRIPTION}
 # Short sentences such as "Thank you" recur in any corpus, so a few of them do not show an overlap.
 _TELLING_WORDS = 6
 _TELLING_SHARE = 0.1
+_PLACES_NAMED = 5
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """`trees` and `counts` run parallel to `gold.sentences`. `flags` qualify the score."""
+    """A system's scores. `trees` and `counts` run parallel to `gold.sentences`; `flags` qualify the score.
+
+    `seen` marks the sentences that a preset was tuned on, and is empty for other systems.
+    """
 
     gold: Gold
     trees: list[Tree]
@@ -46,17 +53,52 @@ class Evaluation:
     system: dict[str, Any]
     flags: list[str]
     seed: int = 0
+    seen: Sequence[bool] = ()
 
     @property
     def sentence_f1(self) -> float:
+        """Average the sentences' F1, in percent."""
         return scoring.sentence_f1(self.counts)
 
     @property
     def corpus_f1(self) -> float:
+        """Compute F1 from the pooled counts, in percent."""
         return scoring.pooled(self.counts).f1
 
+    @property
+    def unseen(self) -> dict[str, float] | None:
+        """Score the sentences that the preset was not tuned on. None if those are all of them, or none."""
+        counts = list(compress(self.counts, (not seen for seen in self.seen)))
+        if len(counts) in (0, len(self.counts)):
+            return None
+        pooled_name = "labelled_f1" if self.protocol == "evalb" else "corpus_f1"
+        scores = {"sentence_f1": scoring.sentence_f1(counts), pooled_name: scoring.pooled(counts).f1}
+        return scores | {"sentences": len(counts)}
+
+    @cached_property
+    def shared_gold(self) -> Gold:
+        """Give the gold trees with their files named as a report names them."""
+        return with_shared_names(self.gold)
+
+    def errors(self) -> dict[str, Any]:
+        """Count the errors by kind, such as attachment or label, with examples of each."""
+        _check_lengths(self.gold, error_kinds.MAX_WORDS, "sorting errors")
+        return error_kinds.error_report(self._comparisons())
+
+    def _comparisons(self) -> Iterator[Comparison]:
+        for sentence, tree in zip(self.shared_gold.sentences, self.trees, strict=True):
+            predicted = Counter((UNLABELLED, *span) for span in scored_spans(tree))
+            gold = Counter((UNLABELLED, *span) for span in gold_spans(sentence.tree, self.protocol))
+            yield Comparison(sentence.place, sentence.tree, predicted, gold)
+
+    def _judged_brackets(self) -> Iterator[Judged]:
+        for sentence, tree in zip(self.gold.sentences, self.trees, strict=True):
+            predicted, gold = scored_spans(tree), scored_spans(sentence.tree)
+            confidence = dict(zip(tree.spans, tree.confidence, strict=False))
+            yield from (Judged(confidence[span], span in gold) for span in confidence if span in predicted)
+
     def compare(self, other: "Evaluation") -> breakdown.Difference:
-        """The gain in sentence F1 over another system, by a paired bootstrap."""
+        """Test the gain in sentence F1 over another system, by a paired bootstrap."""
         self._check_comparable(other)
         return breakdown.paired_bootstrap(self.counts, other.counts, self.seed)
 
@@ -67,7 +109,7 @@ class Evaluation:
             raise ZspError("a paired test needs the same gold trees and protocol on both sides")
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, and all that is needed to get it again."""
+        """Give every figure, and all that is needed to get it again."""
         gold, total = self.gold, scoring.pooled(self.counts)
         trees = [sentence.tree for sentence in gold.sentences]
         recall = breakdown.label_recall(map(scored_spans, self.trees), trees)
@@ -88,17 +130,19 @@ class Evaluation:
             "label_recall": {label: found._asdict() for label, found in recall.items()},
             "by_length": {band: score._asdict() for band, score in lengths.items()},
             "two_word_sentences": sum(len(tree.words) == 2 for tree in trees),
-            **self._provenance(),
+            **self._common_fields(),
         }
 
-    def _provenance(self) -> dict[str, Any]:
+    def _common_fields(self) -> dict[str, Any]:
         return {
+            "unseen": self.unseen,
+            "calibration": calibration_report(self._judged_brackets()),
             "system": self.system,
             "protocol": self.protocol,
             "punctuation": self.gold.punctuation,
             "seed": self.seed,
             "data": {
-                "files": self.gold.files,
+                "files": self.shared_gold.files,
                 "sha256": self.gold.sha256,
                 "punctuation_rules": self.gold.punctuation_rules,
                 "punctuation_tags": dict(self.gold.punctuation_tags.most_common()),
@@ -108,7 +152,8 @@ class Evaluation:
         }
 
     def per_sentence(self) -> Iterator[dict[str, Any]]:
-        for sentence, tree, counts in zip(self.gold.sentences, self.trees, self.counts, strict=True):
+        """Yield each sentence's place, words, spans and counts."""
+        for sentence, tree, counts in zip(self.shared_gold.sentences, self.trees, self.counts, strict=True):
             yield {
                 "version": FORMAT_VERSION,
                 "id": sentence.place,
@@ -138,8 +183,22 @@ class LabelledEvaluation(Evaluation):
     def sentence_f1(self) -> float:
         return scoring.sentence_f1([score.counts for score in self.scores if score])
 
+    @property
+    def error_sentence_ids(self) -> list[str]:
+        """List the places in gold of the sentences that could not be scored."""
+        pairs = zip(self.shared_gold.sentences, self.scores, strict=True)
+        return [sentence.place for sentence, score in pairs if score is None]
+
+    def _comparisons(self) -> Iterator[Comparison]:
+        for sentence, score in zip(self.shared_gold.sentences, self.scores, strict=True):
+            if score:
+                yield Comparison(sentence.place, score.gold_tree, score.predicted, score.gold)
+
+    def _judged_brackets(self) -> Iterator[Judged]:
+        return (judged for score in self.scores if score for judged in evalb.judged_brackets(score))
+
     def compare(self, other: Evaluation) -> breakdown.Difference:
-        """The gain in labelled F1, by a paired bootstrap over the sentences that both systems have scored."""
+        """Test the gain in labelled F1, by a paired bootstrap over the sentences that both have scored."""
         self._check_comparable(other)
         assert isinstance(other, LabelledEvaluation)
         pairs = [(a.counts, b.counts) for a, b in zip(self.scores, other.scores, strict=True) if a and b]
@@ -157,12 +216,14 @@ class LabelledEvaluation(Evaluation):
                 [score.counts for score in scores], self.seed
             ),
             "error_sentences": len(self.scores) - len(scores),
+            "error_sentence_ids": self.error_sentence_ids,
             "up_to_40_words": evalb.summary(
                 [score for score in scores if score.length <= evalb.SHORT_SENTENCE]
             ),
             "by_label": evalb.by_label(scores),
+            "by_function_tag": evalb.by_function_tag(scores),
             "flags": self.flags,
-            **self._provenance(),
+            **self._common_fields(),
         }
 
     def per_sentence(self) -> Iterator[dict[str, Any]]:
@@ -181,45 +242,61 @@ def evaluate(
     baseline: Baseline | None = None,
     protocol: ProtocolName = "standard",
     seed: int = 0,
+    hide_punctuation: bool = False,
 ) -> Evaluation:
     """Score one of `parser`, `predicted` (a file or trees) and `baseline`.
 
-    `gold` is what `read_gold` returns, or a file or folder, whose test split is read without punctuation.
+    `gold` is what `read_gold` returns, or a file, or a folder, of which the `held_out_split` is read.
+    A labelled parser reads the punctuation, as it does in parsing, even where that is not scored. With
+    `hide_punctuation` it reads only what gold kept.
     """
     if sum(given is not None for given in (parser, predicted, baseline)) != 1:
         raise ZspError("give exactly one of parser, predicted and baseline")
     if seed < 0:
         raise ZspError(f"the seed must be 0 or more, not {seed}")
-    if not isinstance(gold, Gold):
-        gold = read_gold(gold, "keep" if protocol == "evalb" else "remove", split="test")
     check_choice("the protocol", protocol, tuple(PROTOCOLS))
-    if protocol == "evalb":
+    is_evalb = protocol == "evalb"
+    if not isinstance(gold, Gold):
+        gold = read_gold(gold, "keep" if is_evalb else "remove", split=held_out_split([gold]))
+    if is_evalb:
         gold = as_evalb_reads(gold)
-    unlabelled_protocol = "standard" if protocol == "evalb" else protocol
-    wanted = [gold_spans(sentence.tree, unlabelled_protocol) for sentence in gold.sentences]
-    flags = []
+    wanted = [gold_spans(sentence.tree, "standard" if is_evalb else protocol) for sentence in gold.sentences]
+    flags: list[str] = []
+    seen: list[bool] = []
     if parser is not None:
-        system, flags = _describe(parser.preset), _preset_flags(parser.preset, gold)
+        if parser.preset.labels and not hide_punctuation:
+            gold = _with_punctuation_as_context(gold)
+        seen = _seen_sentences(parser.preset, gold)
+        system, flags = describe_preset(parser.preset), _preset_flags(parser.preset, gold, seen)
         trees, counts = parser.score_gold(track(gold.sentences, "Parsing", len(gold.sentences)), wanted)
     else:
         if isinstance(predicted, str | os.PathLike):
-            system, trees = {"kind": "predicted", "name": str(predicted)}, read_predictions(predicted, gold)
+            system = {"kind": "predicted", "name": shared_name(predicted)}
+            trees = read_predictions(predicted, gold, allow_other_words=is_evalb)
         elif predicted is not None:
-            system, trees = {"kind": "predicted", "name": "trees"}, align_predictions(predicted, gold)
+            system = {"kind": "predicted", "name": "trees"}
+            trees = align_predictions(predicted, gold, allow_other_words=is_evalb)
         else:
             system = {"kind": "baseline", "name": baseline}
             trees = baseline_trees(str(baseline), (sentence.tree for sentence in gold.sentences), seed)
         counts = list(map(count_matches, map(scored_spans, trees), wanted))
-    statuses = Counter(tree.status for tree in trees if tree.status != "ok")
+    statuses = Counter(tree.status for tree in trees if tree.status not in ("ok", OTHER_WORDS))
     flags += [f"{count} of the trees have the status {status!r}" for status, count in statuses.items()]
-    result = Evaluation(gold, trees, counts, protocol, system, flags, seed)
-    return _with_labels(result) if protocol == "evalb" else result
+    result = Evaluation(gold, trees, counts, protocol, system, flags, seed, seen)
+    return _with_labels(result) if is_evalb else result
+
+
+def held_out_split(paths: Iterable[StrPath]) -> Split:
+    """Choose the split to score: test, or dev where no folder has a test split. It is never train."""
+    splits = {split for path in paths for split in folder_splits(path)}
+    return "dev" if "dev" in splits and "test" not in splits else "test"
 
 
 def as_evalb_reads(gold: Gold) -> Gold:
-    """EVALB finds the punctuation itself, and also scores sentences of one word."""
+    """Bring back the sentences of one word, which EVALB scores, and check that gold has its punctuation."""
     if gold.punctuation != "keep":
         raise ZspError('the evalb protocol needs gold trees that were read with punctuation="keep"')
+    _check_lengths(gold, evalb.MAX_WORDS, "the evalb protocol")
     scored = {id(sentence) for sentence in gold.sentences}
     if not gold.left_out["sentences under two words"]:
         return gold
@@ -230,60 +307,70 @@ def as_evalb_reads(gold: Gold) -> Gold:
     return replace(gold, sentences=sentences, left_out=left_out)
 
 
-def _with_labels(result: Evaluation) -> LabelledEvaluation:
-    by_gold_tags = result.system["kind"] == "preset"
-    scores = [
-        evalb.score_sentence(tree, sentence.tree, by_gold_tags)
-        for tree, sentence in zip(result.trees, result.gold.sentences, strict=True)
-    ]
-    flags = list(result.flags)
-    if not any(scores):
-        raise ZspError("in every sentence the predicted tags mark other words as punctuation than gold's do")
-    if by_gold_tags:
-        flags.append("punctuation is deleted by the gold tags, so that every sentence is scored")
-    if errors := scores.count(None):
-        flags.append(f"{errors} error sentences are left out: their tags mark other words as punctuation")
-    if not any(set(tree.labels) - {UNLABELLED} for tree in result.trees):
-        flags.append("these trees have no labels, so no labelled bracket can match")
-    counts = [score.counts if score else Counts(0, 0, 0) for score in scores]
-    return LabelledEvaluation(
-        result.gold, result.trees, counts, result.protocol, result.system, flags, result.seed, scores
+def _check_lengths(gold: Gold, limit: int, task: str) -> None:
+    for sentence in gold.sentences:
+        if len(sentence.tree.words) > limit:
+            raise ZspError(
+                f"{sentence.place}: this sentence has {len(sentence.tree.words):,} words, "
+                f"and the limit for {task} is {limit:,}; split it, or leave it out"
+            )
+
+
+def _with_punctuation_as_context(gold: Gold) -> Gold:
+    if gold.punctuation != "remove":
+        return gold
+    whole = {
+        id(s): replace(s, words=s.tokens, in_chart=s.token_in_chart) for s in gold.unfiltered if s.tokens
+    }
+    return replace(
+        gold,
+        punctuation="context",
+        sentences=[whole.get(id(sentence), sentence) for sentence in gold.sentences],
+        unfiltered=[whole.get(id(sentence), sentence) for sentence in gold.unfiltered],
     )
 
 
-def versions() -> dict[str, str]:
-    libraries = ("jax", "flax", "numpy", "tokenizers", "transformers")
-    return {"zsp-jax": __version__, "python": platform.python_version()} | {
-        name: metadata.version(name) for name in libraries
-    }
+def _with_labels(result: Evaluation) -> LabelledEvaluation:
+    gold = [sentence.tree for sentence in result.gold.sentences]
+    by_gold_tags = result.system["kind"] == "preset" or not evalb.has_comparable_tags(result.trees, gold)
+    scores = [
+        None if tree.status == OTHER_WORDS else evalb.score_sentence(tree, wanted, by_gold_tags)
+        for tree, wanted in zip(result.trees, gold, strict=True)
+    ]
+    if not any(scores):
+        raise ZspError("every predicted sentence has other words, or other punctuation tags, than gold's")
+    flags = list(result.flags)
+    counts = [score.counts if score else Counts(0, 0, 0) for score in scores]
+    fields: dict[str, Any] = vars(result) | {"counts": counts, "flags": flags}
+    labelled = LabelledEvaluation(**fields, scores=scores)
+    if by_gold_tags:
+        flags.append("punctuation is deleted by the gold tags, so that every sentence is scored")
+    if places := labelled.error_sentence_ids:
+        named = ", ".join(places[:_PLACES_NAMED]) + (", ..." if len(places) > _PLACES_NAMED else "")
+        flags.append(
+            f"{len(places)} error sentences are left out, as their words or punctuation tags "
+            f"are not gold's: {named}"
+        )
+    if not any(set(tree.labels) - {UNLABELLED} for tree in result.trees):
+        flags.append("these trees have no labels, so no labelled bracket can match")
+    return labelled
 
 
-def _describe(preset: "Preset") -> dict[str, Any]:
-    return {
-        "kind": "preset",
-        "name": preset.name or "unsaved",
-        "sha256": preset.sha256,
-        "method": preset.method,
-        "supervision": preset.supervision,
-        "gold_trees": preset.gold_trees,
-        "models": list(preset.models),
-        **({"revisions": preset.commits} if preset.revisions else {}),
-        **({"trees": preset.describe_trees()} if preset.teachers else {}),
-        "coo": preset.options.coo,
-        "right_bias": preset.options.right_bias,
-    }
+def _seen_sentences(preset: "Preset", gold: Gold) -> list[bool]:
+    from zsp_jax.parsing.preset import sentence_hash  # with a parser, its libraries are loaded already
+
+    hashes = preset.seen_hashes
+    return [sentence_hash(sentence.words) in hashes for sentence in gold.sentences]
 
 
-def _preset_flags(preset: "Preset", gold: Gold) -> list[str]:
+def _preset_flags(preset: "Preset", gold: Gold, seen: Sequence[bool]) -> list[str]:
     flags = []
     if preset.options.coo:
         flags.append("COO is on, which favours right-branching trees")
     if preset.options.right_bias:
         flags.append(f"a right bias of {preset.options.right_bias:g} favours right-branching trees")
-    sentences = [sentence.words for sentence in gold.sentences]
-    seen = preset.count_seen(sentences)
-    long_ones = preset.count_seen(words for words in sentences if len(words) >= _TELLING_WORDS)
-    if long_ones or seen > _TELLING_SHARE * len(sentences):
-        flags.append(f"the preset was tuned on {seen} of these {len(sentences)} sentences")
+    lengths = [len(sentence.words) for sentence in compress(gold.sentences, seen)]
+    if max(lengths, default=0) >= _TELLING_WORDS or len(lengths) > _TELLING_SHARE * len(seen):
+        flags.append(f"the preset was tuned on {len(lengths)} of these {len(seen)} sentences")
         warnings.warn(f"{flags[-1]}, which flatters its score", ZspWarning, stacklevel=3)
     return flags

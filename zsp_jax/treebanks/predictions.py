@@ -1,6 +1,6 @@
 """Trees from any parser, checked word for word against gold and cut down to its chart words."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -16,27 +16,34 @@ from zsp_jax.trees.spelling import comparable
 from zsp_jax.trees.tree import Tree
 
 FAILED = "failed"  # the status of a sentence for which the parser gave no tree
+OTHER_WORDS = "other words"  # and of one whose tree has other words than gold
 
 
-def read_predictions(path: StrPath, gold: Gold, **options: Any) -> list[Tree]:
-    """A tree for each of `gold.sentences`, from a treebank file or from JSON lines with words and spans.
+def read_predictions(
+    path: StrPath, gold: Gold, *, allow_other_words: bool = False, **options: Any
+) -> list[Tree]:
+    """Read a tree for each of `gold.sentences`, from a treebank file or from JSON lines with words and spans.
 
-    A failed parse, such as (()), becomes a tree without phrases whose status is "failed".
+    A failed parse, such as (()), becomes a tree without phrases whose status is "failed". So does a tree
+    of other words, with the status "other words", if that is allowed and the files are still in step.
     """
-    return _align(path, _annotations(path, ReadOptions(**options)), gold)
+    return _align(path, _annotations(path, ReadOptions(**options)), gold, allow_other_words)
 
 
-def align_predictions(trees: Iterable[Tree], gold: Gold) -> list[Tree]:
-    """The same for trees in memory. Each may have all the tokens, or only the chart words."""
-    return _align("predictions", (Annotation(number, tree) for number, tree in enumerate(trees, 1)), gold)
+def align_predictions(trees: Iterable[Tree], gold: Gold, *, allow_other_words: bool = False) -> list[Tree]:
+    """Do the same for trees in memory. Each may have all the tokens, or only the chart words."""
+    annotations = (Annotation(number, tree) for number, tree in enumerate(trees, 1))
+    return _align("predictions", annotations, gold, allow_other_words)
 
 
-def _align(path: StrPath, predictions: Iterable[Annotation], gold: Gold) -> list[Tree]:
+def _align(
+    path: StrPath, predictions: Iterable[Annotation], gold: Gold, allow_other_words: bool
+) -> list[Tree]:
     """Predictions may hold the sentences that are not scored, or leave them out."""
     scored = {id(sentence) for sentence in gold.sentences}
     waiting = deque(predictions)
     trees: list[Tree] = []
-    for sentence in gold.unfiltered:
+    for number, sentence in enumerate(gold.unfiltered):
         is_scored = id(sentence) in scored
         if waiting and _has_failed(waiting[0]):
             # It has no words to go by, so it is an unscored sentence's only if there is one to spare.
@@ -44,6 +51,13 @@ def _align(path: StrPath, predictions: Iterable[Annotation], gold: Gold) -> list
             tree = _without_phrases(sentence) if is_scored or has_spare else None
         else:
             tree = _over_chart_words(waiting[0], sentence) if waiting else None
+        if (
+            tree is None
+            and allow_other_words
+            and _is_in_step(waiting, gold, number, len(scored) - len(trees))
+        ):
+            is_left_out = not is_scored and len(waiting) == len(scored) - len(trees)
+            tree = None if is_left_out else _without_phrases(sentence, OTHER_WORDS)
         if tree is not None:
             waiting.popleft()
             trees += [tree] if is_scored else []
@@ -59,8 +73,24 @@ def _has_failed(prediction: Annotation) -> bool:
     return prediction.continuous.status == FAILED and not prediction.continuous.words
 
 
-def _without_phrases(sentence: GoldSentence) -> Tree:
-    return Tree(sentence.tree.words, ((0, len(sentence.tree.words)),), status=FAILED)
+def _is_in_step(waiting: deque[Annotation], gold: Gold, number: int, scored_left: int) -> bool:
+    """Say whether the next prediction is meant for gold's sentence `number`, though its words differ.
+
+    As many must be left on both sides. It must have most of the words, or else the next pair must agree.
+    """
+    if not waiting or len(waiting) not in (scored_left, len(gold.unfiltered) - number):
+        return False
+    ours = Counter(comparable(waiting[0].continuous.words))
+    theirs = Counter(comparable(gold.unfiltered[number].tokens))
+    if 4 * (ours & theirs).total() >= ours.total() + theirs.total():
+        return True
+    if len(waiting) == 1:
+        return number > 0
+    return _over_chart_words(waiting[1], gold.unfiltered[number + 1]) is not None
+
+
+def _without_phrases(sentence: GoldSentence, status: str = FAILED) -> Tree:
+    return Tree(sentence.tree.words, ((0, len(sentence.tree.words)),), status=status)
 
 
 def _over_chart_words(prediction: Annotation, sentence: GoldSentence) -> Tree | None:

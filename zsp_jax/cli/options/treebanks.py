@@ -8,16 +8,21 @@ from zsp_jax.treebanks.gold import PUNCTUATION_MODES, Gold, read_gold
 from zsp_jax.treebanks.layouts import SPLITS
 
 
-def add_treebank_options(parser: argparse.ArgumentParser, split: str = "dev") -> None:
+def add_treebank_options(parser: argparse.ArgumentParser, *, for_scoring: bool = False) -> None:
+    """Add the options for gold trees. In scoring, the command chooses the default punctuation and split."""
     group = parser.add_argument_group("reading gold trees")
+    default = "remove, but context for a labelled preset" if for_scoring else "remove"
     group.add_argument(
         "--punctuation",
         choices=PUNCTUATION_MODES,
-        default="remove",
-        help="remove it, keep it as words, or let the model read it as context (default: remove)",
+        default=None if for_scoring else "remove",
+        help=f"remove it, keep it as words, or let the model see it as context (default: {default})",
     )
     group.add_argument(
-        "--split", choices=SPLITS, default=split, help=f"which files of a folder to read (default: {split})"
+        "--split",
+        choices=SPLITS,
+        default=None if for_scoring else "dev",
+        help=f"which files of a folder to read (default: {'test, or else dev' if for_scoring else 'dev'})",
     )
     group.add_argument("--max-words", type=int, metavar="N", help="leave out longer sentences")
     group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
