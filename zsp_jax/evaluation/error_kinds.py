@@ -84,7 +84,6 @@ def _moved_words(bracket: Bracket, others: Iterable[Bracket], moved_phrases: set
     They are what the bracket has more, or less, than its nearest counterpart in the other tree.
     """
     label, start, end = bracket
-    crosses = any(cross((start, end), other[1:]) for other in others)
     differences = []
     for other_label, other_start, other_end in others:
         if other_label == label and other_start == start:
@@ -95,7 +94,10 @@ def _moved_words(bracket: Bracket, others: Iterable[Bracket], moved_phrases: set
     for span in differences:
         if span in moved_phrases:
             return span
-    return next(iter(differences), (start, end)) if crosses else None
+    if not any(cross((start, end), other[1:]) for other in others):
+        return None
+    at_an_edge = [(a, b) for a, b in moved_phrases if (a == start and b < end) or (a > start and b == end)]
+    return max(at_an_edge, default=None) or next(iter(differences), (start, end))
 
 
 def _moved_phrases(sentence: Comparison) -> set[Span]:
