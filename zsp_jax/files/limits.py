@@ -10,3 +10,7 @@ MAX_GAPPED_WORDS = 2_000_000  # summed over the discontinuous phrases of one tre
 MAX_TYPE_DEPTH = 200
 MAX_BEAMS = 256
 MAX_WORKERS = 1_024
+MAX_PATTERN_CHARACTERS = 100_000
+MAX_PATTERN_DEPTH = 40
+MAX_PARTIAL_MATCHES = 1_000_000  # of one pattern in one tree
+MAX_REGEX_SECONDS = 2  # on one word or label

@@ -17,7 +17,8 @@ from zsp_jax.treebanks.records import OWN_KEYS
 from zsp_jax.trees.drawing.layout import abridge, printable
 from zsp_jax.trees.drawing.report import STATUS_NOTES, Entry, Explain, render_report
 from zsp_jax.trees.drawing.svg import draw_svg_sheet
-from zsp_jax.trees.tree import UNLABELLED, Phrase, Tree
+from zsp_jax.trees.phrases import Phrase
+from zsp_jax.trees.tree import UNLABELLED, Tree
 
 Format = Literal["brackets", "indented", "jsonl", "ascii", "svg", "html", "latex", "tsv", "csv"]
 FORMATS = get_args(Format)

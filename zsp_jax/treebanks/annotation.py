@@ -7,9 +7,8 @@ from itertools import accumulate, chain
 from zsp_jax.errors import InputError
 from zsp_jax.files.limits import MAX_GAPPED_WORDS
 from zsp_jax.files.reading import StrPath
+from zsp_jax.trees.labels import ROOT
 from zsp_jax.trees.tree import Tree
-
-ROOT = "ROOT"
 
 Phrase = tuple[str, Sequence[int]]  # a label, and the positions of its words in rising order
 

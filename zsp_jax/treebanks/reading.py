@@ -67,7 +67,14 @@ def read_annotations(
     `lines` are the file's, if it is open already.
     """
     lines = treebank_lines(path, options.encoding) if lines is None else iter(lines)
-    for result in parse_treebank(path, lines, options):
+    yield from without_errors(parse_treebank(path, lines, options), options)
+
+
+def without_errors(
+    results: Iterable[Annotation | InputError], options: ReadOptions
+) -> Iterator[Annotation | None]:
+    """Raise the first error, or with `skip_malformed` give a warning and None for each."""
+    for result in results:
         if isinstance(result, Annotation):
             yield result
         elif options.skip_malformed:

@@ -5,10 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from zsp_jax.trees.labels import category
 from zsp_jax.trees.punctuation import is_punctuation
-from zsp_jax.trees.tree import category
-
-WRAPPERS = frozenset({"", "TOP", "ROOT", "VROOT", "S1"})
 
 PENN_WORD_TAGS = frozenset(
     "CC CD DT EX FW IN JJ JJR JJS LS MD NN NNS NNP NNPS PDT POS PRP PRP$ RB RBR RBS RP SYM TO UH "  # noqa: SIM905

@@ -8,7 +8,8 @@ from xml.parsers import expat
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.treebanks.annotation import Annotation, check_tangle, yields_below
-from zsp_jax.treebanks.tagsets import WRAPPERS, is_any_punctuation
+from zsp_jax.treebanks.tagsets import is_any_punctuation
+from zsp_jax.trees.labels import WRAPPERS
 from zsp_jax.trees.tree import UNLABELLED
 
 Attributes = dict[str, str]

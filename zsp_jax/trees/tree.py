@@ -5,28 +5,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, compress, repeat
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from zsp_jax.errors import ZspError
+from zsp_jax.trees.labels import UNLABELLED, check_label, is_kind_of
+from zsp_jax.trees.labels import category as category
+from zsp_jax.trees.labels import function_tags as function_tags
+from zsp_jax.trees.phrases import Phrase, nth_phrase, phrase_at
+
+if TYPE_CHECKING:
+    from zsp_jax.trees.forest import Forest
+    from zsp_jax.trees.patterns.pattern import Match
 
 Span = tuple[int, int]
 
-UNLABELLED = "X"
 _SPACE = re.compile(r"\s")
-_CATEGORY = re.compile(r"-[A-Z]+-|.[^-=]*|")
-
-
-class Phrase(NamedTuple):
-    """`start` and `end` count words. `offsets` are characters in the input, if the tree knows them."""
-
-    label: str
-    text: str
-    start: int
-    end: int
-    offsets: Span | None
-    confidence: float | None
 
 
 @dataclass(frozen=True)
@@ -78,37 +73,17 @@ class Tree:
     def phrases(self, *labels: str) -> list[Phrase]:
         """List the phrases with one of these labels, or all of them, parents first. NP also finds NP-SBJ."""
         for wanted in labels:
-            self._check_label(wanted)
-        found = []
-        for index, (start, end) in enumerate(self.spans):
-            label = self.labels[index] if self.labels else UNLABELLED
-            if not labels or any(_is_kind_of(label, wanted) for wanted in labels):
-                offsets = (self.offsets[start][0], self.offsets[end - 1][1]) if self.offsets else None
-                confidence = self.confidence[index] if self.confidence else None
-                found.append(Phrase(label, self.text(start, end), start, end, offsets, confidence))
-        return found
+            check_label(wanted, self.labels, self.known_labels)
+        return [
+            nth_phrase(self, index)
+            for index in range(len(self.spans))
+            if not labels or any(is_kind_of(self.labels[index], wanted) for wanted in labels)
+        ]
 
-    def _check_label(self, wanted: str) -> None:
-        """Refuse a label that no tree of this kind can have, since it would find nothing in silence."""
-        if not self.labels:
-            raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-probe")
-        if wanted in self.labels:
-            return
-        if not isinstance(wanted, str) or re.search(r"[,\s]", wanted):
-            raise ZspError(f'{wanted!r} is not one label; give each on its own, as in phrases("NP", "PP")')
-        kind = category(wanted)
-        present = set(map(category, self.labels))
-        if self.known_labels:
-            known = present.union(self.known_labels)
-            parts = {kind, *(f"-{tag}" for tag in function_tags(wanted))}
-            if wanted not in known and not parts <= known:
-                raise ZspError(f"the parser has no label {wanted}, only {', '.join(self.known_labels)}")
-        elif kind not in present:
-            in_capitals = kind.islower() and all(label.isupper() for label in present)
-            respelt = [label for label in present if label.casefold() == kind.casefold()]
-            if respelt or in_capitals:
-                spelling = respelt[0] if respelt else wanted.upper()
-                raise ZspError(f"these trees have no label {wanted}; did you mean {spelling}?")
+    @property
+    def root(self) -> Phrase:
+        """The whole sentence, from which the tree can be walked."""
+        return phrase_at(self, 0)
 
     def text(self, start: int = 0, end: int | None = None) -> str:
         """Join the words of a span. Those that touched in the input touch here; other gaps are one space."""
@@ -172,6 +147,19 @@ class Tree:
 
     # The modules behind these methods import this one, so they are imported on use.
 
+    def search(self, pattern: str) -> list["Match"]:
+        """List the matches of a pattern in Tregex's language, or of a named one such as "passive"."""
+        from zsp_jax.trees.patterns.pattern import Pattern
+
+        return Pattern(pattern).search(self)
+
+    @cached_property
+    def forest(self) -> "Forest":
+        """The nodes as arrays, for walking and searching."""
+        from zsp_jax.trees.forest import Forest
+
+        return Forest.from_trees([self])
+
     def to_text(self, width: int = 160) -> str:
         """A drawing for a terminal. A tree wider than `width` columns becomes an outline."""
         from zsp_jax.trees.drawing.terminal import draw_text
@@ -211,25 +199,6 @@ class Tree:
 
 def cross(first: Span, second: Span) -> bool:
     return first[0] < second[0] < first[1] < second[1] or second[0] < first[0] < second[1] < first[1]
-
-
-def category(label: str) -> str:
-    """A label without its function tags and indices: NP for NP-SBJ-1, but -LRB- stays whole."""
-    return _CATEGORY.match(label)[0]  # type: ignore[index]
-
-
-def function_tags(label: str) -> tuple[str, ...]:
-    """List a label's function tags, without its indices: SBJ and TPC for NP-SBJ-TPC-1."""
-    parts = re.split("[-=]", label[len(category(label)) :])
-    return tuple(part for part in parts if part and not part.isdigit())
-
-
-def _is_kind_of(label: str, wanted: str) -> bool:
-    kind = category(label)
-    if wanted in (label, kind):
-        return True
-    tags = set(function_tags(wanted))
-    return kind == category(wanted) and bool(tags) and tags.issubset(function_tags(label))
 
 
 def _as_span(pair: Sequence[int]) -> Span:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import Line, StrPath
-from zsp_jax.treebanks.annotation import ROOT, Annotation
+from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.brackets.blocks import COMMENT, FAILED_PARSE, tree_blocks, warn_of_tree
 from zsp_jax.treebanks.brackets.dialect import Dialect
 from zsp_jax.treebanks.brackets.leaves import in_sentence_order, without_lemmas
 from zsp_jax.treebanks.tagsets import (
     PENN_TAGS,
-    WRAPPERS,
     is_any_punctuation,
     is_empty_element,
     is_syntactic,
     looks_like_phrase,
 )
+from zsp_jax.trees.labels import ROOT, WRAPPERS
 from zsp_jax.trees.spelling import unescape
 from zsp_jax.trees.tree import UNLABELLED, Tree
 

@@ -1,0 +1,1 @@
+"""Tregex's pattern language: `grammar` reads a pattern, and `matching` finds it in a forest."""
