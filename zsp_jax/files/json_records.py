@@ -10,6 +10,13 @@ from zsp_jax.files.reading import Line, StrPath, join_lines, peek_lines
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"[ \t\r\n]*")
+_LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
+
+
+def json_line(record: Any) -> str:
+    """Write a record as one line of JSON, with its ending. A value such as a date becomes its text."""
+    return _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", _to_json(record)) + "\n"
 
 
 def read_json_records(path: StrPath, lines: Iterable[Line]) -> Iterator[tuple[int, Any]]:

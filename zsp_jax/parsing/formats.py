@@ -1,7 +1,6 @@
 """The output formats of `zsp parse`: one sentence's result as text, and results as a document."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Any, Literal, get_args
 from zsp_jax import __version__
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
+from zsp_jax.files.json_records import json_line
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.spreadsheets import table_header, table_text
 from zsp_jax.text.sentences import Sentence
@@ -26,8 +26,6 @@ TABLES = ("tsv", "csv")  # of phrases
 
 _COLUMNS = ("id", "label", "text", "start", "end", "start_character", "end_character", "confidence", "status")
 _TAKEN_KEYS = OWN_KEYS | {"preset", "zsp_version"}
-_LINE_BREAK = re.compile("[\x85\u2028\u2029]")  # JSON allows these raw, but many readers split lines there
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=str).encode
 
 
 def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[str] = ()) -> str:
@@ -66,8 +64,7 @@ class Formatter:
             return "".join(f"# {caption}\n{drawing}\n\n" for caption, drawing in drawings)
         if self.format == "latex":
             return "".join(f"% {_caption(name, one)}\n{abridge(one).to_latex()}\n\n" for one in _ranked(tree))
-        line = _to_json(self._record(sentence, tree))
-        return _LINE_BREAK.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
+        return json_line(self._record(sentence, tree))
 
     def document(self, results: Iterator[str], explain: Explain | None = None) -> Iterator[str]:
         first = next(results, None)

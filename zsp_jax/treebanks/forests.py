@@ -29,6 +29,7 @@ class Batch:
         lines: The line on which each tree starts.
         origins: For each, a tree with its id, offsets, status and fields. Its words may be left out.
         first: The first tree's number in the file, from 1.
+        is_one_of_several: Other files are read with this one.
     """
 
     path: str
@@ -36,6 +37,7 @@ class Batch:
     lines: Sequence[int]
     origins: Sequence[Tree]
     first: int = 1
+    is_one_of_several: bool = False
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -1,6 +1,6 @@
 """The nodes of a tree as objects that can be walked: up to a parent, down to children, or to the head."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from zsp_jax.trees.labels import UNLABELLED, category, function_tags
@@ -24,11 +24,12 @@ class Phrase(_Fields):
     """A node of a tree. `start` and `end` count words; `offsets` are characters in the input, if known.
 
     Its `kind` is "phrase", or "tag" for a word under its tag, or "word" for the bare word below that.
+    Its `number` is its place in preorder among the nodes of all three kinds.
     """
 
     kind: Kind
+    number: int
     _tree: "Tree"
-    _node: int  # in preorder
 
     @property
     def category(self) -> str:
@@ -68,13 +69,29 @@ class Phrase(_Fields):
         return phrase_at(self._tree, word - 1 - self._wrappers)
 
     @property
+    def subtree(self) -> range:
+        """The numbers of this node and of all below it."""
+        phrases = bisect_left(self._tree.spans, self.end, key=lambda span: span[0])
+        return range(self.number, phrases + 2 * self.end)
+
+    @property
+    def brackets(self) -> str:
+        """This node and all below it, as Penn-style brackets on one line."""
+        if self.kind == "word":
+            return self.label
+        tree, words = self._tree, slice(self.start, self.end)
+        phrases = slice(self.number - 2 * self.start, self.subtree.stop - 2 * self.end)
+        spans = tuple((start - self.start, end - self.start) for start, end in tree.spans[phrases])
+        return str(type(tree)(tree.words[words], spans, tree.labels[phrases], tree.tags[words]))
+
+    @property
     def _wrappers(self) -> int:
         """The forest has the nodes around the sentence too."""
         return len(self._tree.forest) - len(self._tree.spans) - 2 * len(self._tree.words)
 
     @property
     def _in_forest(self) -> int:
-        return self._node + self._wrappers
+        return self.number + self._wrappers
 
     def _neighbour(self, in_forest: int) -> "Phrase | None":
         return phrase_at(self._tree, int(in_forest) - self._wrappers) if in_forest >= self._wrappers else None
@@ -108,5 +125,5 @@ def _build(
     start, end = span
     offsets = (tree.offsets[start][0], tree.offsets[end - 1][1]) if tree.offsets else None
     phrase = Phrase(label, tree.text(start, end), start, end, offsets, confidence)
-    phrase.kind, phrase._tree, phrase._node = kind, tree, node
+    phrase.kind, phrase._tree, phrase.number = kind, tree, node
     return phrase

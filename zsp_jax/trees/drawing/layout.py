@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from wcwidth import wcswidth
 
@@ -14,29 +15,30 @@ _LONGEST_SHOWN = 200  # characters of one word
 
 @dataclass(eq=False)
 class Node:
-    """A phrase, or a word if it has no children. Words have height 0."""
+    """A phrase, or a word if it has no children. Words have height 0. `number` counts in preorder."""
 
     span: Span
     text: str = ""
     confidence: float | None = None
     height: int = 0
     children: list["Node"] = field(default_factory=list, repr=False)
+    number: int = 0
 
 
 def build_nodes(tree: Tree) -> list[Node]:
     """All nodes, children before parents, so the root is last. A tag is a phrase over its word."""
     nodes: list[Node] = []
     unfinished: list[Node] = []
-    phrase = 0
+    phrase, numbers = 0, count()
     for place, word in enumerate(tree.words):
         while phrase < len(tree.spans) and tree.spans[phrase][0] == place:
             label = tree.labels[phrase] if tree.labels else ""
             confidence = tree.confidence[phrase] if tree.confidence else None
-            unfinished.append(Node(tree.spans[phrase], label, confidence))
+            unfinished.append(Node(tree.spans[phrase], label, confidence, number=next(numbers)))
             phrase += 1
         if tree.tags:
-            unfinished.append(Node((place, place + 1), tree.tags[place]))
-        node = Node((place, place + 1), word)
+            unfinished.append(Node((place, place + 1), tree.tags[place], number=next(numbers)))
+        node = Node((place, place + 1), word, number=next(numbers))
         nodes.append(node)
         while unfinished:
             parent = unfinished[-1]

@@ -31,13 +31,18 @@ def render_report(
     summary: Mapping[str, str] | None = None,
     explain: Explain | None = None,
 ) -> Iterator[str]:
-    """The page, a piece at a time, so that it need not fit in memory."""
+    """Give the page a piece at a time, so that it need not fit in memory."""
+    return render_page((_render_entry(entry, explain) for entry in entries), title, summary)
+
+
+def render_page(
+    sections: Iterable[str], title: str, summary: Mapping[str, str] | None = None, unit: str = "sentences"
+) -> Iterator[str]:
+    """Put sections of HTML into the page. `unit` is what the page counts them as."""
     top, bottom = _template().split("<!-- sentences -->")
-    yield top.replace("<!-- title -->", escape(title)).replace(
-        "<!-- summary -->", summary_list(summary or {})
-    )
-    for entry in entries:
-        yield _render_entry(entry, explain)
+    top = top.replace("<!-- unit -->", unit).replace("<!-- summary -->", summary_list(summary or {}))
+    yield top.replace("<!-- title -->", escape(title))
+    yield from sections
     yield bottom
 
 
@@ -64,7 +69,7 @@ def _render_entry(entry: Entry, explain: Explain | None) -> str:
     if tree.status != "ok":
         badges += f'<span class="badge problem">{escape(STATUS_NOTES.get(tree.status, tree.status))}</span>'
     if entry.gold is None or tree.status == "refused":
-        pictures = _figure("", draw_svg(tree), direction)
+        pictures = figure("", draw_svg(tree), direction)
     else:
         _check_same_words(entry.name, tree.words, entry.gold.words)
         found, wanted = scored_spans(tree), scored_spans(entry.gold)
@@ -74,7 +79,7 @@ def _render_entry(entry: Entry, explain: Explain | None) -> str:
         shared = dict.fromkeys(found & wanted, "matched")
         predicted = draw_svg(tree, shared | dict.fromkeys(found - wanted, "extra"))
         gold = draw_svg(entry.gold, shared | dict.fromkeys(wanted - found, "missed"))
-        pictures = _figure("Predicted", predicted, direction) + _figure("Gold", gold, direction)
+        pictures = figure("Predicted", predicted, direction) + figure("Gold", gold, direction)
     sentence = escape(" ".join(map(printable, tree.words)))
     return (
         f"<section{data}><h2>{escape(printable(entry.name))}{badges}</h2>"
@@ -90,7 +95,8 @@ def _check_same_words(name: str, words: Sequence[str], gold_words: Sequence[str]
         raise ZspError(f"tree {name} has other words than its gold tree: {ours!r}, but {theirs!r} in gold")
 
 
-def _figure(caption: str, content: str, direction: str) -> str:
+def figure(caption: str, content: str, direction: str) -> str:
+    """Wrap a picture so that it scrolls sideways, from the side where its text begins."""
     heading = f"<figcaption>{caption}</figcaption>" if caption else ""
     return f'<figure>{heading}<div class="scroll" dir="{direction}">{content}</div></figure>'
 
@@ -110,10 +116,10 @@ def _render_explanation(tree: Tree, explain: Explain) -> str:
     direction = "rtl" if is_right_to_left(found.words) else "ltr"
     return (
         '<details><summary>Attention and chart</summary><div class="maps">'
-        + _figure(
+        + figure(
             "Attention from the row's word to the column's", _heat_map(found.words, attention), direction
         )
-        + _figure(
+        + figure(
             "Confidence in the span from the row's word to the column's",
             _heat_map(found.words, chart),
             direction,

@@ -21,9 +21,24 @@ class _Drawing(NamedTuple):
     elements: str
 
 
-def draw_svg(tree: Tree, classes: Mapping[Span, str] | None = None) -> str:
-    """One tree. Doubtful phrases are paler. `classes` gives phrases a CSS class, for a page to style."""
-    return _frame(_draw(tree, classes or {}))
+class Mark(NamedTuple):
+    """CSS classes for one node, and what to write after its label."""
+
+    classes: str
+    suffix: str = ""
+
+
+_UNMARKED = Mark("")
+
+
+def draw_svg(
+    tree: Tree, classes: Mapping[Span, str] | None = None, marks: Mapping[int, Mark] | None = None
+) -> str:
+    """Draw one tree. Doubtful phrases are paler.
+
+    For a page to style, `classes` gives a CSS class by span, and `marks` by a node's number in preorder.
+    """
+    return _frame(_draw(tree, classes or {}, marks or {}))
 
 
 def draw_svg_sheet(captioned_trees: Iterable[tuple[str, Tree]]) -> str:
@@ -33,7 +48,7 @@ def draw_svg_sheet(captioned_trees: Iterable[tuple[str, Tree]]) -> str:
         if caption:
             height += _MARGIN + _SMALL_SIZE
             parts.append(_text(_MARGIN, height, caption, f' font-size="{_SMALL_SIZE}" text-anchor="start"'))
-        drawing = _draw(tree, {})
+        drawing = _draw(tree, {}, {})
         parts.append(f'<g transform="translate(0 {height:.0f})">{drawing.elements}</g>\n')
         width = max(width, drawing.width, _text_width(caption, _SMALL_SIZE) + 2 * _MARGIN)
         height += drawing.height
@@ -50,10 +65,12 @@ def _frame(drawing: _Drawing) -> str:
     )
 
 
-def _draw(tree: Tree, classes: Mapping[Span, str]) -> _Drawing:
+def _draw(tree: Tree, classes: Mapping[Span, str], marks: Mapping[int, Mark]) -> _Drawing:
     nodes = build_nodes(tree)
     if not nodes:
         return _Drawing(2 * _MARGIN, 2 * _MARGIN, "")
+    for node in nodes:
+        node.text += marks.get(node.number, _UNMARKED).suffix
     mirrored = is_right_to_left(tree.words)
     label_room = _LABEL_ROOM if tree.labels or tree.tags else 0
     level = _LEVEL + label_room
@@ -66,9 +83,11 @@ def _draw(tree: Tree, classes: Mapping[Span, str]) -> _Drawing:
     parts = []
     for node in nodes:
         start, end = node.span
+        marked = marks.get(node.number, _UNMARKED).classes
         if not node.children:
             direction = ' direction="rtl"' if mirrored else ""
-            parts.append(_text(x[node], floor + _FONT_SIZE + 2, node.text, f' class="word"{direction}'))
+            kind = f"word {marked}".strip()
+            parts.append(_text(x[node], floor + _FONT_SIZE + 2, node.text, f' class="{kind}"{direction}'))
             continue
         # A branch slants for one level and then drops straight, so no two ever cross.
         fork = top(node) + (label_room if node.text else 0)
@@ -76,7 +95,7 @@ def _draw(tree: Tree, classes: Mapping[Span, str]) -> _Drawing:
             f"M{x[node]:.0f} {fork}L{x[child]:.0f} {top(node) + level}V{top(child)}"
             for child in node.children
         )
-        kind = f"phrase {classes.get(node.span, '')}".strip()
+        kind = f"phrase {classes.get(node.span, marked)}".strip()
         data, opacity, notes = f'data-start="{start}" data-end="{end}"', "", ""
         if node.text:
             notes += _text(x[node], fork - 4, node.text, f' font-size="{_SMALL_SIZE + 1}"')

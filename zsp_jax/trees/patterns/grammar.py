@@ -169,7 +169,7 @@ class _Builder(lark.Transformer[lark.Token, Condition]):
     def named_pattern(self, token: lark.Token) -> Condition:
         if token[1:] not in DEFINITIONS:
             raise self._error(token, f"{token} is no named pattern; they are {', '.join(NAMED_PATTERNS)}")
-        return parse_pattern(DEFINITIONS[token[1:]])
+        return All((parse_pattern(DEFINITIONS[token[1:]]),), token[1:])
 
     def reference(self, token: lark.Token) -> Condition:
         return Reference(token[1:].strip(), token.startswith("~"), token.start_pos or 0)
@@ -195,7 +195,8 @@ class _Builder(lark.Transformer[lark.Token, Condition]):
 
 
 def _has_relation(condition: Condition) -> bool:
-    return any(isinstance(part, Related) for part in walk(condition))
+    is_named = isinstance(condition, All) and condition.pattern_name
+    return not is_named and any(isinstance(part, Related) for part in walk(condition))
 
 
 def _has_variables(condition: Condition) -> bool:

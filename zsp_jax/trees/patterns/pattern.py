@@ -1,6 +1,6 @@
 """A pattern that is ready to use, and the matches that it finds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -12,7 +12,7 @@ from zsp_jax.trees.labels import ROOT, UNLABELLED
 from zsp_jax.trees.patterns.grammar import parse_pattern
 from zsp_jax.trees.patterns.matching import Matcher
 from zsp_jax.trees.patterns.named import pattern_name
-from zsp_jax.trees.patterns.syntax import Labelled, Name, walk
+from zsp_jax.trees.patterns.syntax import All, Labelled, Name, walk
 from zsp_jax.trees.phrases import Phrase, phrase_at
 from zsp_jax.trees.tree import Tree
 
@@ -48,7 +48,7 @@ class Pattern:
         text: The pattern as it was given.
         name: The name, if it is a named pattern.
         names: The names that it gives to nodes, in order.
-        literals: The labels and words that it spells out.
+        literals: The labels and words that it spells out. `exact_literals` are those without @.
     """
 
     def __init__(self, text: str) -> None:
@@ -58,14 +58,16 @@ class Pattern:
         self._condition = parse_pattern(f"%{self.name}" if self.name else text)
         parts = walk(self._condition)
         self.names = tuple(dict.fromkeys(part.name for part in parts if isinstance(part, Name)))
-        self.labels = [part for part in parts if isinstance(part, Labelled)]
-        self.literals = {literal for part in self.labels for literal in part.literals}
+        labels = [part for part in parts if isinstance(part, Labelled)]
+        self.literals = {literal for part in labels for literal in part.literals}
+        self.exact_literals = {literal for part in labels if not part.cut for literal in part.literals}
+        self.uses_named_patterns = any(isinstance(part, All) and part.pattern_name for part in parts)
 
     def search(self, tree: Tree) -> list[Match]:
         """List the matches in one tree."""
-        if self.name and set(tree.labels) <= {UNLABELLED} and set(tree.tags) <= {UNLABELLED}:
-            raise ZspError(f"{self.name} needs labels; parse with a labelled preset, such as en-parser")
-        return list(self.matches(tree.forest, [tree])) if tree.words else []
+        if self.uses_named_patterns and set(tree.labels) <= {UNLABELLED} and set(tree.tags) <= {UNLABELLED}:
+            raise ZspError("named patterns need labels; parse with a labelled preset, such as en-parser")
+        return [match for _, match in self.matches(tree.forest, lambda _: tree)] if tree.words else []
 
     def view(self, forest: Forest) -> Forest:
         """Give the trees as this pattern sees them: under ROOT, if it speaks of that label."""
@@ -75,8 +77,8 @@ class Pattern:
         """List the distinct nodes that fit the pattern's first node, in a matcher of this pattern's view."""
         return np.concatenate([nodes for nodes, _ in matcher.fits(self._condition)])
 
-    def matches(self, forest: Forest, origins: Sequence[Tree]) -> Iterator[Match]:
-        """Yield the distinct matches in order. `origins` give each tree its id, offsets and fields."""
+    def matches(self, forest: Forest, origin_of: Callable[[int], Tree]) -> Iterator[tuple[int, Match]]:
+        """Yield each distinct match with its tree's index. `origin_of` gives its id, offsets and fields."""
         forest = self.view(forest)
         for nodes, table in Matcher(forest).fits(self._condition, frozenset(self.names)):
             trees = forest.tree_of[nodes]
@@ -84,11 +86,11 @@ class Pattern:
             for index, rows in groupby(
                 zip(trees.tolist(), columns.T.tolist(), strict=True), lambda row: row[0]
             ):
-                tree = _with_origin(forest.tree(index), origins[index])
+                tree = _with_origin(forest.tree(index), origin_of(index))
                 for _, (first, *others) in rows:
                     pairs = zip(self.names, others, strict=True)
                     named = {name: phrase_at(tree, node) for name, node in pairs if node >= 0}
-                    yield Match(phrase_at(tree, first), named, tree)
+                    yield index, Match(phrase_at(tree, first), named, tree)
 
 
 def _with_origin(tree: Tree, origin: Tree) -> Tree:

@@ -55,9 +55,10 @@ class Related:
 
 @dataclass(frozen=True)
 class All:
-    """Every part holds. With no parts it is any node."""
+    """Every part holds. With no parts it is any node. `pattern_name` is set if it is a named pattern."""
 
     parts: tuple["Condition", ...] = ()
+    pattern_name: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,40 @@
+"""The options that say which trees to question, shared by `search` and `stats`."""
+
+import argparse
+from typing import Any
+
+from zsp_jax.cli.options.treebanks import add_dialect_options
+from zsp_jax.treebanks.layouts import SPLITS
+
+
+def add_corpus_options(parser: argparse.ArgumentParser, grouping: str) -> None:
+    """Add the trees, how to read them, and `--by`, whose help ends in `grouping`."""
+    parser.add_argument(
+        "trees", nargs="+", metavar="TREES", help="`zsp parse` output or treebanks: files, folders, or -"
+    )
+    parser.add_argument(
+        "--by",
+        action="extend",
+        type=lambda text: [field.strip() for field in text.split(",") if field.strip()],
+        default=[],
+        metavar="FIELD,...",
+        help=f"a column that `zsp parse --keep` named, or file, source or document: {grouping}",
+    )
+    group = parser.add_argument_group("reading trees")
+    group.add_argument("--split", choices=SPLITS, default="all", help="which files of a folder to read")
+    group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
+    group.add_argument(
+        "--skip-malformed", action="store_true", help="warn of broken trees instead of stopping"
+    )
+    add_dialect_options(group)
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Give the keyword arguments that say how to read the trees."""
+    return {
+        "encoding": args.encoding,
+        "skip_malformed": args.skip_malformed,
+        "leaves": args.leaves,
+        "drop_labels": tuple(args.drop_label),
+        "keep_labels": tuple(args.keep_label),
+    }
