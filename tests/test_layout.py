@@ -18,7 +18,7 @@ MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for pat
 # Each may import only those before it.
 ORDER = [
     *("errors", "progress", "streams", "held_out"),
-    *("files", "trees", "treebanks", "text", "tokens", "models", "training"),
+    *("files", "trees", "treebanks", "search", "text", "tokens", "models", "training"),
     *("parsing", "arrays", "evaluation", "pairs", "pretraining", "tagging", "typelogic", "cli", "__main__"),
 ]
 WITHOUT_JAX = ORDER[: ORDER.index("models")]

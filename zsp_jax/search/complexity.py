@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.search.corpus import PROVENANCE, Trees, as_fields, document_names, field_values, read_corpus
 from zsp_jax.search.suitability import is_parsed, require_penn_labels, word_tags
-from zsp_jax.treebanks.forests import Batch
+from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.trees.forest import Indices
 from zsp_jax.trees.patterns.matching import Matcher
 from zsp_jax.trees.patterns.pattern import Pattern
@@ -156,7 +156,7 @@ def measure_trees(
     return Statistics(documents, groups, by, list(presets), seed)
 
 
-def _counts(batch: Batch) -> Indices:
+def _counts(batch: TreeBatch) -> Indices:
     """What is summed over a document, for each tree: [trees, _SUMMED]."""
     forest = batch.forest.rooted
     matcher = Matcher(forest)

@@ -11,7 +11,7 @@ from typing import Any
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below, files_matching, plain_suffix, readable_name
 from zsp_jax.files.reading import StrPath
-from zsp_jax.treebanks.forests import Batch, batches_of, numbered, read_batches
+from zsp_jax.treebanks.forests import TreeBatch, batches_of, numbered, read_batches
 from zsp_jax.treebanks.layouts import treebank_files
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.tree import Tree
@@ -24,7 +24,7 @@ PROVENANCE = ("preset", "zsp_version")  # fields that say nothing of the text
 _OWN_FIELDS = ("file", "source", "document", "id", "status")
 
 
-def read_corpus(trees: Trees, split: str = "all", **options: Any) -> Iterator[Batch]:
+def read_corpus(trees: Trees, split: str = "all", **options: Any) -> Iterator[TreeBatch]:
     """Stream trees in batches. `options` are the fields of `ReadOptions`."""
     given: Iterator[Any] = iter([trees] if isinstance(trees, str | os.PathLike | Tree) else trees)
     first = next(given, None)
@@ -58,7 +58,7 @@ def corpus_files(paths: Iterable[StrPath], split: str = "all") -> list[str]:
     return list({os.path.realpath(file): file for file in files}.values())
 
 
-def origin_of(batch: Batch, index: int) -> Tree:
+def origin_of(batch: TreeBatch, index: int) -> Tree:
     """Give a tree's id, source and fields. Without an id of its own, it has its number in the file."""
     origin = batch.origins[index]
     source = origin.source or (readable_name(batch.path) if batch.is_one_of_several else "")
@@ -70,7 +70,7 @@ def tree_name(tree: Tree) -> str:
     return f"{tree.source}:{tree.id}" if tree.source else str(tree.id)
 
 
-def document_names(batch: Batch) -> list[str]:
+def document_names(batch: TreeBatch) -> list[str]:
     """Name each tree's document. A source without documents is one, and so is a file without sources."""
     file = readable_name(batch.path)
     names = []
@@ -80,7 +80,7 @@ def document_names(batch: Batch) -> list[str]:
     return names
 
 
-def field_values(batch: Batch, field: str) -> list[str]:
+def field_values(batch: TreeBatch, field: str) -> list[str]:
     """Give each tree's value of a kept column, or else its file, source, document, id or status."""
     kept = dict.fromkeys(name for origin in batch.origins for name in origin.fields)
     spellings = [name for name in kept if name.strip().casefold() == field.strip().casefold()]

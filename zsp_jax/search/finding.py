@@ -11,7 +11,7 @@ from typing import Any
 from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.search.corpus import Trees, as_fields, field_values, origin_of, read_corpus
 from zsp_jax.search.suitability import check_pattern, is_parsed, word_tags
-from zsp_jax.treebanks.forests import Batch
+from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.trees.patterns.matching import Matcher, TooCostly
 from zsp_jax.trees.patterns.pattern import Match, Pattern
 
@@ -107,7 +107,7 @@ def _sized(sentences: int, words: int, matches: int) -> dict[str, Any]:
     return {"sentences": sentences, "words": words, "per_1000_words": rate, "matches": matches}
 
 
-def _batches(pattern: Pattern, trees: Trees, split: str, options: dict[str, Any]) -> Iterator[Batch]:
+def _batches(pattern: Pattern, trees: Trees, split: str, options: dict[str, Any]) -> Iterator[TreeBatch]:
     if _EMPTY_ELEMENT in pattern.text:  # whoever asks for traces wants them read
         options = options | {"keep_labels": (*options.get("keep_labels", ()), _EMPTY_ELEMENT)}
     refused = 0
@@ -120,12 +120,12 @@ def _batches(pattern: Pattern, trees: Trees, split: str, options: dict[str, Any]
         warnings.warn(message, ZspWarning, stacklevel=2)
 
 
-def _matches(pattern: Pattern, batch: Batch) -> Iterator[tuple[int, Match]]:
+def _matches(pattern: Pattern, batch: TreeBatch) -> Iterator[tuple[int, Match]]:
     with _naming_the_tree(batch):
         yield from pattern.matches(batch.forest, partial(origin_of, batch))
 
 
-def _groups_by_node(pattern: Pattern, batch: Batch, by: tuple[str, ...]) -> list[set[Group]]:
+def _groups_by_node(pattern: Pattern, batch: TreeBatch, by: tuple[str, ...]) -> list[set[Group]]:
     """The groups of each first node. It is in several if it matches with different named nodes."""
     fields = {field: field_values(batch, field) for field in by if field not in pattern.names}
     groups = defaultdict(set)
@@ -137,7 +137,7 @@ def _groups_by_node(pattern: Pattern, batch: Batch, by: tuple[str, ...]) -> list
 
 
 @contextmanager
-def _naming_the_tree(batch: Batch) -> Iterator[None]:
+def _naming_the_tree(batch: TreeBatch) -> Iterator[None]:
     try:
         yield
     except TooCostly as error:

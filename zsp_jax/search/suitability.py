@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.treebanks.forests import Batch
+from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.treebanks.tagsets import PENN_TAGS
 from zsp_jax.trees.forest import Mask
 from zsp_jax.trees.labels import UNLABELLED, WRAPPERS, category
@@ -27,12 +27,12 @@ _WORD_TAG = re.compile(r"[A-Z]+\$?")
 _EXAMPLES = 5
 
 
-def is_parsed(batch: Batch) -> Mask:
+def is_parsed(batch: TreeBatch) -> Mask:
     """Mark the trees that have phrases to look for: all but the sentences that a parser refused."""
     return np.array([origin.status != "refused" for origin in batch.origins])
 
 
-def word_tags(batch: Batch) -> Mask:
+def word_tags(batch: TreeBatch) -> Mask:
     """Mark the tags of real words. With Penn's tags they are L2SCA's; with others, all but punctuation."""
     forest = batch.forest
     if not _foreign_labels(batch):
@@ -40,7 +40,7 @@ def word_tags(batch: Batch) -> Mask:
     return np.roll(forest.has_label(lambda word: not is_punctuation(word), forest.is_word), -1)
 
 
-def require_penn_labels(batch: Batch, purpose: str) -> None:
+def require_penn_labels(batch: TreeBatch, purpose: str) -> None:
     """Refuse a file whose first trees do not have the Penn Treebank's labels and tags."""
     if batch.first == 1 and (fault := _foreign_labels(batch)):
         raise InputError(
@@ -51,7 +51,7 @@ def require_penn_labels(batch: Batch, purpose: str) -> None:
         )
 
 
-def check_pattern(pattern: Pattern, batch: Batch) -> None:
+def check_pattern(pattern: Pattern, batch: TreeBatch) -> None:
     """Refuse a pattern that cannot mean anything in a file, and warn of one that will miss what it means."""
     if batch.first > 1:
         return
@@ -72,7 +72,7 @@ def check_pattern(pattern: Pattern, batch: Batch) -> None:
         warnings.warn(advice, ZspWarning, stacklevel=2)
 
 
-def _foreign_labels(batch: Batch) -> str | None:
+def _foreign_labels(batch: TreeBatch) -> str | None:
     """What is not Penn's about these trees, if anything."""
     forest = batch.forest
     parsed = is_parsed(batch)[forest.tree_of]

@@ -22,7 +22,7 @@ _UNKNOWN = Tree((), ())
 
 
 @dataclass(frozen=True)
-class Batch:
+class TreeBatch:
     """Consecutive trees of one file.
 
     Attributes:
@@ -43,17 +43,17 @@ class Batch:
         return len(self.lines)
 
     @classmethod
-    def from_trees(cls, path: str, trees: Sequence[Tree], lines: Sequence[int]) -> "Batch":
+    def from_trees(cls, path: str, trees: Sequence[Tree], lines: Sequence[int]) -> "TreeBatch":
         """Make a batch of trees that have words."""
         return cls(path, Forest.from_trees(trees), lines, trees)
 
 
-def read_batches(path: StrPath, options: ReadOptions) -> Iterator[Batch]:
+def read_batches(path: StrPath, options: ReadOptions) -> Iterator[TreeBatch]:
     """Stream the same trees as `read_trees` gives for one file."""
     return numbered(_read_batches(str(path), options))
 
 
-def batches_of(path: str, trees: Iterable[tuple[int, Tree]]) -> Iterator[Batch]:
+def batches_of(path: str, trees: Iterable[tuple[int, Tree]]) -> Iterator[TreeBatch]:
     """Gather trees, each given with its line, into batches. Those without words are left out."""
     gathered: list[Tree] = []
     lines: list[int] = []
@@ -64,13 +64,13 @@ def batches_of(path: str, trees: Iterable[tuple[int, Tree]]) -> Iterator[Batch]:
             lines.append(line)
             words += len(tree.words)
         if words >= _BATCH_WORDS:
-            yield Batch.from_trees(path, gathered, lines)
+            yield TreeBatch.from_trees(path, gathered, lines)
             gathered, lines, words = [], [], 0
     if gathered:
-        yield Batch.from_trees(path, gathered, lines)
+        yield TreeBatch.from_trees(path, gathered, lines)
 
 
-def numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
+def numbered(batches: Iterable[TreeBatch]) -> Iterator[TreeBatch]:
     """Number the trees of one file's batches."""
     first = 1
     for batch in batches:
@@ -78,7 +78,7 @@ def numbered(batches: Iterable[Batch]) -> Iterator[Batch]:
         first += len(batch)
 
 
-def _read_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
+def _read_batches(path: str, options: ReadOptions) -> Iterator[TreeBatch]:
     blocks = read_blocks(path, options.encoding or declared_encoding(path), _BLOCK_CHARACTERS)
     has_begun = False
     if options == ReadOptions(encoding=options.encoding):
@@ -91,7 +91,7 @@ def _read_batches(path: str, options: ReadOptions) -> Iterator[Batch]:
 
 def _read_in_bulk(
     path: str, blocks: Iterator[Line], options: ReadOptions
-) -> Generator[Batch, None, tuple[Iterator[Line], bool]]:
+) -> Generator[TreeBatch, None, tuple[Iterator[Line], bool]]:
     """Read for as long as the file is plain brackets. Returns the other blocks, and whether any was read."""
     rest, has_begun = "", False
     for number, text in blocks:
@@ -115,7 +115,7 @@ def _may_hold_lemmas(block: Block) -> bool:
     return hyphenated > sum(count for word, count in words.items() if len(word) > 1) / 3
 
 
-def _with_other_trees(path: str, block: Block, first_line: int, options: ReadOptions) -> Iterator[Batch]:
+def _with_other_trees(path: str, block: Block, first_line: int, options: ReadOptions) -> Iterator[TreeBatch]:
     """Read the block's unusual trees one at a time, and put them in their places among the plain ones."""
     lines = block.lines + first_line
     trees_each = np.ones(len(lines), np.intp)
@@ -134,4 +134,6 @@ def _with_other_trees(path: str, block: Block, first_line: int, options: ReadOpt
         return
     forest = Forest.interleaved(block.forest, Forest.from_trees(others), is_plain) if others else block.forest
     remaining = iter(others)
-    yield Batch(path, forest, lines.tolist(), [_UNKNOWN if plain else next(remaining) for plain in is_plain])
+    yield TreeBatch(
+        path, forest, lines.tolist(), [_UNKNOWN if plain else next(remaining) for plain in is_plain]
+    )
