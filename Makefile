@@ -23,16 +23,33 @@ CONFIG ?= small
 VOCAB_SIZE ?= 8000
 DTYPE ?= float32
 OUT ?= runs/tagbert
-tagbert: $(OUT)/corpus/corpus.json | .venv/installed
-	$(BIN)/zsp pretrain --data $(OUT)/corpus --config $(CONFIG) --dtype $(DTYPE) -o $(OUT)/run --export $(OUT)/model
-
-$(OUT)/corpus/corpus.json: $(OUT)/trees.jsonl
-	$(BIN)/zsp extract $< --punctuation -o $(OUT)/tagged.tsv
-	$(BIN)/zsp prepare --train $(OUT)/tagged.tsv --vocab-size $(VOCAB_SIZE) -o $(OUT)/corpus
-
-$(OUT)/trees.jsonl: $(TEXT) | .venv/installed
-	$(if $(TEXT),,$(error name the text: make tagbert TEXT=books.txt))
-	$(BIN)/zsp parse $(TEXT) $(if $(LANGUAGE_CODE),--language $(LANGUAGE_CODE)) --preset $(PRESET) -o $@
+# The recipe reads these from its environment, so that a name may hold spaces.
+export TEXT PRESET LANGUAGE_CODE CONFIG VOCAB_SIZE DTYPE OUT
+# $(call same,STEP,RESULT,INPUTS,WHAT): once a step has made RESULT, refuse other inputs than it had.
+same = if [ ! -e "$$OUT/$(2)" ]; then echo "$(3)" > "$$OUT/.$(1)"; \
+	elif [ "$$(cat "$$OUT/.$(1)" 2>/dev/null)" != "$(3)" ]; then \
+	echo "$$OUT/$(2) is not known to come from this $(4); choose another OUT, or leave TEXT out to go on" >&2; \
+	exit 1; fi
+changes_corpus = $(findstring command,$(origin PRESET) $(origin LANGUAGE_CODE) $(origin VOCAB_SIZE))
+tagbert: | .venv/installed
+	@set -e; \
+	if [ -n "$$TEXT" ]; then \
+		if [ -e "$$TEXT" ]; then set -- "$$TEXT"; else set -- $$TEXT; fi; \
+		for text; do [ -e "$$text" ] || { echo "$$TEXT: no such file or folder" >&2; exit 1; }; done; \
+		sums=$$(find -L "$$@" -type f -exec cksum {} + | cut -d " " -f 1,2 | sort | cksum); \
+		mkdir -p "$$OUT"; \
+		$(call same,parsed,trees.jsonl,$$sums $$PRESET $$LANGUAGE_CODE,TEXT with this PRESET and LANGUAGE_CODE); \
+		$(call same,prepared,corpus/corpus.json,$$VOCAB_SIZE,VOCAB_SIZE); \
+		[ -e "$$OUT/trees.jsonl" ] || $(BIN)/zsp parse "$$@" $${LANGUAGE_CODE:+--language "$$LANGUAGE_CODE"} \
+			--preset "$$PRESET" -o "$$OUT/trees.jsonl"; \
+		if [ ! -e "$$OUT/corpus/corpus.json" ]; then \
+			$(BIN)/zsp extract "$$OUT/trees.jsonl" --punctuation -o "$$OUT/tagged.tsv"; \
+			$(BIN)/zsp prepare --train "$$OUT/tagged.tsv" --vocab-size "$$VOCAB_SIZE" -o "$$OUT/corpus"; \
+		fi; \
+	elif [ ! -e "$$OUT/corpus/corpus.json" ] || [ -n "$(changes_corpus)" ]; then \
+		echo "name the text: make tagbert TEXT=books.txt" >&2; exit 1; \
+	fi; \
+	$(BIN)/zsp pretrain --data "$$OUT/corpus" --config "$$CONFIG" --dtype "$$DTYPE" -o "$$OUT/run" --export "$$OUT/model"
 
 # Set up, then run the linters and the offline tests.
 test: lint

@@ -65,7 +65,7 @@ def score(
 
     if (output / RESULTS_FILE).exists():
         results = json.loads((output / RESULTS_FILE).read_bytes())
-        if results["settings"] == json.loads(json.dumps(asdict(config))):
+        if {"truncate": False} | results["settings"] == json.loads(json.dumps(asdict(config))):
             return results
     print(f"{model}: {config.task} on {corpus}", file=sys.stderr)
     train, dev, test = split_files(corpus)
@@ -87,7 +87,7 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 def fill_table(args: argparse.Namespace) -> str:
     from zsp_jax.tagging.finetuning import FinetuneConfig
 
-    names = ("epochs", "learning_rate", "decay", "freeze", "dtype")
+    names = ("epochs", "learning_rate", "decay", "freeze", "dtype", "max_tokens", "truncate")
     config = FinetuneConfig(
         "pos", seeds=tuple(range(args.seeds)), **{name: vars(args)[name] for name in names}
     )
@@ -118,6 +118,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--learning-rate", type=float, default=3e-5)
     parser.add_argument("--decay", action="store_true")
     parser.add_argument("--freeze", type=int)
+    parser.add_argument("--max-tokens", type=int, default=100)
+    parser.add_argument("--truncate", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args(argv)

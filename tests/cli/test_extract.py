@@ -1,6 +1,7 @@
 import gzip
 import itertools
 import json
+import re
 import tarfile
 import tracemalloc
 import zipfile
@@ -11,6 +12,7 @@ from alpino_examples import CONTROL, MULTI_WORD, NO_COORDINATOR, QUESTION, TYPAB
 from zsp_jax.cli.main import main
 from zsp_jax.errors import InputError
 from zsp_jax.treebanks.tagged import read_tagged
+from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 from zsp_jax.typelogic import extract, read_samples
 
 
@@ -153,6 +155,54 @@ def test_an_archive_that_is_cut_short_is_reported_once(treebank, capsys, mode, s
     assert main(["extract", str(path), str(treebank)]) == 1
     captured = capsys.readouterr()
     assert captured.err.count("cut.tar") == 1 and "incomplete" in captured.err and "Luns" in captured.out
+
+
+def test_a_cut_archive_leaves_the_earlier_output(treebank, tmp_path, capsys):
+    path, output = archive(treebank, "bank.tar", "w"), tmp_path / "out.tsv"
+    command = ["extract", str(path), "--workers", "1", "-o", str(output)]
+    assert main(command) == 0
+    before = output.read_text()
+    path.write_bytes(path.read_bytes()[:6000])
+    assert main(command) == 1 and "out.tsv: is left as it was" in capsys.readouterr().err
+    assert output.read_text() == before
+
+
+@pytest.mark.parametrize("suffix", ["mrg", "xml"])
+def test_a_folder_with_splits_gives_its_training_sentences(tmp_path, capsys, suffix):
+    for split in ("train", "valid", "test"):
+        xml = alpino_xml(CONTROL.replace("Luns", f"{split}er"))
+        (tmp_path / f"{split}.{suffix}").write_text(xml if suffix == "xml" else f"(S (N {split}er) (V ran))")
+    for options, expected in (([], "trainer"), (["--split", "dev"], "valider")):
+        assert main(["extract", str(tmp_path), "--workers", "1", *options]) == 0
+        printed = capsys.readouterr()
+        assert re.findall(r"(?m)^\w+er(?=\t)", printed.out) == [expected] and "reading the" in printed.err
+        assert str(tmp_path) not in printed.out
+    assert main(["extract", str(tmp_path), "--workers", "1", "--split", "all"]) == 0
+    assert capsys.readouterr().out.count("# id") == 3
+
+
+def test_other_formats_are_refused_by_name(treebank, tmp_path, capsys):
+    (tmp_path / "trees.parquet").write_bytes(b"PAR1\x15\xff\x00")
+    assert main(["extract", str(tmp_path / "trees.parquet")]) == 1
+    assert main(["extract", str(treebank), "-o", str(tmp_path / "out.csv")]) == 1
+    unread, unwritten = capsys.readouterr().err.splitlines()
+    assert "CoNLL-U" in unread and "--encoding" not in unread and ".tsv or .jsonl" in unwritten
+
+
+def test_a_tab_in_a_tag_makes_no_third_column(tmp_path, capsys):
+    record = {"words": ["Owls", "hoot"], "spans": [[0, 2]], "labels": ["S"], "tags": ["N\tPL", "V"]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(record))
+    assert main(["extract", str(tmp_path / "a.jsonl")]) == 0
+    assert [line.count("\t") for line in capsys.readouterr().out.splitlines()] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["parsed.jsonl", "parsed.trees"])
+def test_a_word_too_long_for_the_parser_is_untagged_and_counted(tiny_probe, tmp_path, capsys, name):
+    (tmp_path / "in.txt").write_text(f"the ferry waits\n{'a-' * 400}\n")
+    command = ["parse", str(tmp_path / "in.txt"), "--input", "tokens", "--preset", tiny_probe]
+    assert main([*command, "-o", str(tmp_path / name)]) == main(["extract", str(tmp_path / name)]) == 0
+    printed = capsys.readouterr()
+    assert "1 untagged" in printed.err and printed.out.endswith(f"a-\t{UNKNOWN_TAG_NAME}\n\n")
 
 
 @pytest.mark.parametrize(

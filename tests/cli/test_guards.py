@@ -75,6 +75,15 @@ def test_tsv_is_exact_and_the_spreadsheet_format_has_no_formula(tag):
     assert tag(*options).out == '=A1\t3\n-2\t2\n"a,\t3\n\n'
     rows = list(csv.reader(io.StringIO(tag(*options, "--format", "spreadsheet").out)))
     assert [row[1] for row in rows if row] == ["word", "'=A1", "'-2", '"a,']
+    tag(*options, "-o", "tags.CSV")
+    assert list(csv.reader(io.StringIO(Path("tags.CSV").read_text("utf-8")))) == rows
+    assert "cannot be written as .json" in tag(*options, "-o", "tags.json", status=1).err
+
+
+def test_an_id_with_a_carriage_return_starts_no_row(tag):
+    Path("a.jsonl").write_text(json.dumps({"id": "k\r=2*3", "text": "Hm"}))
+    printed = tag("a.jsonl", "--format", "spreadsheet").out
+    assert list(csv.reader(io.StringIO(printed, newline="")))[1] == ["k\r=2*3", "Hm", "2"]
 
 
 def test_samples_replace_nothing_but_themselves(tmp_path, capsys):

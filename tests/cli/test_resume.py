@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -7,12 +8,13 @@ import sys
 from dataclasses import replace
 
 import pytest
+from full_disk import file_size_limit
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.resumable import open_draft
 from zsp_jax.parsing.formats import FORMATS
-from zsp_jax.parsing.output import write_parses
-from zsp_jax.text.sentences import Sentence
+from zsp_jax.parsing.output import write_parses, write_report
+from zsp_jax.text.sentences import Sentence, read_sentences
 from zsp_jax.trees.tree import Tree
 
 SENTENCES = [Sentence(number, ("né", str(number), "x")) for number in range(1, 7)]
@@ -22,8 +24,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::zsp_jax.errors.ZspWarning")
 class Flat:
     """Stands in for a parser: it counts its sentences, and can be interrupted."""
 
+    identity = {"preset": "flat"}
+
     def __init__(self, stop_after=None):
         self.stop_after, self.seen = stop_after, 0
+
+    def parse_all(self, sentences):
+        return self(sentences)
 
     def __call__(self, sentences):
         for words in sentences:
@@ -35,7 +42,7 @@ class Flat:
 
 def interrupt(path, format="jsonl", **options):
     with pytest.raises(KeyboardInterrupt):
-        write_parses(SENTENCES, Flat(stop_after=4), path, format, **options)
+        write_parses(SENTENCES, Flat(stop_after=4).parse_all, path, format, **options)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -46,7 +53,7 @@ def test_a_resumed_run_equals_a_straight_one(tmp_path, format):
     interrupt(tmp_path / "out", format)
     assert (tmp_path / "out").read_bytes() == earlier
     parser = Flat()
-    assert write_parses(SENTENCES, parser, tmp_path / "out", format) == {"ok": 5, "pieces": 1}
+    assert write_parses(SENTENCES, parser.parse_all, tmp_path / "out", format) == {"ok": 5, "pieces": 1}
     assert parser.seen == 2
     assert (tmp_path / "out").read_bytes() == (tmp_path / "straight").read_bytes()
     assert sorted(os.listdir(tmp_path)) == ["out", "straight"]
@@ -86,6 +93,54 @@ def test_another_run_is_never_mixed_in(tmp_path, change, message):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     write_parses(parse_all=Flat(), output=tmp_path / "out", restart=True, **call)
     assert len((tmp_path / "out").read_text("utf-8").splitlines()) == len(call["sentences"])
+
+
+def test_another_parser_is_known_by_its_identity_or_else_by_its_trees(tmp_path):
+    def branching(sentences):
+        return (Tree.from_spans(words, [(0, 2)]) for words in sentences)
+
+    interrupt(tmp_path / "out")
+    other = Flat()
+    other.identity = {"preset": "other"}
+    for parse_all in (other.parse_all, branching):
+        with pytest.raises(ZspError, match=r"another parser.*restart=True"):
+            write_parses(SENTENCES, parse_all, tmp_path / "out", "jsonl")
+    assert write_parses(SENTENCES, lambda words: Flat()(words), tmp_path / "out", "jsonl").total() == 6
+
+
+def test_python_has_the_commands_guards(tmp_path):
+    mine, ours = tmp_path / "mine.txt", tmp_path / "ours.txt"
+    mine.write_text("Owls hoot.\n")
+    write_parses(SENTENCES, Flat(), ours)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for sentences, output, options in [
+        ([], mine, {}),
+        ([], ours, {}),
+        (read_sentences(mine, language="en"), mine, {}),
+        (SENTENCES, ours, {"inputs": [ours], "overwrite": True}),
+    ]:
+        with pytest.raises(ZspError):
+            write_parses(sentences, Flat(), output, **options)
+    trees = list(Flat()(sentence.words for sentence in SENTENCES))
+    with pytest.raises(ZspError, match="no record"):
+        write_report(mine, trees)
+    with pytest.raises(ZspError, match="gold ends after 2"):
+        write_report(tmp_path / "page.html", trees, gold=trees[:2])
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_full_disk_names_the_file_and_loses_nothing(tmp_path):
+    with pytest.raises(OSError, match=r"out\.jsonl\.partial"), file_size_limit(300):
+        write_parses(SENTENCES, Flat().parse_all, tmp_path / "out.jsonl")
+    parser = Flat()
+    assert write_parses(SENTENCES, parser.parse_all, tmp_path / "out.jsonl").total() == 6 > parser.seen
+
+
+def test_sources_are_named_without_the_folders_above_them(tmp_path, capsys):
+    files = [str(tmp_path / part / "a.txt") for part in ("news", "blogs")]
+    write_parses([replace(SENTENCES[0], source=file) for file in files], Flat(), None, "jsonl", inputs=files)
+    records = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [record["source"] for record in records] == ["news/a.txt", "blogs/a.txt"]
 
 
 def test_two_runs_cannot_share_a_file(tmp_path):

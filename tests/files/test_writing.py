@@ -76,7 +76,8 @@ def test_a_users_file_under_a_drafts_name_is_left_alone(tmp_path, name):
 def test_a_draft_resumes_under_another_version(tmp_path, later):
     with pytest.raises(KeyError), open_draft(tmp_path / "out") as draft:
         draft.skip_done({"zsp version": "1"}, iter([]), restart=False)
-        draft.extend([("a", "A\n", "ok"), ("b", "B\n", "pieces")])
+        draft.append("a", "A\n", "ok")
+        draft.append("b", "B\n", "pieces")
         raise KeyError
     with open_draft(tmp_path / "out") as draft:
         draft.skip_done(later, inputs := iter("abc"), restart=False)

@@ -20,6 +20,7 @@ from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.tagging.splits import TaggedSplits, load_splits, read_splits
 from zsp_jax.tagging.tagger import Tagger
+from zsp_jax.tagging.task import truncated
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, read_tagged
 
 
@@ -167,6 +168,36 @@ def test_transformers_gives_the_same_labels(tuned, tagged):
         inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
         best = model(**inputs).logits[0].argmax(-1).tolist()
         assert tags == [model.config.id2label[best[inputs.word_ids().index(n)]] for n in range(len(words))]
+
+
+def test_the_top_tags_have_transformers_probabilities(tuned, capsys):
+    words = ["Anna", "Rossi", "unfolds", "Lima"]
+    assert main(["tag", "--model", str(tuned[0]), "--text", " ".join(words), "--top", "3"]) == 0
+    record = json.loads(capsys.readouterr().out)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(tuned[0])
+    inputs = transformers.AutoTokenizer.from_pretrained(tuned[0])(words, is_split_into_words=True)
+    probabilities = model(torch.tensor([inputs.input_ids])).logits[0].softmax(-1)
+    for number, pairs in enumerate(record["top"]):
+        best = probabilities[inputs.word_ids().index(number)].topk(3)
+        assert [tag for tag, _ in pairs] == [model.config.id2label[n] for n in best.indices.tolist()]
+        assert [share for _, share in pairs] == pytest.approx(best.values.tolist(), abs=1e-4)
+    assert record["tags"] == [pairs[0][0] for pairs in record["top"]] and len(record["top"]) == 4
+
+
+@pytest.mark.parametrize("sentence", [None, float("nan"), b"Owls", "Owls", ["Owls", None]])
+def test_what_is_no_list_of_words_is_refused_with_its_number(tuned, sentence):
+    with pytest.raises(ZspError, match="sentence 2"):
+        list(Tagger.load(tuned[0]).tag_all([["Anna"], sentence]))
+
+
+def test_truncation_keeps_the_most_words_that_fit(exported, tagged):
+    source, sentences = load_model(exported), list(read_tagged(tagged / "dev.tsv"))
+    cut = truncated(sentences, source, 12)
+    for whole, kept in zip(sentences, cut, strict=True):
+        sizes = range(1, len(whole.words) + 1)
+        most = max(n for n in sizes if len(source.splitter.split([whole.words[:n]])[0].ids) <= 12)
+        assert kept[:2] == (whole.words[:most], whole.tags[:most])
+    assert cut != sentences
 
 
 def test_the_tag_command_labels_every_word_of_awkward_input(tuned, tmp_path, capsys):

@@ -5,25 +5,28 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, Literal
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output, claim_outputs
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.errors import InputError, ZspError
-from zsp_jax.files.finding import plain_suffix, readable_name
-from zsp_jax.files.formats import format_for
+from zsp_jax.files.finding import name_shortener, plain_suffix, readable_name
+from zsp_jax.files.formats import format_for, promises_binary
 from zsp_jax.files.limits import MAX_WORKERS
-from zsp_jax.files.outputs import Output
+from zsp_jax.files.outputs import Output, has_content
 from zsp_jax.files.reading import Line, open_bytes
+from zsp_jax.files.spreadsheets import table_text
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.progress import track
-from zsp_jax.treebanks.layouts import UD_STATISTICS, treebank_files
+from zsp_jax.treebanks.layouts import SPLITS, UD_STATISTICS, folder_splits, top_level_splits, treebank_files
 from zsp_jax.treebanks.reading import find_format, treebank_lines
 from zsp_jax.treebanks.supertags.reading import read_placed_supertags
 from zsp_jax.treebanks.tagged.context import Placed
+from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 from zsp_jax.typelogic.lassy.extraction import Tally, extract
 from zsp_jax.typelogic.lassy.sources import (
     LostSentences,
@@ -39,6 +42,8 @@ _OPENING_CHARACTERS = 1 << 20
 _LASSY_OR_AETHEL = re.compile(r"\s*+<.*?\b(alpino_ds|node|proof|lexicon)[\s>]")
 _XML_OPENING = re.compile(rb"\W*<")
 
+_READABLE = "bracketed trees, CoNLL-U, NEGRA export, TIGER XML, zsp's JSON lines, and Alpino or Æthel XML"
+
 _Content = Literal["trees", "alpino"]  # the first is what `read_supertags` reads
 
 
@@ -51,6 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["typelogic", "dependency", "spine"],
         help="for Alpino, Lassy or Æthel XML; for CoNLL-U; for labelled constituency trees "
         "(default: the one that suits the input)",
+    )
+    parser.add_argument(
+        "--split", choices=SPLITS, default="train", help="of a folder that has splits (default: %(default)s)"
     )
     parser.add_argument("--punctuation", action="store_true", help="keep the marks, as words with a tag")
     parser.add_argument(
@@ -75,6 +83,9 @@ def run(args: argparse.Namespace) -> None:
     if args.workers is not None and not 1 <= args.workers <= MAX_WORKERS:
         raise ZspError(f"--workers must be at least 1 and at most {MAX_WORKERS:,}")
     check_paths(args.paths)
+    for path in args.paths:
+        if promises_binary(path) and os.path.isfile(path) and not has_readable_name(path):
+            raise InputError(path, None, f"zsp extract reads {_READABLE}, but not {plain_suffix(path)}")
     as_json = format_for(args.output, ("tsv", "jsonl"), args.format) == "jsonl"
     format_for(args.failures, ("tsv",))
     if _is_typelogic(args):
@@ -140,21 +151,36 @@ def _opening_lines(path: str, encoding: str | None) -> Iterator[Line]:
 def _extract_supertags(args: argparse.Namespace, as_json: bool) -> None:
     if args.failures:
         raise ZspError("--failures is for the typelogic scheme; the others tag every sentence")
+    every_file: list[str] = []
     files: list[str] = []
     for path in args.paths:
-        files += map(str, treebank_files(path))
-    with claim_output(args, files).open() as output:
+        every_file += map(str, treebank_files(path))
+        files += _of_split(path, folder_splits(path), args.split) or map(str, treebank_files(path))
+    with claim_output(args, every_file).open() as output:
         summary = _write_supertags(args, files, output, as_json)
     print(summary, file=sys.stderr)
+
+
+def _of_split(folder: str, splits: Mapping[str, list[Path]], split: str) -> list[str]:
+    """The output is for training, so a folder gives one split. Empty if all of it is to be read."""
+    if not splits or split == "all":
+        return []
+    if split not in splits:
+        raise InputError(
+            folder, None, f"has no {split} split; choose {', '.join(splits)} or all with --split"
+        )
+    write_safely(sys.stderr, f"{folder}: reading the {split} split; --split chooses another\n")
+    return list(map(str, splits[split]))
 
 
 def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str], as_json: bool) -> str:
     dialect = {"encoding": args.encoding, "leaves": args.leaves}
     dialect |= {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
-    sentences = words = empty = 0
+    shorten = name_shortener(files)
+    sentences = words = empty = untagged = 0
     tags: set[str] = set()
     for file in files:
-        name, document = readable_name(file), None
+        name, document = shorten(readable_name(file)), None
         read = read_placed_supertags(file, args.scheme, punctuation=args.punctuation, **dialect)
         for line, sentence in track(read, "Extracting"):
             if not sentence.words:
@@ -168,9 +194,12 @@ def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str]
             write_safely(output, render(f"{name}:{line}", sentence))
             sentences, words = sentences + 1, words + len(sentence.words)
             tags.update(sentence.tags)
+            untagged += set(sentence.tags) == {UNKNOWN_TAG_NAME}
     if not sentences:
         raise InputError(", ".join(args.paths), None, "found no sentence with words")
-    return f"{sentences:,} sentences, {words:,} words, {len(tags):,} supertags; {empty:,} trees had no words"
+    counts = f"{sentences:,} sentences, {words:,} words, {len(tags - {UNKNOWN_TAG_NAME}):,} supertags"
+    too_long = f"; {untagged:,} untagged, as the parser found them too long" if untagged else ""
+    return f"{counts}; {empty:,} trees had no words{too_long}"
 
 
 def _as_record(name: str, sentence: Placed) -> str:
@@ -187,22 +216,25 @@ def _as_rows(name: str, sentence: Placed, begins_document: bool) -> str:
     comments["id"] = name
     if any(sentence.attached):
         comments["text"] = sentence.text
-    rows = [re.sub(r"[\t\r\n]", " ", f"# {key} = {value}") for key, value in comments.items()]
-    for word, tag in zip(sentence.words, sentence.tags, strict=True):
-        rows.append(re.sub(r"[\t\r\n]", " ", word) + f"\t{tag}")
-    return "\n".join(rows) + "\n\n"
+    rows = [[f"# {key} = {value}"] for key, value in comments.items()]
+    return table_text([*rows, *zip(sentence.words, sentence.tags, strict=True)], "tsv") + "\n"
 
 
 def _extract_types(args: argparse.Namespace, as_json: bool) -> None:
     read_later = [path for path in (args.output, args.failures) if path and would_read(args.paths, path)]
     samples, failures = claim_outputs(args, [args.output or "-", args.failures], [*args.paths, *read_later])
     assert samples is not None
-    is_complete = _write_samples(args, samples, failures, as_json)
+    paths: list[str] = []
+    for path in args.paths:
+        paths += _of_split(path, top_level_splits(path) if os.path.isdir(path) else {}, args.split) or [path]
+    is_complete = _write_samples(args, paths, samples, failures, as_json)
     if not is_complete:
         raise ZspError("an archive or compact corpus could not be read whole, so the output is incomplete")
 
 
-def _write_samples(args: argparse.Namespace, samples: Output, failed: Output | None, as_json: bool) -> bool:
+def _write_samples(
+    args: argparse.Namespace, paths: list[str], samples: Output, failed: Output | None, as_json: bool
+) -> bool:
     """Returns whether every file that holds many sentences was read to its end."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     render = Sample.to_jsonl if as_json else Sample.to_tsv
@@ -210,7 +242,7 @@ def _write_samples(args: argparse.Namespace, samples: Output, failed: Output | N
     with ExitStack() as stack:
         output = stack.enter_context(samples.open())
         failures = stack.enter_context(failed.open()) if failed else None
-        results = extract(args.paths, args.workers or cores, render, punctuation=args.punctuation)
+        results = extract(paths, args.workers or cores, render, punctuation=args.punctuation)
         for result in track(stack.enter_context(closing(results)), "Extracting"):
             tally.add(result)
             write_safely(output, "".join(result.samples))
@@ -219,9 +251,12 @@ def _write_samples(args: argparse.Namespace, samples: Output, failed: Output | N
                 is_complete = is_complete and not isinstance(result.error, LostSentences)
             if failures:
                 for reason in result.failures:
-                    write_safely(failures, f"{result.id}\t{reason}\t{result.place}\n")
+                    write_safely(failures, table_text([(result.id, reason, result.place)], "tsv"))
         if not tally.sentences:
             advice = "other treebanks must be unpacked, and in a pipe may need --scheme"
             raise ZspError(f"found no readable Alpino XML in {', '.join(args.paths)}; {advice}")
+        if not is_complete and has_content(samples):
+            cause = "is left as it was, because an archive or compact corpus could not be read whole"
+            raise InputError(samples, None, cause)
     print(tally, file=sys.stderr)
     return is_complete

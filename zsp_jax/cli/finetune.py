@@ -23,6 +23,7 @@ _SETTINGS = (
     "freeze",
     "strict",
     "max_tokens",
+    "truncate",
     "dtype",
     "microbatches",
 )
@@ -54,6 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seeds", type=int, default=1, metavar="N", help="train N times, for mean and spread")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="the first seed")
     group.add_argument("--max-tokens", type=int, metavar="N", help="window for long sentences (default: 128)")
+    group.add_argument(
+        "--truncate",
+        action="store_true",
+        default=None,
+        help="cut sentences at --max-tokens, as the paper does",
+    )
     group.add_argument("--microbatches", type=int, metavar="N", help="gradient accumulation")
     group.add_argument("--dtype", choices=DTYPES)
     add_tagged_options(parser, default_tag="the last; in CoNLL-U, UPOS for pos and otherwise XPOS")
@@ -102,4 +109,6 @@ def _report(results: dict[str, Any]) -> str:
     lines.append(
         f"test {results['metric']} {results['test_score']:.2f}{spread} on {results['test_words']:,} words"
     )
+    if results.get("test_words_cut"):
+        lines[-1] += f"; {results['test_words_cut']:,} more were cut off and not scored"
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from zsp_jax.cli.options.sentences import (
 from zsp_jax.errors import ZspError
 from zsp_jax.files.cache import cache_folder
 from zsp_jax.files.writing import is_standard_output, is_stream
-from zsp_jax.parsing.formats import FORMATS, choose_format
+from zsp_jax.parsing.formats import FORMATS, TABLES, choose_format
 from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.output import write_parses
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
@@ -61,6 +61,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NP,PP",
         help="list the phrases with these labels: as a table (tsv, or csv for a spreadsheet) or in jsonl",
     )
+    parser.add_argument(
+        "--keep",
+        type=lambda text: [field.strip() for field in text.split(",") if field.strip()],
+        default=[],
+        metavar="FIELD,...",
+        help="carry these columns or fields of the input into jsonl, csv or tsv",
+    )
     add_parser_options(parser)
 
 
@@ -69,8 +76,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _parse(args: argparse.Namespace) -> None:
-    if choose_format(args.format, args.output, args.phrases) != "html" and args.explain:
+    format = choose_format(args.format, args.output, args.phrases)
+    if args.explain and format != "html":
         raise ZspError("--explain needs --format html")
+    if args.keep and format not in ("jsonl", *TABLES):
+        raise ZspError(f"--keep needs --format jsonl, csv or tsv; {format} has no place for fields")
     preset = Preset.load(args.preset).in_scheme(args.scheme)
     phrases = _known_labels(args.phrases, preset)
     output = claim_output(args, [*input_files(args), *preset.files])
@@ -90,6 +100,8 @@ def _parse(args: argparse.Namespace) -> None:
         explain=parser.explain if args.explain else None,
         total=total,
         phrases=phrases,
+        keep=args.keep,
+        inputs=input_files(args),
     )
     if not is_standard_output(output) or args.text is None or statuses["ok"] < statuses.total():
         _print_count(statuses)

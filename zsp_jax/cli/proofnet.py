@@ -5,6 +5,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
@@ -12,6 +13,7 @@ from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.cli.options.runtime import use_compilation_cache
 from zsp_jax.cli.options.sentences import add_input_options, input_files, start_reading
 from zsp_jax.errors import ZspError
+from zsp_jax.files.finding import name_shortener
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.limits import MAX_BEAMS
 from zsp_jax.files.outputs import Output
@@ -137,11 +139,12 @@ def _write_analyses(
         )
 
     as_json = args.format == "jsonl"
+    shorten = name_shortener(input_files(args))
     outcomes: Counter[str] = Counter()
     with output.open() as stream:
         for sentence, analysis in track(with_results(sentences, analyse), "Parsing"):
             outcomes[analysis.status] += 1
-            record = _record(sentence, analysis)
+            record = _record(replace(sentence, source=shorten(sentence.source)), analysis)
             line = json.dumps(record, ensure_ascii=False) if as_json else record["term"]
             write_safely(stream, (line or f"# {analysis.status}: {' '.join(sentence.words)}") + "\n")
     if outcomes["ok"] < outcomes.total():

@@ -2,14 +2,15 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from zsp_jax.files.reading import StrPath
 
 
 def files_below(folder: StrPath) -> list[str]:
-    """The files at any depth, sorted, without hidden ones. Links are followed, but to no folder twice."""
+    """List the files at any depth, sorted, without hidden ones. Links lead to no folder twice."""
     files = []
     for parent, names in _walk(os.fspath(folder)):
         files += [os.path.join(parent, name) for name in names if not name.startswith(".")]
@@ -17,18 +18,38 @@ def files_below(folder: StrPath) -> list[str]:
 
 
 def files_matching(pattern: str) -> list[str]:
-    """The files that a shell pattern matches, sorted. `**` stands for any folders."""
+    """List the files that a shell pattern matches, sorted. `**` stands for any folders."""
     return sorted({path for path in _expand(pattern) if os.path.isfile(path)})
 
 
 def plain_suffix(path: StrPath) -> str:
-    """The extension in lower case, looking past .gz."""
+    """Return the extension in lower case, looking past .gz."""
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix
 
 
 def readable_name(path: StrPath) -> str:
-    """A file's name as text that can be stored, even if the name is not UTF-8."""
+    """Return a file's name as text that can be stored, even if the name is not UTF-8."""
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def name_shortener(inputs: Iterable[StrPath | None]) -> Callable[[str], str]:
+    """Make a function that names a file of `inputs` for an output, which people may share.
+
+    An absolute path becomes relative to the working folder if it lies there, and otherwise to the folder that
+    all such inputs have in common. So names stay distinct, and show no user's name.
+    """
+    absolute = [name for name in map(readable_name, filter(None, inputs)) if os.path.isabs(name)]
+    if not absolute:
+        return lambda name: name
+    start, here = Path(os.path.commonpath(map(os.path.dirname, absolute))), Path.cwd()
+    if start.is_relative_to(here) and here not in Path.home().parents:
+        start = here
+
+    @lru_cache(maxsize=1)  # a file's sentences come together
+    def shorten(name: str) -> str:
+        return os.path.relpath(name, start) if os.path.isabs(name) else name
+
+    return shorten
 
 
 def _expand(pattern: str) -> Iterator[str]:

@@ -19,13 +19,18 @@ _SUFFIXES = {
     "svg": (".svg",),
     "latex": (".tex",),
 }
-_NEVER_WRITTEN = """
-    .conllu .conllx .conllup .xml .tiger .negra .export .yaml .yml .toml .dot .md .rtf
-    .pdf .png .jpg .jpeg .gif .webp .tif .tiff .eps .ps .doc .docx .odt .pptx .xls .xlsx .ods
-    .parquet .arrow .feather .avro .db .sqlite .h5 .npy .npz .pkl .pickle .pt .safetensors .spacy .rds
+_OTHER_TEXT = ".conllu .conllx .conllup .xml .tiger .negra .export .yaml .yml .toml .dot .md .rtf"
+_BINARY = """
+    .pdf .png .jpg .jpeg .gif .webp .tif .tiff .eps .doc .docx .odt .pptx .xls .xlsx .ods
+    .parquet .arrow .feather .avro .db .sqlite .h5 .npy .npz .pkl .pickle .safetensors .spacy .rds
     .zip .tar .tgz .bz2 .xz .zst .lz4 .7z
 """
-_PROMISING = set(_NEVER_WRITTEN.split()).union(*_SUFFIXES.values())
+_PROMISING = {*_OTHER_TEXT.split(), *_BINARY.split()}.union(*_SUFFIXES.values())
+
+
+def promises_binary(path: StrPath) -> bool:
+    """Say whether a file's name promises a format that is not text."""
+    return plain_suffix(path) in _BINARY.split()
 
 
 def format_for(path: StrPath | None, offered: Sequence[str], asked: str | None = None) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _TAB_OR_BREAK = re.compile(r"[\t\r\n]")
-_FORMULA = re.compile(r"\s*[=+@\-]")
+_FORMULA = re.compile(r"\s*[=+@\-＝＋＠－]")
 
 
 def table_header(columns: Sequence[str], format: str) -> str:

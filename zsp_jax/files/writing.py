@@ -24,7 +24,7 @@ _DESCRIPTOR = re.compile(r"/dev/stderr|/(dev|proc/self)/fd/\d+")
 
 def is_standard_output(path: StrPath | None) -> bool:
     """Say whether an output's name stands for standard output."""
-    return path is None or str(path) in ("-", "/dev/stdout")
+    return path is None or str(path) in ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
 
 
 def is_gzipped(path: StrPath) -> bool:

@@ -6,13 +6,18 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice, starmap, zip_longest
+from pathlib import Path
 from typing import Any
 
-from zsp_jax.errors import ZspWarning
+from zsp_jax.errors import ZspError, ZspWarning
+from zsp_jax.files.finding import name_shortener
 from zsp_jax.files.formats import format_for
-from zsp_jax.files.outputs import claim
+from zsp_jax.files.outputs import Paths, claim, has_content
+from zsp_jax.files.ownership import refusal
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.resumable import open_draft
+from zsp_jax.files.resumable import PARSER, TREES_COMPARED, open_draft
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import Format, Formatter, choose_format, sentence_name
@@ -39,41 +44,75 @@ def write_parses(
     explain: Explain | None = None,
     total: int | None = None,
     phrases: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    inputs: Paths = (),
     overwrite: bool = False,
 ) -> Counter[str]:
     """Write a result for every sentence, in order, and return how many had each status.
 
     A file appears only when it is complete. Until then results gather beside it, and a second call with the
-    same sentences and `settings` (whatever else fixes the trees) carries on from there.
-    With `phrases`, the phrases with these labels are listed.
+    same sentences and parser carries on from there.
+
+    Args:
+        sentences: What `read_sentences` or `split_sentences` gives.
+        parse_all: A parser's `parse_all`, or a function like it.
+        output: A file; by default standard output.
+        format: By default what the file's name says, or else brackets.
+        settings: Whatever else fixes the trees. A run resumes only if they are the same.
+        restart: Discard a stopped run instead of resuming it.
+        explain: A parser's `explain`, for the attention and charts of a page.
+        total: The number of sentences, for the progress bar.
+        phrases: List the phrases with these labels.
+        keep: The sentences' fields that a table has as further columns.
+        inputs: The files that the sentences come from, which are then never replaced.
+        overwrite: Replace a file that is edited or not ours, or empty one for lack of sentences.
     """
     phrases = [phrases] if isinstance(phrases, str) else phrases
     chosen = choose_format(format, output, phrases)
+    inputs = list(inputs)
+    output = claim(output, "parse", inputs=inputs, overwrite=overwrite)
     sentences = iter(sentences)
-    output = claim(output, "parse", overwrite=overwrite)
+    first = list(islice(sentences, 1))
+    if not first and has_content(output) and not output.overwrite:
+        raise refusal(output, "the input has no sentences, so this file is left as it is")
+    sentences = chain(first, sentences)
+
+    parser: Any = getattr(parse_all, "__self__", None)
+    on_screen = is_standard_output(output) and sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if on_screen else None
+    name = Path(parser.preset.name).name if hasattr(parser, "preset") else ""
+    formatter, shorten = Formatter(chosen, phrases, width, name, keep), name_shortener(inputs)
+
+    def render(sentence: Sentence, tree: Tree) -> str:
+        shown = replace(sentence, source=shorten(sentence.source)) if sentence.source else sentence
+        return formatter.render(shown, tree)
+
     if is_stream(output) or output.must_match:
         statuses: Counter[str] = Counter()
-        on_screen = is_standard_output(output) and sys.stdout.isatty()
-        formatter = Formatter(chosen, phrases, shutil.get_terminal_size().columns if on_screen else None)
         parsed = _parse(sentences, parse_all, statuses)
         # Trees that scroll by show progress themselves, and a bar would be drawn through them.
         parsed = parsed if on_screen else track(parsed, "Parsing", total)
-        results = (formatter.render(sentence, tree) for sentence, tree in parsed)
         with output.open() as stream:
-            for text in formatter.document(results, explain):
+            for text in formatter.document(starmap(render, parsed), explain):
                 write_safely(stream, text)
                 stream.flush()
         return statuses
 
-    formatter = Formatter(chosen, phrases)
-    settings = {"format": chosen, **({"--phrases": list(phrases)} if phrases else {}), **(settings or {})}
+    header: dict[str, object] = {"format": chosen, "--phrases": list(phrases), "--keep": list(keep)}
+    header |= {PARSER: getattr(parser, "identity", None)}
+    header = {name: value for name, value in header.items() if value} | dict(settings or {})
     with open_draft(output) as draft:
-        draft.skip_done(settings, map(_identify, sentences), restart)
+        opening = list(islice(sentences, TREES_COMPARED))
+        sentences = chain(opening, sentences)
+        draft.skip_done(header, map(_identify, sentences), restart)
         if done := draft.statuses.total():
+            if not draft.knows_parser and not settings:
+                draft.check_first_trees([str(tree) for tree in parse_all(map(_given, opening[:done]))])
             print(f"resumed after {done:,} sentences", file=sys.stderr)
-        parsed = _parse(sentences, parse_all, Counter())
-        for sentence, tree in track(parsed, "Parsing", total and total - done):
-            draft.append(_identify(sentence), formatter.render(sentence, tree), tree.status)
+        parsed = track(_parse(sentences, parse_all, Counter()), "Parsing", total and total - done)
+        for number, (sentence, tree) in enumerate(parsed, done):
+            compared = str(tree) if number < TREES_COMPARED else ""
+            draft.append(_identify(sentence), render(sentence, tree), tree.status, compared)
         with output.open() as stream:
             stream.writelines(formatter.document(draft.read_back(), explain))
         return draft.statuses
@@ -89,12 +128,25 @@ def write_report(
     explain: Explain | None = None,
     overwrite: bool = False,
 ) -> None:
-    """A self-contained HTML page of trees, each above its gold tree if those are given."""
-    pairs = zip(trees) if gold is None else zip(trees, gold, strict=True)
-    entries = (Entry(str(number), *pair) for number, pair in enumerate(pairs, 1))
+    """Write a self-contained HTML page of trees, each above its gold tree if those are given.
+
+    A file that is edited or not ours is replaced only with `overwrite`.
+    """
     format_for(path, ("html",))
     with claim(path, "report", overwrite=overwrite).open() as stream:
-        stream.writelines(render_report(entries, title, summary, explain))
+        stream.writelines(render_report(_entries(trees, gold), title, summary, explain))
+
+
+def _entries(trees: Iterable[Tree], gold: Iterable[Tree] | None) -> Iterator[Entry]:
+    for number, (tree, gold_tree) in enumerate(zip_longest(trees, () if gold is None else gold), 1):
+        if tree is None or (gold is not None and gold_tree is None):
+            shorter = "trees" if tree is None else "gold"
+            raise ZspError(f"trees and gold must be equally long, but {shorter} ends after {number - 1:,}")
+        yield Entry(str(number), tree, gold_tree)
+
+
+def _given(sentence: Sentence) -> Any:
+    return sentence if sentence.required_spans else sentence.words
 
 
 def _identify(sentence: Sentence) -> str:
@@ -106,7 +158,7 @@ def _parse(
     sentences: Iterator[Sentence], parse_all: ParseAll, statuses: Counter[str]
 ) -> Iterator[tuple[Sentence, Tree]]:
     def parse_words(sentences: Iterator[Sentence]) -> Iterator[Tree]:
-        return parse_all(sentence if sentence.required_spans else sentence.words for sentence in sentences)
+        return parse_all(map(_given, sentences))
 
     for sentence, tree in with_results(sentences, parse_words):
         statuses[tree.status] += 1

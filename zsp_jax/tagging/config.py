@@ -22,6 +22,7 @@ class FinetuneConfig:
     freeze: int | None = None  # leave the embeddings and this many blocks as they are
     strict: bool = False  # see `scores.entity_scores`
     max_tokens: int = WINDOW_TOKENS
+    truncate: bool = False  # as in the paper, neither train on nor score the words past `max_tokens`
     seeds: Sequence[int] = (0,)
     dtype: DType = "float32"
     microbatches: int = 1

@@ -29,7 +29,14 @@ from zsp_jax.tagging.config import FinetuneConfig
 from zsp_jax.tagging.scores import Scores, entity_scores
 from zsp_jax.tagging.splits import TaggedSplits, TaggingTask
 from zsp_jax.tagging.tagger import Tagger
-from zsp_jax.tagging.task import data_sha256, finetuning_task, run_defaults, run_identity, score_tagger
+from zsp_jax.tagging.task import (
+    data_sha256,
+    finetuning_task,
+    run_defaults,
+    run_identity,
+    score_tagger,
+    truncated,
+)
 from zsp_jax.training.loop import train
 from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps, settings_for_run
 from zsp_jax.training.settings import (
@@ -91,6 +98,9 @@ def finetune(
         export.check_exportable(source.config, source.folder)
         check_finite_weights(source.params, model)
         splits, dropped = _without_held_out(splits, folder.path)
+        test_words = sum(len(sentence.words) for sentence in splits.test)
+        if config.truncate:
+            splits = TaggedSplits(*(truncated(part, source, config.max_tokens) for part in splits))
         config = _begin(folder, source, splits, config)
         _describe(splits.train, dropped or 0)
 
@@ -106,6 +116,7 @@ def finetune(
 
         assert best is not None
         results = _results(config, runs, best) | {"held_out_dropped": dropped}
+        results["test_words_cut"] = test_words - results["test_words"]
         folder.publish(partial(_write_results, source, best, results, splits.test))
     return results
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
@@ -30,10 +30,11 @@ from zsp_jax.models.huggingface.weight_files import open_checkpoint
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.runner import EncoderRunner
 from zsp_jax.text.segmentation import split_words
+from zsp_jax.text.sentences import as_sentence
 from zsp_jax.text.splitter import Sentence
 from zsp_jax.tokens.rows import Rows
 from zsp_jax.tokens.subwords import WordSplitter
-from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
+from zsp_jax.tokens.tokenized import NO_LABEL, encode
 
 WINDOW_TOKENS = 128
 
@@ -41,6 +42,8 @@ _SENTENCES_AT_ONCE = 4096
 
 
 class TaggerModel(nn.Module):
+    """An encoder with a linear classifier over the output of `blocks`."""
+
     config: EncoderConfig
     classes: int
     blocks: tuple[int, ...]
@@ -69,7 +72,7 @@ class Tagger:
 
     @classmethod
     def load(cls, name: StrPath, *, dtype: DType = "float32") -> "Tagger":
-        """What `zsp finetune` or `zsp export` wrote, or a transformers token classifier."""
+        """Load what `zsp finetune` or `zsp export` wrote, or a transformers token classifier."""
         folder = model_folder(os.fspath(name))
         has_settings = (folder / TAGGER_FILE).exists()
         saved = read_json(locate(folder / TAGGER_FILE), TAGGER_VERSION) if has_settings else {}
@@ -87,51 +90,88 @@ class Tagger:
         return cls(model, jax.device_put(params), source.splitter, tags, max_tokens)
 
     def tag(self, sentence: str | Sequence[str] | Sentence) -> list[tuple[str, str]]:
-        """(word, tag) pairs of one sentence, given as text or as words."""
-        words = split_words(sentence) if isinstance(sentence, str) else _words_of(sentence)
+        """Return the (word, tag) pairs of one sentence, given as text or as words."""
+        words = split_words(sentence) if isinstance(sentence, str) else _words_of(sentence, 1)
         return list(zip(words, next(self.tag_all([words])), strict=True))
 
     def tag_all(self, sentences: Iterable[Sequence[str] | Sentence]) -> Iterator[list[str]]:
         """Stream the tags of sentences that are already split into words, in order."""
-        remaining = (_words_of(sentence) for sentence in sentences)
-        while chunk := list(islice(remaining, _SENTENCES_AT_ONCE)):
-            if any(isinstance(words, str) for words in chunk):
-                raise TypeError("tag_all takes lists of words; tag takes text")
-            encoded = encode(self.splitter, chunk, [[0] * len(words) for words in chunk], self.max_tokens)
-            best = iter(self._best_classes(encoded).tolist())
-            for words in chunk:
-                yield [self.tags[number] for number in islice(best, len(words))]
+        for classes in self._read_words(sentences, _BestClass(self.model)):
+            yield [self.tags[number] for number in classes.tolist()]
+
+    def top_tags(
+        self, sentences: Iterable[Sequence[str] | Sentence], top: int
+    ) -> Iterator[list[list[tuple[str, float]]]]:
+        """Stream each word's `top` likeliest (tag, probability) pairs, best first, for each sentence."""
+        if top < 1:
+            raise ZspError(f"top must be at least 1, not {top}")
+        readout = _LikeliestClasses(self.model, min(top, len(self.tags)))
+        for words in self._read_words(sentences, readout):
+            yield [
+                [(self.tags[int(number)], probability) for number, probability in pairs]
+                for pairs in words.tolist()
+            ]
 
     def with_params(self, params: Params) -> "Tagger":
+        """Copy the tagger with other weights of the same shapes."""
         return replace(self, params=params)
 
     @cached_property
     def _runner(self) -> EncoderRunner:
         return EncoderRunner(self.model.config, self.params, jnp.dtype(self.model.dtype).name)  # type: ignore[arg-type]
 
-    def _best_classes(self, sentences: TokenizedSentences) -> Int[np.ndarray, " words"]:
-        by_sentence = dict(self._runner.read_tokens(_BestClass(self.model), sentences, self.max_tokens))
-        by_token = np.concatenate([by_sentence[index] for index in range(len(sentences))])
-        return by_token[sentences.labels != NO_LABEL]
+    def _read_words(
+        self, sentences: Iterable[Sequence[str] | Sentence], readout: Any
+    ) -> Iterator[np.ndarray]:
+        """Yield for each sentence what `readout` gives at the first token of each of its words."""
+        remaining = (_words_of(sentence, number) for number, sentence in enumerate(sentences, 1))
+        while chunk := list(islice(remaining, _SENTENCES_AT_ONCE)):
+            windows = encode(self.splitter, chunk, [[0] * len(words) for words in chunk], self.max_tokens)
+            by_window = dict(self._runner.read_tokens(readout, windows, self.max_tokens))
+            by_token = np.concatenate([by_window[index] for index in range(len(windows))])
+            ends = np.cumsum([len(words) for words in chunk])
+            yield from np.split(by_token[windows.labels != NO_LABEL], ends[:-1])
 
 
 @dataclass(frozen=True)
 class _BestClass:
-    """The readout of a tagger: each token's likeliest class."""
+    """A readout: each token's likeliest class."""
 
     model: TaggerModel
 
     def __call__(self, params: Params, output: EncoderOutput) -> Int[Array, "rows tokens"]:
-        rows, tokens, _ = output.hidden[0].shape
-        classifier = TagClassifier(self.model.classes, self.model.blocks, dtype=self.model.dtype)
-        logits: Any = classifier.apply(
-            {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
-        )
-        return logits.argmax(axis=-1).reshape(rows, tokens)
+        return _logits(self.model, params, output).argmax(axis=-1)
 
 
-def _words_of(sentence: Sequence[str] | Sentence) -> Sequence[str]:
-    return sentence.words if isinstance(sentence, Sentence) else sentence
+@dataclass(frozen=True)
+class _LikeliestClasses:
+    """A readout: each token's likeliest classes, as pairs of a number and a probability."""
+
+    model: TaggerModel
+    top: int
+
+    def __call__(self, params: Params, output: EncoderOutput) -> Float[Array, "rows tokens top 2"]:
+        logits = _logits(self.model, params, output).astype(jnp.float32)
+        best, classes = jax.lax.top_k(logits, self.top)
+        probabilities = jnp.exp(best - jax.nn.logsumexp(logits, axis=-1, keepdims=True))
+        return jnp.stack([classes.astype(jnp.float32), probabilities], axis=-1)
+
+
+def _logits(model: TaggerModel, params: Params, output: EncoderOutput) -> Float[Array, "rows tokens classes"]:
+    rows, tokens, _ = output.hidden[0].shape
+    classifier = TagClassifier(model.classes, model.blocks, dtype=model.dtype)
+    logits: Any = classifier.apply(
+        {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
+    )
+    return logits.reshape(rows, tokens, -1)
+
+
+def _words_of(sentence: object, number: int) -> Sequence[str]:
+    if isinstance(sentence, str):
+        raise ZspError(f"sentence {number}: expected a list of words, not a string; `tag` takes text")
+    if isinstance(sentence, list | tuple) and all(isinstance(word, str) for word in sentence):
+        return sentence
+    return as_sentence(sentence, number).words
 
 
 def _read_classifier(folder: Path, classes: int, width: int) -> Params:

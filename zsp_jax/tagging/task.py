@@ -23,6 +23,7 @@ from zsp_jax.tagging.splits import TaggedSplits
 from zsp_jax.tagging.tagger import WINDOW_TOKENS, Tagger, TaggerModel
 from zsp_jax.tokens.packing import balanced_batches, round_up
 from zsp_jax.tokens.rows import Rows, RowShape, Targets, pack
+from zsp_jax.tokens.subwords import NO_WORD
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, encode
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.hardware import row_multiple
@@ -93,6 +94,19 @@ def finetuning_task(
     )
     every = batches.per_epoch
     return task, Schedule(steps, 100, every, every, keep_checkpoints=1, seed=seed), tagger
+
+
+def truncated(sentences: list[TaggedSentence], source: LoadedModel, max_tokens: int) -> list[TaggedSentence]:
+    """Cut each sentence after the last word that fits `max_tokens`, special tokens included."""
+    limit, kept = min(max_tokens, source.config.max_tokens), []
+    for sentence, subwords in zip(
+        sentences, source.splitter.split([s.words for s in sentences]), strict=True
+    ):
+        word_of_token = [word for word in subwords.word_index if word != NO_WORD]
+        room = limit - (len(subwords.ids) - len(word_of_token))
+        end = max(word_of_token[room], 1) if len(word_of_token) > room else None
+        kept.append(sentence._replace(words=sentence.words[:end], tags=sentence.tags[:end]))
+    return kept
 
 
 def run_identity(source: LoadedModel, splits: TaggedSplits, config: FinetuneConfig) -> dict[str, Any]:

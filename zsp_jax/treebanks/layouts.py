@@ -49,6 +49,12 @@ def folder_splits(path: StrPath) -> dict[str, list[Path]]:
     return (_layout(Path(path))[1] or {}) if Path(path).is_dir() else {}
 
 
+def top_level_splits(folder: StrPath) -> dict[str, list[Path]]:
+    """Group by split the files, archives and folders that lie directly in `folder`, which may be huge."""
+    entries = sorted(entry for entry in Path(folder).iterdir() if not entry.name.startswith("."))
+    return _named_splits(Path(folder), entries) or {}
+
+
 def _layout(folder: Path) -> tuple[list[Path], dict[str, list[Path]] | None]:
     """All of a folder's treebank files, and those of each split, or None if it is not divided."""
     files = sorted(map(Path, files_below(folder)))

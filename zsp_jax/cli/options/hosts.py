@@ -16,6 +16,7 @@ from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.errors import ZspError
 from zsp_jax.files.locks import locked
 from zsp_jax.files.terminal import write_safely
+from zsp_jax.files.writing import TEXT_OUTPUT
 
 _GRACE_SECONDS = 3
 
@@ -55,6 +56,7 @@ def start_jax(args: argparse.Namespace, run: str | None = None) -> None:
         return
 
     _claim_process_id(args, run)
+    _reserve_standard_output()
     # Only process 0 writes to a cache. If the others cannot see it, GPUs wait for each other.
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:
         use_compilation_cache()
@@ -93,6 +95,14 @@ def _show_unless_loop_closed(unraisable: "sys.UnraisableHookArgs") -> None:
 
 def _joins_others(args: argparse.Namespace) -> bool:
     return bool(args.distributed or args.coordinator)
+
+
+def _reserve_standard_output() -> None:
+    """Gloo announces itself on descriptor 1, so that goes to standard error. Results use a copy."""
+    if sys.stdout is sys.__stdout__ and sys.stdout:
+        sys.stdout.flush()
+        sys.stdout = open(os.dup(1), "w", **TEXT_OUTPUT)  # noqa: SIM115
+        os.dup2(2, 1)
 
 
 def _claim_process_id(args: argparse.Namespace, run: str | None) -> None:

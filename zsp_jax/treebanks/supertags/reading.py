@@ -97,5 +97,9 @@ def _from_trees(
 
 
 def _was_refused(tree: Tree) -> bool:
-    """The parser gives an enormous sentence a flat tree, which should teach no tag."""
-    return tree.status == "refused" or tree.labels[:1] == ("REFUSED",)
+    """The parser gives no labels to an enormous sentence or word, which should teach no tag."""
+    root = tree.labels[0] if tree.labels else None
+    if tree.status == "refused" or root == "REFUSED":
+        return True
+    is_unlabelled = {*tree.labels, *tree.tags} <= {UNLABELLED, "PIECES"}
+    return is_unlabelled and (tree.status == "pieces" or root == "PIECES")
