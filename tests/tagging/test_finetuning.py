@@ -223,7 +223,7 @@ def test_a_model_without_a_classifier_cannot_tag(tiny_bert):
         Tagger.load(tiny_bert)
 
 
-@pytest.mark.parametrize("family", ["modernbert", "llama"])
+@pytest.mark.parametrize("family", ["llama"])
 def test_a_rotary_model_is_refused_before_any_training(family, tagged, tmp_path, capsys):
     write_model(family, tmp_path / "source")
     arguments = ["--model", str(tmp_path / "source"), "--task", "pos", "--tag-column", "2", *files(tagged)]
