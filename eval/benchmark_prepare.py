@@ -4,7 +4,6 @@
 
 The corpus repeats the training file. Each sentence gets a random number as its last word, which makes the
 sentences distinct and the vocabulary large. With --untagged it is running text, in paragraphs.
-With --release FOLDER, the `zsp_jax` in that folder prepares the same tagged files.
 """
 
 import argparse
@@ -51,17 +50,17 @@ def children_peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def measure(args: argparse.Namespace, corpus: Path, output: Path, code: Path) -> float:
+def measure(args: argparse.Namespace, corpus: Path, output: Path) -> float:
     """Processor seconds over all processes, with start-up and the training of a tokenizer."""
     files = ["--untagged" if args.untagged else "--train", corpus, "--dev", args.dev.resolve(), "-o", output]
     options = ["--vocab-size", 30_000, "--workers", args.workers]
     command = [sys.executable, "-m", "zsp_jax", "prepare", *files, *options]
     start, used_before = time.perf_counter(), children_seconds()
-    subprocess.run(list(map(str, command)), cwd=code, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True)
     elapsed, used = time.perf_counter() - start, children_seconds() - used_before
     counts = json.loads((output / "report.json").read_bytes())["counts"]
     print(
-        f"{output.name}: {counts['read']:,} sentences read, {counts['kept']:,} kept: "
+        f"{counts['read']:,} sentences read, {counts['kept']:,} kept: "
         f"{elapsed:.0f} s, {used:.0f} processor seconds"
     )
     return used
@@ -82,21 +81,14 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, nargs=2, default=[450_000, 4_500_000], metavar="N")
     parser.add_argument("--untagged", action="store_true")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--release", type=Path, metavar="FOLDER")
     args = parser.parse_args()
-    versions = {"current": Path(__file__).resolve().parents[1]}
-    if args.release:
-        versions["release"] = args.release
-    sizes = sorted(args.sentences)
-    seconds: dict[str, list[float]] = {name: [] for name in versions}
+    sizes, seconds = sorted(args.sentences), []
     for sentences in sizes:
         with tempfile.TemporaryDirectory() as scratch:
             corpus = Path(scratch) / "corpus.txt"
             write_corpus(args.train, sentences, args.untagged, corpus)
-            for name, code in versions.items():
-                seconds[name].append(measure(args, corpus, Path(scratch) / name, code))
-    for name in versions:
-        print(f"{name}: {extend(sizes, seconds[name])}")
+            seconds.append(measure(args, corpus, Path(scratch) / "corpus"))
+    print(extend(sizes, seconds))
     print(f"{children_peak_bytes() / 1e9:.1f} GB in the largest process")
 
 

@@ -19,13 +19,14 @@ import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.pretraining.corpus import destination, records
+from zsp_jax.files.folders import locked_folder
+from zsp_jax.pretraining.corpus import records
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+from zsp_jax.pretraining.corpus.steps import destination
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import check_export_folder, export_run
 from zsp_jax.pretraining.run import Pretraining
 from zsp_jax.tagging.tagger import Tagger
-from zsp_jax.training.folders import claimed
 
 RELEASE = Path(__file__).parents[1] / "release" / "1c70fc6"
 OPTIONS = PrepareOptions(vocab_size=200)
@@ -137,11 +138,11 @@ def test_an_enormous_option_is_refused_with_its_range(command, message, corpus, 
 
 def test_prepare_is_kept_out_of_a_folder_in_use_and_clears_a_killed_ones_draft(tagged, tmp_path):
     files = [tagged / "test.tsv"], [tagged / "dev.tsv"]
-    with claimed(tmp_path), pytest.raises(ZspError, match="another command is writing"):
+    with locked_folder(tmp_path), pytest.raises(ZspError, match="another command is writing"):
         prepare(*files, tmp_path, OPTIONS)
     (tmp_path / ".draft-killed" / "new").mkdir(parents=True)
     prepare(*files, tmp_path, OPTIONS)
-    assert not list(tmp_path.glob(".*"))
+    assert not list(tmp_path.glob(".draft*"))
 
 
 def test_an_enormous_word_is_counted_and_an_odd_file_name_escaped(tagged, tmp_path):
@@ -168,7 +169,7 @@ def test_a_bucket_is_probed_first_and_a_failed_upload_keeps_the_corpus(tagged, b
 
     monkeypatch.setattr(type(locate(bucket)), "write_text", refuse)
     with pytest.raises(PermissionError):
-        prepare(["a file that is never opened"], [], f"{bucket}/data", OPTIONS)
+        prepare([tagged / "test.tsv"], [], f"{bucket}/data", OPTIONS)
 
 
 def test_a_missing_array_record_is_named_at_once(corpus, monkeypatch):
@@ -202,6 +203,7 @@ import numpy as np
 from zsp_jax.cli.options.hosts import quiet_libraries
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
+from zsp_jax.files.folders import locked_folder
 from zsp_jax.training.checkpoints import Checkpoints
 
 quiet_libraries()

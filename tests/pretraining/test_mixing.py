@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from corpus_contents import texts, write_tagged
 from safetensors.numpy import load_file, save_file
 from training_samples import CONFIG, write_config
 
@@ -65,6 +66,37 @@ def test_tags_are_joined_by_name_and_dev_is_that_of_the_tagged_corpora(corpus, u
     assert tag_names(mixture, "dev") == tag_names(first, "dev") + tag_names(last, "dev")
     assert tag_names(mixture, "train")[-50:] == tag_names(last, "train")[-50:]
     assert open_corpus({corpus: 1, "never opened": 0}).info == first.info
+
+
+@pytest.mark.filterwarnings("ignore:.*not in the training files")
+@pytest.mark.parametrize("documents", [False, True])
+def test_a_mixture_leaves_out_what_any_of_its_corpora_holds_out(documents, tiny_bert, tmp_path, caplog):
+    long = "her two brothers had sold the old orchard long ago"
+    (tmp_path / "text.txt").write_text(f"Cats purr. THE DOG SLEEPS! Sadly {long}. Snow fell. Owls hunt.")
+    (tmp_path / "dev.txt").write_text("Boats sail.")
+    options = PrepareOptions(str(tiny_bert), language="en", documents=documents)
+    prepare([], [tmp_path / "dev.txt"], tmp_path / "text", options, untagged=[tmp_path / "text.txt"])
+    files = {
+        "train": ["Boats sail .", "Dogs bark ."],
+        "dev": ["the dog sleeps", long],
+        "test": ["Snow fell ."],
+    }
+    train, dev, test = ([write_tagged(tmp_path / name, *sentences)] for name, sentences in files.items())
+    prepare(train, dev, tmp_path / "treebank", PrepareOptions(str(tiny_bert)), test)
+
+    with caplog.at_level("INFO", "zsp_jax"):
+        tagbert = Pretraining([tmp_path / "text", tmp_path / "treebank"], replace(CONFIG, batch_size=1))
+    stream, tokenizer = tagbert.stream, tagbert.corpus.tokenizer()
+    steps = range(stream.order.steps_per_epoch)
+    seen = sorted(text for step in steps for text in texts(stream.sentences_at(step), tokenizer))
+    left = ["Cats purr . Owls hunt ."] if documents else ["Cats purr .", "Owls hunt ."]
+    assert seen == sorted([*left, "Dogs bark ."])
+    in_rows = sum(np.count_nonzero(stream.batch_at(step).rows.segments) for step in steps)
+    assert in_rows == sum(tagbert.work_at(step).tokens for step in steps)
+    assert (
+        stream.leaks.counts == [1 if documents else 3, 1]
+        and "treebank: 1 sentences are left out" in caplog.text
+    )
 
 
 def test_a_run_on_text_alone_is_exported_as_a_plain_masked_language_model(untagged, tmp_path, capsys):

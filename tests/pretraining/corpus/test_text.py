@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import pickle
 import random
 from itertools import chain
 
@@ -9,12 +11,13 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
+from corpus_contents import stored
 
 from zsp_jax.cli.main import main
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import block_lines, read_blocks, read_lines
-from zsp_jax.pretraining.corpus import shards, spill
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+from zsp_jax.pretraining.corpus.steps import shards, spill
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.treebanks.tagged import Layout, read_tagged
 
@@ -26,18 +29,6 @@ SENTENCES = ["Anna sees the cat !", "The dog sleeps , and the cat waits .", "The
 def dev(tmp_path):
     (tmp_path / "dev.txt").write_text("The dog leaves.")
     return tmp_path / "dev.txt"
-
-
-def stored(folder, split="train"):
-    """Each sentence's words, divided where the labels say that a word begins."""
-    corpus = PreparedCorpus(folder)
-    sentences, tokenizer = corpus.read(split), corpus.tokenizer()
-    texts = []
-    for number in range(len(sentences)):
-        one = sentences.take(np.array([number]))
-        words = np.split(one.ids[:-1], np.flatnonzero(one.labels >= 0))[1:]
-        texts.append(" ".join(map(tokenizer.decode, words)))
-    return texts
 
 
 def write_documents(path):
@@ -103,8 +94,10 @@ def test_a_column_is_never_ignored(dev, tmp_path):
         prepare([], [dev], tmp_path / "data", options, untagged=[tmp_path / "table.txt"])
 
     (tmp_path / "words.conll").write_text("Cats\tcat\tN\nslept\tsleep\tV\n")
-    (shard,) = shards.untagged_shards(tmp_path / "words.conll", PrepareOptions(vocab_size=100, column="2"))
-    assert list(shard.read()) == [(("cat", "sleep"), ())]
+    (shard,) = shards.untagged_shards(
+        tmp_path / "words.conll", PrepareOptions(vocab_size=100, column="2").text
+    )
+    assert [sentence.words for sentence in shard.read()] == [("cat", "sleep")]
 
 
 def test_a_corpus_may_not_lie_among_its_own_text(dev, tmp_path):
@@ -137,9 +130,8 @@ def test_a_dataset_is_read_by_its_name(dev, tmp_path, monkeypatch):
             return enumerate({"body": text} for text in DOCUMENTS)
 
     def prepare_from(source, column):
-        prepare(
-            [], [dev], tmp_path / "data", PrepareOptions(vocab_size=100, column=column), untagged=[source]
-        )
+        options = PrepareOptions(vocab_size=100, column=column)
+        prepare([], [dev], tmp_path / "data", options, untagged=[source], overwrite=True)
 
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
     prepare_from("tfds:local_documents", "body")
@@ -165,7 +157,7 @@ def test_long_text_is_divided_and_loses_no_token(dev, tiny_bert, tmp_path):
 def test_tagged_and_untagged_sentences_share_a_corpus_and_dev_is_set_aside(tagged, tmp_path):
     twin = " ".join(next(read_tagged(tagged / "test.tsv")).words)
     (tmp_path / "text.txt").write_text("\n".join([twin, *SENTENCES]))
-    options = PrepareOptions(vocab_size=200, tag_coverage=1, kind="tokens")
+    options = PrepareOptions(vocab_size=200, kind="tokens")
     counts = prepare(
         [tagged / "test.tsv"], [], tmp_path / "data", options, untagged=[tmp_path / "text.txt"]
     ).counts
@@ -182,7 +174,7 @@ def test_words_that_the_input_tags_unk_are_no_part_of_the_coverage(tmp_path):
     tags = ["[UNK]"] * 100 + ["a"] * 96 + ["b"] * 4
     (tmp_path / "train.tsv").write_text("".join(f"w{number}\t{tag}\n\n" for number, tag in enumerate(tags)))
     (tmp_path / "dev.tsv").write_text("v\ta\n")
-    options = PrepareOptions(vocab_size=50)
+    options = PrepareOptions(vocab_size=50, tag_coverage=0.95)
     prepared = prepare([tmp_path / "train.tsv"], [tmp_path / "dev.tsv"], tmp_path / "data", options)
     assert prepared.info.tags == ["[UNK]", "a"]
     assert (prepared.counts["train_known"], prepared.counts["train_words"]) == (96, 100)
@@ -208,7 +200,39 @@ def test_an_interrupted_run_resumes_but_never_with_stale_work(corpus, tagged, tm
     )
     resumed = attempt(train)
     assert spilled == [0] and resumed.counts["resumed_shards"] == resumed.counts["shards"] - 1 > 2
-    assert resumed.info == PreparedCorpus(corpus).info and not list((tmp_path / "data").glob(".*"))
+    assert resumed.info == PreparedCorpus(corpus).info and not (tmp_path / "data" / ".preparing").exists()
+
+
+def test_what_lies_in_the_work_folder_is_never_unpickled(corpus, tagged, tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    arguments = (
+        [tagged / "train.tsv"],
+        [tagged / "dev.tsv"],
+        tmp_path / "data",
+        PrepareOptions(vocab_size=200),
+    )
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("zsp_jax.pretraining.corpus.steps.writing.write_tokenizer", interrupt)
+        prepare(*arguments)
+    pieces = list((tmp_path / "data" / ".preparing").iterdir())
+    for piece in pieces:
+        piece.write_bytes(pickle.dumps(Trap()))
+    assert prepare(*arguments).info == PreparedCorpus(corpus).info
+    assert len(pieces) == 4 and not (tmp_path / "sprung").exists()
+
+
+def test_an_oddly_named_table_in_a_folder_is_read_as_a_table(dev, tmp_path):
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts/part-00").write_text(f'id,text\n7,"{DOCUMENTS[1]}"\n')
+    (tmp_path / "texts/notes.txt").write_text(DOCUMENTS[0])
+    prepare([], [dev], tmp_path / "data", PrepareOptions(vocab_size=100), untagged=[tmp_path / "texts"])
+    assert sorted(stored(tmp_path / "data")) == SENTENCES
 
 
 @pytest.mark.parametrize(

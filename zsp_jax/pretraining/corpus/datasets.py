@@ -1,5 +1,6 @@
 """Corpora of tensorflow-datasets, read without TensorFlow."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
@@ -11,12 +12,17 @@ from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.text.tables import Row
 
-PREFIX = "tfds:"
+_PREFIX = "tfds:"
 _TEXT_FEATURES = ("text", "sentence", "tokens", "words")
 
 
+def is_dataset(source: StrPath) -> bool:
+    """Tell `tfds:NAME` from a path."""
+    return os.fspath(source).startswith(_PREFIX)
+
+
 def prepared_builder(name: str, data_dir: StrPath | None = None) -> Any:
-    """The dataset is downloaded from its authors if `data_dir`, or else TFDS_DATA_DIR, does not hold it."""
+    """Open a dataset. It is downloaded from its authors unless `data_dir`, or TFDS_DATA_DIR, holds it."""
     import tensorflow_datasets as tfds
 
     if ":" in name.partition("/")[0] and not name.partition(":")[2][:1].isdigit():
@@ -33,8 +39,8 @@ def prepared_builder(name: str, data_dir: StrPath | None = None) -> Any:
 
 
 def dataset_rows(source: str, feature: str | None) -> Iterator[Row]:
-    """The texts of `tfds:NAME` or `tfds:NAME@SPLIT`. A wrong name is an error at once."""
-    name, _, split = source.removeprefix(PREFIX).partition("@")
+    """Read the texts of `tfds:NAME` or `tfds:NAME@SPLIT`. A wrong name is an error at once."""
+    name, _, split = source.removeprefix(_PREFIX).partition("@")
     builder = prepared_builder(name)
     present = list(builder.info.features)
     wanted = _TEXT_FEATURES if feature is None else (feature,)

@@ -1,66 +1,72 @@
-"""Turn tagged sentences and text into a corpus, with the sanitation of the tagBERT paper (3.1)."""
+"""Turn tagged sentences and text into a corpus, with the sanitation of the tagBERT paper (3.1).
+
+`_make` has the steps in order. Each works on shards or partitions in parallel, and keeps its results, so that
+an interrupted call resumes.
+"""
 
 import os
+import secrets
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow
+
 from zsp_jax.errors import InputError, ZspError, ZspWarning
-from zsp_jax.files.buckets import bucket_errors, locate
+from zsp_jax.files.buckets import bucket_errors
 from zsp_jax.files.finding import readable_name
+from zsp_jax.files.ownership import file_sha256
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.versioned import write_json
 from zsp_jax.files.workers import OrderedMap, worker_pool
-from zsp_jax.pretraining.corpus import datasets, spill
-from zsp_jax.pretraining.corpus.destination import check_outside, draft_and_work
-from zsp_jax.pretraining.corpus.encoding import Encoding, encode_partition, forget_words
-from zsp_jax.pretraining.corpus.joined import Joined, join, number_all, split_all
+from zsp_jax.pretraining.corpus.datasets import is_dataset
 from zsp_jax.pretraining.corpus.options import PrepareOptions
 from zsp_jax.pretraining.corpus.overlap import GappedOverlap, Overlap
 from zsp_jax.pretraining.corpus.records import require_array_record
-from zsp_jax.pretraining.corpus.shards import (
-    Shard,
-    WordsAndTags,
-    check_column_is_read,
-    tagged_shards,
-    untagged_shards,
-)
-from zsp_jax.pretraining.corpus.storage import CorpusInfo, vocabulary_sha256
+from zsp_jax.pretraining.corpus.steps import joined, spill
+from zsp_jax.pretraining.corpus.steps.cleaning import Cleaning, Survey, set_aside
+from zsp_jax.pretraining.corpus.steps.destination import Workplace, check_outside, read_report, workplace
+from zsp_jax.pretraining.corpus.steps.evaluation_sets import Excluded, read_dev, read_excluded
+from zsp_jax.pretraining.corpus.steps.shards import Shard, tagged_shards, untagged_shards
+from zsp_jax.pretraining.corpus.steps.tokenizing import Tokenizing, portable
+from zsp_jax.pretraining.corpus.steps.work import Piece, name_for, remembered
+from zsp_jax.pretraining.corpus.steps.writing import write_corpus
+from zsp_jax.pretraining.corpus.storage import VERSION, CorpusInfo, PreparedCorpus
 from zsp_jax.pretraining.corpus.vocabulary import (
     check_tags_match,
     choose_tags,
-    count_tags,
-    tag_numbers,
     train_wordpiece,
     without_unknown,
+    wordpiece_tokenizer,
 )
-from zsp_jax.pretraining.corpus.work import remembered
-from zsp_jax.pretraining.corpus.writing import write_corpus
 from zsp_jax.progress import track
-from zsp_jax.text.kinds import kind_by_name
-from zsp_jax.text.sentences import find_files
-from zsp_jax.tokens.subwords import WordSplitter
-from zsp_jax.tokens.tokenized import TokenizedSentences, encode
+from zsp_jax.text.sentences import check_column_is_read, find_files
 from zsp_jax.training.limits import MAX_WORD_CHARACTERS
-from zsp_jax.treebanks.reading import read_trees
-from zsp_jax.treebanks.tagged import Layout, TaggedSentence, detect_format, read_tagged
 from zsp_jax.treebanks.tagged.layout import UNKNOWN_TAG_NAME
 
 _TOKENIZER_WORDS = 20_000_000  # a tokenizer is trained on a random sample of about this many words
-_DEV_SHARE, _MOST_DEV_SENTENCES = 0.05, 2_000  # set aside if no dev file is named
 _SHARDS_WORTH_WORKERS = 3
 
 
 class Prepared(NamedTuple):
+    """What `prepare` made. If the corpus was there already, there are no `examples` and no `excluded`."""
+
     info: CorpusInfo
     counts: dict[str, int]  # training sentences read and dropped, and words with known tags
     examples: list[tuple[str, str]]  # the first words and tags read
     excluded: dict[str, tuple[int, tuple[str, ...]]]  # each file's number of sentences, and its first
+
+
+class _Sources(NamedTuple):
+    train: Sequence[StrPath]
+    untagged: Sequence[StrPath]
+    dev: Sequence[StrPath]
+    exclude: Sequence[StrPath]
+    exclude_text: Sequence[StrPath]
 
 
 @bucket_errors()
@@ -72,155 +78,100 @@ def prepare(
     exclude: Sequence[StrPath] = (),
     untagged: Sequence[StrPath] = (),
     exclude_text: Sequence[StrPath] = (),
+    *,
+    overwrite: bool = False,
 ) -> Prepared:
-    """Write a corpus to `output`, a folder or a bucket path. An interrupted call resumes.
+    """Write a corpus for pretraining. An interrupted call resumes.
 
-    `train` are tagged files, and `untagged` files of text, folders or `tfds:NAME`. `dev` is tagged if there
-    are `train` files, and otherwise text; without any, some sentences are set aside. None of it is dropped.
-    The sentences of `exclude`, tagged files or treebanks, and of `exclude_text` are kept out of training.
+    Args:
+        train: Tagged files.
+        dev: Tagged files if there is any `train`, and otherwise text. Without any, some sentences are set
+            aside. No dev sentence is dropped, and none is trained on.
+        output: A folder or a bucket path.
+        options: How the files are read, cleaned and tokenised.
+        exclude: Tagged files or treebanks whose sentences are kept out of training.
+        untagged: Text: files, folders, patterns or `tfds:NAME`.
+        exclude_text: Text whose sentences are kept out of training.
+        overwrite: Replace a corpus of other data or settings, which is otherwise refused.
     """
     require_array_record()
     if not train and not untagged:
-        raise ZspError("there is no text to prepare; name tagged files with --train, or text with --untagged")
+        raise ZspError("there is no text to prepare; name tagged training files, or untagged text")
+    sources = _Sources(train, untagged, dev, exclude, exclude_text)
     texts = [*untagged, *exclude_text, *([] if train else dev)]
-    check_column_is_read(texts, options)
-    check_outside(output, texts)
-    with draft_and_work(output) as (draft, work):
-        sources = [tagged_shards(path, options.layout) for path in train]
-        sources += [untagged_shards(source, options) for source in untagged]
-        counts: Counter[str] = Counter()
-        dev_files = {path: _read_dev(path, bool(train), options, counts) for path in dev}
-        excluded = {os.fspath(path): _read_excluded(path, options) for path in exclude}
-        excluded |= {os.fspath(source): _read_excluded_text(source, options) for source in exclude_text}
-        overlap, gapped = _overlap(dev_files.values(), excluded.values(), options.partial_overlap)
-        tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
+    check_outside(output, [*texts, *exclude])
+    if not any(map(is_dataset, texts)):
+        check_column_is_read(_files_of([*texts, *exclude]), options.text)
+    tokenizer = None if options.tokenizer is None else _load_masking_tokenizer(options.tokenizer)
 
-        shards = chain.from_iterable(sources)
-        opening = list(islice(shards, _SHARDS_WORTH_WORKERS))
-        with worker_pool(options.workers if len(opening) == _SHARDS_WORTH_WORKERS else 1) as in_parallel:
-            spilled = _spill(chain(opening, shards), work, (overlap, gapped), in_parallel, counts)
-            _check_every_source_gave([*train, *untagged], spilled, counts)
-            partitions = spill.partitions_of(work, spilled, 0 if dev else _dev_size(counts), bool(train))
-            survey = _survey(partitions, work, tokenizer is None, in_parallel, counts)
-            dev_sentences = list(chain.from_iterable(dev_files.values())) or _set_aside(survey.dev, counts)
-            tags = _tag_vocabulary(survey.tags, dev_files, options) if train else [UNKNOWN_TAG_NAME]
-            _count_coverage(tags, survey.tags, dev_sentences, counts)
-            if tokenizer is None:
-                saved = work / partitions[0].name("tokenizer", options.vocab_size)
-                tokenizer = remembered(saved, partial(train_wordpiece, survey.words, options.vocab_size or 0))
-
-            encode_one = partial(encode_partition, work=work, encoding=_encoding(tokenizer, tags, options))
-            splits = {
-                "train": _counted(in_parallel(encode_one, track(partitions, "tokenising")), options, counts),
-                "dev": [_encode_dev(dev_sentences, tokenizer, tags, options.max_tokens)],
-            }
-            info = write_corpus(
-                draft, splits, tokenizer, tags, overlap.fingerprints, options.max_tokens, False
-            )
+    inputs = _files_of(chain.from_iterable(sources))
+    with workplace(output, _recipe(sources, options, tokenizer), inputs, overwrite) as place:
+        if place is None:
+            return Prepared(PreparedCorpus(output).info, Counter(read_report(output)["counts"]), [], {})
+        prepared = _make(sources, options, tokenizer, place)
         files = {"train": train, "untagged": untagged, "dev": dev, "exclude": [*exclude, *exclude_text]}
-        report = {role: _names(paths) for role, paths in files.items()}
-        write_json(locate(draft / "report.json"), 1, {**report, "counts": counts})
-    summaries = {path: (len(sentences), sentences[0]) for path, sentences in excluded.items()}
-    return Prepared(info, counts, spilled[0].examples, summaries)
+        place.report.update(
+            {role: [readable_name(Path(path).name) for path in paths] for role, paths in files.items()}
+        )
+        place.report["counts"] = prepared.counts
+    return prepared
 
 
-def _read_dev(
-    path: StrPath, is_tagged: bool, options: PrepareOptions, counts: Counter[str]
-) -> list[TaggedSentence]:
-    read: list[WordsAndTags] = []
-    if is_tagged:
-        read += [(words, tags) for words, tags, _ in read_tagged(path, options.layout)]
-    else:
-        for shard in untagged_shards(path, _dev_text_options(path, options)):
-            read += shard.read()
-    if not read:
-        raise InputError(path, None, "holds no sentences")
-    return [_dev_sentence(words, tags, counts) for words, tags in read]
-
-
-def _dev_text_options(path: StrPath, options: PrepareOptions) -> PrepareOptions:
-    """One dev file of tagged words can serve all the corpora of a mixture, although it is no table."""
-    if kind_by_name(path) == "tsv":
-        try:
-            next(untagged_shards(path, replace(options, kind="tsv")), None)
-        except InputError:
-            return replace(options, kind="conll")
-    return options
-
-
-def _dev_sentence(words: Sequence[str], tags: Sequence[str], counts: Counter[str]) -> TaggedSentence:
-    counts["dev"] += 1
-    return TaggedSentence(
-        tuple(spill.cut_words(words, counts)), tuple(tags or [UNKNOWN_TAG_NAME] * len(words)), 0
+def _make(sources: _Sources, options: PrepareOptions, tokenizer: Any, place: Workplace) -> Prepared:
+    counts: Counter[str] = Counter()
+    shards = chain(
+        *(tagged_shards(path, options.layout) for path in sources.train),
+        *(untagged_shards(source, options.text) for source in sources.untagged),
     )
+    dev_files = {
+        path: joined.to_table(read_dev(path, bool(sources.train), options), options.documents, counts)
+        for path in sources.dev
+    }
+    excluded = {os.fspath(path): read_excluded(path, options, is_text=False) for path in sources.exclude}
+    excluded |= {os.fspath(path): read_excluded(path, options, is_text=True) for path in sources.exclude_text}
+
+    opening = list(islice(shards, _SHARDS_WORTH_WORKERS))
+    with worker_pool(options.workers if len(opening) == _SHARDS_WORTH_WORKERS else 1) as in_parallel:
+        spilled = _spill(chain(opening, shards), place.work, options.documents, in_parallel, counts)
+        _check_every_source_gave([*sources.train, *sources.untagged], spilled)
+        partitions = spill.partitions_of(spilled)
+
+        dev = pyarrow.concat_tables(dev_files.values()) if dev_files else set_aside(partitions, spilled)
+        counts.update(dev=len(dev), set_aside=0 if dev_files else len(dev))
+        overlap, gapped = _overlaps(dev, excluded.values(), options.partial_overlap)
+        sampled_hashes = 0 if tokenizer else spill.HASHES * _TOKENIZER_WORDS // counts["words"]
+        cleaning = Cleaning(overlap, gapped, sampled_hashes)
+        survey = _survey(partitions, cleaning, in_parallel, counts)
+
+        tags = _tag_vocabulary(survey.tags, dev_files, options) if sources.train else [UNKNOWN_TAG_NAME]
+        _count_coverage(tags, survey.tags, _count_tags(dev), counts)
+        tokenizer = tokenizer or _new_tokenizer(survey.words, options.vocab_size or 0, place.work)
+
+        tokenizing = Tokenizing(cleaning, portable(tokenizer), tags, options)
+        splits = {"train": tokenizing.train(partitions, in_parallel, counts), "dev": tokenizing.dev(dev)}
+        info = write_corpus(
+            place.draft, splits, tokenizer, tags, overlap.fingerprints, options.token_limit, options.documents
+        )
+
+    examples = next(shard.examples for shard in spilled if shard.counts["read"])
+    summaries = {path: (len(found), tuple(found[0].words)) for path, (found, _) in excluded.items()}
+    return Prepared(info, counts, [(word, tag) for word, tag in examples], summaries)
 
 
-def _dev_size(counts: Counter[str]) -> int:
-    """They are tagged sentences, if there are any."""
-    candidates = counts["read"] - counts["untagged"] or counts["read"]
-    return max(1, min(int(_DEV_SHARE * candidates), _MOST_DEV_SENTENCES))
+def _files_of(sources: Iterable[StrPath]) -> list[str]:
+    return find_files([source for source in sources if not is_dataset(source)])
 
 
-def _set_aside(sentences: list[Joined], counts: Counter[str]) -> list[TaggedSentence]:
-    counts["dev"] = counts["set_aside"] = len(sentences)
-    if counts["read"] == counts["overlap"] + counts["duplicates"] + len(sentences):
-        raise ZspError("there are too few distinct sentences to set some aside; name a dev file with --dev")
-    dev = []
-    for words, tags in sentences:
-        dev.append(_dev_sentence(split_all([words]), split_all([tags]), Counter()))
-    return dev
-
-
-def _read_excluded(path: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
-    encoding = options.exclude_encoding or options.layout.encoding
-    column = options.exclude_word_column or options.layout.word_column
-    try:
-        if kind_by_name(path) == "trees":
-            sentences = [tree.words for tree in read_trees(path, encoding=encoding)]
-        else:
-            layout = Layout(column if detect_format(path, encoding) == "columns" else None, encoding=encoding)
-            sentences = [sentence.words for sentence in read_tagged(path, layout, tags=False)]
-    except InputError as error:
-        raise _with_exclude_option(error) from None
-    if not sentences:
-        raise InputError(path, None, "holds no sentences")
-    return sentences
-
-
-def _read_excluded_text(source: StrPath, options: PrepareOptions) -> list[tuple[str, ...]]:
-    is_dataset = os.fspath(source).startswith(datasets.PREFIX)
-    sentences: list[tuple[str, ...]] = []
-    for path in [source] if is_dataset else find_files(source):
-        try:
-            for shard in untagged_shards(path, _excluded_text_options(path, options)):
-                sentences += [tuple(words) for words, _ in shard.read()]
-        except InputError as error:
-            raise _with_exclude_option(error) from None
-    if not sentences:
-        raise InputError(source, None, "holds no sentences")
-    return sentences
-
-
-def _excluded_text_options(path: StrPath, options: PrepareOptions) -> PrepareOptions:
-    """The name wins over the training text's kind: a misread file would exclude nothing, in silence."""
-    kind = kind_by_name(path) or options.kind
-    column = options.column
-    if kind == "conll" and options.exclude_word_column:
-        column = str(options.exclude_word_column)
-    layout = replace(options.layout, encoding=options.exclude_encoding or options.layout.encoding)
-    return replace(options, kind=kind, column=column, layout=layout)
-
-
-def _with_exclude_option(error: InputError) -> InputError:
-    return InputError(error.path, error.line, error.cause.replace("--encoding", "--exclude-encoding"))
-
-
-def _overlap(
-    dev: Iterable[list[TaggedSentence]], excluded: Iterable[list[tuple[str, ...]]], partial: bool
-) -> tuple[Overlap, GappedOverlap]:
-    whole = [sentence.words for sentence in chain.from_iterable(dev)]
-    others = list(chain.from_iterable(excluded))
-    return Overlap.of(number_all(list(map(join, whole + others)))), GappedOverlap(others if partial else [])
+def _recipe(sources: _Sources, options: PrepareOptions, tokenizer: Any) -> dict[str, Any]:
+    """All that decides the corpus. A dataset goes by its name, and a pipe is never the same twice."""
+    recipe = asdict(replace(options, workers=1, max_tokens=options.token_limit))
+    recipe |= {"version": VERSION, "tokenizer": tokenizer and portable(tokenizer).sha256}
+    for role, paths in sources._asdict().items():
+        digests = [
+            file_sha256(file) if os.path.isfile(file) else secrets.token_hex() for file in _files_of(paths)
+        ]
+        recipe[role] = [*digests, *(os.fspath(path) for path in paths if is_dataset(path))]
+    return recipe
 
 
 def _load_masking_tokenizer(name: str) -> Any:
@@ -233,18 +184,19 @@ def _load_masking_tokenizer(name: str) -> Any:
 
 
 def _spill(
-    shards: Iterable[Shard], work: Path, overlap: Any, in_parallel: OrderedMap, counts: Counter[str]
+    shards: Iterable[Shard], work: Path, documents: bool, in_parallel: OrderedMap, counts: Counter[str]
 ) -> list[spill.Spilled]:
     """How a file begins is compared with the tags that began the ones before."""
     spilled = []
     earlier_tags: set[str] = set()
     warned_of: set[str] = set()
     for shard in in_parallel(
-        partial(spill.spill, work=work, overlap=overlap), track(shards, "reading shards")
+        partial(spill.spill, work=work, documents=documents), track(shards, "reading shards")
     ):
+        opening_tags = without_unknown(Counter(shard.opening_tags))
         if earlier_tags:
-            check_tags_match(shard.source, shard.opening_tags, earlier_tags, "the training files before it")
-        earlier_tags.update(without_unknown(shard.opening_tags))
+            check_tags_match(shard.source, opening_tags, earlier_tags, "the training files before it")
+        earlier_tags.update(opening_tags)
         if shard.warning and shard.source not in warned_of:
             warned_of.add(shard.source)
             warnings.warn(shard.warning, ZspWarning, stacklevel=1)
@@ -253,82 +205,70 @@ def _spill(
     return spilled
 
 
-def _check_every_source_gave(
-    sources: Sequence[StrPath], spilled: list[spill.Spilled], counts: Counter[str]
-) -> None:
+def _check_every_source_gave(sources: Sequence[StrPath], spilled: list[spill.Spilled]) -> None:
     filled = {shard.source for shard in spilled if shard.counts["read"]}
     for source in sources:
         if os.fspath(source) not in filled:
             raise InputError(source, None, "holds no sentences: there is no text in it")
-    if counts["overlap"] == counts["read"]:
-        raise ZspError(f"all {counts['read']:,} training sentences also occur in the dev or excluded files")
+
+
+def _overlaps(
+    dev: pyarrow.Table, excluded: Iterable[Excluded], has_gaps: bool
+) -> tuple[Overlap, GappedOverlap | None]:
+    sentences = [sentence for source in excluded for sentence in source.sentences]
+    others = [sentence for source in excluded for sentence in source.other_readings]
+    tables = [dev, joined.to_table([*sentences, *others], False, Counter())]
+    overlap = Overlap(Overlap.of(joined.numbered_words(table)).fingerprints for table in tables)
+    return overlap, GappedOverlap(sentence.words for sentence in sentences) if has_gaps else None
 
 
 def _survey(
-    partitions: list[spill.Partition],
-    work: Path,
-    needs_words: bool,
-    in_parallel: OrderedMap,
-    counts: Counter[str],
-) -> spill.Survey:
-    """All the partitions' surveys in one, whose words are a random sample."""
-    sampled = spill.buckets_for(_TOKENIZER_WORDS / counts["words"]) if needs_words else 0
-    survey_one = partial(spill.survey, work=work, buckets_with_words=sampled)
-    tags: Counter[str] = Counter()
-    words: Counter[str] = Counter()
-    dev = []
-    for survey in in_parallel(survey_one, track(partitions, "removing duplicates")):
-        counts["duplicates"] += survey.duplicates
-        tags.update(survey.tags)
-        words.update({word: n for word, n in survey.words.items() if len(word) <= MAX_WORD_CHARACTERS})
-        dev += survey.dev
-    return spill.Survey(counts["duplicates"], tags, words, dev)
+    partitions: list[spill.Partition], cleaning: Cleaning, in_parallel: OrderedMap, counts: Counter[str]
+) -> Survey:
+    """Clean all the partitions, and add up their surveys. The words are a random sample."""
+    total = Survey(Counter(), Counter(), Counter())
+    for survey in in_parallel(cleaning.survey, track(partitions, "removing duplicates")):
+        total.dropped.update(survey.dropped)
+        total.tags.update(survey.tags)
+        total.words.update({word: n for word, n in survey.words.items() if len(word) <= MAX_WORD_CHARACTERS})
+    counts.update(total.dropped)
+    counts["overlap"] -= counts["set_aside"]
+    if total.dropped.total() < counts["read"]:
+        return total
+    if counts["set_aside"]:
+        raise ZspError("too few sentences differ from one another to set some aside; name a dev file")
+    raise ZspError(f"all {counts['read']:,} training sentences also occur in the dev or excluded files")
+
+
+def _count_tags(rows: pyarrow.Table) -> Counter[str]:
+    return joined.count_all(joined.numbered_tags(rows))
 
 
 def _tag_vocabulary(
-    train_tags: Counter[str], dev_files: dict[StrPath, list[TaggedSentence]], options: PrepareOptions
+    train_tags: Counter[str], dev_files: dict[StrPath, pyarrow.Table], options: PrepareOptions
 ) -> list[str]:
     if not train_tags:
         raise ZspError("every tagged sentence also occurs in the dev or excluded files")
     if len(train_tags) == 1:
         raise ZspError(f"every word has the tag {next(iter(train_tags))!r}; choose another --tag-column")
-    for path, sentences in dev_files.items():
-        check_tags_match(path, count_tags(sentences), train_tags, "the training files")
+    for path, rows in dev_files.items():
+        check_tags_match(path, _count_tags(rows), train_tags, "the training files")
     return choose_tags(train_tags, options.tag_coverage, options.tag_count)
 
 
 def _count_coverage(
-    tags: list[str], train_tags: Counter[str], dev: list[TaggedSentence], counts: Counter[str]
+    tags: list[str], train_tags: Counter[str], dev_tags: Counter[str], counts: Counter[str]
 ) -> None:
-    """Among the words that came with a tag."""
+    """Count the words that came with a tag, and those whose tag is kept."""
     counts["distinct_tags"] = len(without_unknown(train_tags))
-    for split, found in (("train", train_tags), ("dev", count_tags(dev))):
+    for split, found in (("train", train_tags), ("dev", dev_tags)):
         counts[f"{split}_words"] = without_unknown(found).total()
         counts[f"{split}_known"] = sum(found[tag] for tag in tags[1:])
 
 
-def _encoding(tokenizer: Any, tags: list[str], options: PrepareOptions) -> Encoding:
-    portable = tokenizer.backend_tokenizer.to_str() if tokenizer.is_fast else tokenizer
-    return Encoding(portable, vocabulary_sha256(tokenizer), tags, options.min_tokens, options.max_tokens)
+def _new_tokenizer(words: Counter[str], size: int, work: Path) -> Any:
+    def train() -> Piece:
+        return Piece(pyarrow.table({"token": train_wordpiece(words, size)}), {})
 
-
-def _counted(
-    parts: Iterable[tuple[TokenizedSentences, Counter[str]]], options: PrepareOptions, counts: Counter[str]
-) -> Iterator[TokenizedSentences]:
-    for sentences, own_counts in parts:
-        counts.update(own_counts)
-        yield sentences
-    forget_words()
-    if not counts["kept"]:
-        raise ZspError(f"no training sentence has {options.min_tokens} to {options.max_tokens} tokens")
-
-
-def _encode_dev(
-    sentences: list[TaggedSentence], tokenizer: Any, tags: list[str], max_tokens: int
-) -> TokenizedSentences:
-    words = [sentence.words for sentence in sentences]
-    return encode(WordSplitter(tokenizer), words, tag_numbers(sentences, tags), max_tokens)
-
-
-def _names(paths: Sequence[StrPath]) -> list[str]:
-    return [readable_name(Path(path).name) for path in paths]
+    tokens = remembered(work / name_for("tokenizer", list(words.items()), size), train).table["token"]
+    return wordpiece_tokenizer(tokens.to_pylist())

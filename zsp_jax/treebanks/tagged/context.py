@@ -27,9 +27,7 @@ class Placed(NamedTuple):
 
     words: Sequence[str]
     tags: Sequence[str]  # empty if it is untagged
-    attached: Sequence[
-        bool
-    ] = ()  # whether each word follows the one before without a space; empty if unknown
+    attached: Sequence[bool] = ()  # whether each word has no space before it; empty if that is unknown
     document: int | str | None = None  # the same for the sentences of one document
 
     @property
