@@ -26,14 +26,15 @@ from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import export_run
-from zsp_jax.pretraining.run import Pretraining, build_model, pretrain
+from zsp_jax.pretraining.run import Pretraining, pretrain
 from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, initial_params, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
 from zsp_jax.training.logs import RunLog, read_metrics
 from zsp_jax.training.optimizer import adamw
-from zsp_jax.training.step import AXIS, LossSums, State, train_step
+from zsp_jax.training.slices import AXIS
+from zsp_jax.training.step import LossSums, State, train_step
 from zsp_jax.training.task import Task
 from zsp_jax.treebanks.tagged import read_tagged
 
@@ -115,7 +116,7 @@ def test_the_tag_loss_reaches_only_the_blocks_below_its_classifier(corpus):
 
 
 def test_the_control_starts_from_the_same_encoder_and_has_no_tag_classifier(corpus):
-    models = [build_model(replace(CONFIG, tag_weight=weight), PreparedCorpus(corpus)) for weight in (1, 0)]
+    models = [Pretraining(corpus, replace(CONFIG, tag_weight=weight)).model for weight in (1, 0)]
     with_tags, control = (initial_params(model, seed=0) for model in models)
     del with_tags["tag_classifier"]
     jax.tree.map(np.testing.assert_array_equal, with_tags, control)
@@ -176,7 +177,7 @@ def test_the_export_has_our_logits_in_transformers(pretrained, exported, corpus)
     ids = inputs["input_ids"][0].tolist()
     assert ids == PreparedCorpus(corpus).tokenizer()("Anna [MASK] the old ferry .")["input_ids"]
     assert tokenizer.mask_token_id in ids and tokenizer.unk_token_id not in ids
-    ours = our_logits(build_model(CONFIG, PreparedCorpus(corpus)), pretrained[1].params, ids)
+    ours = our_logits(Pretraining(corpus, CONFIG).model, pretrained[1].params, ids)
     np.testing.assert_allclose(ours["word"], model(**inputs).logits[0].detach(), atol=1e-4)
     assert "20 of 20 steps" in (exported / "README.md").read_text()
 
@@ -256,6 +257,7 @@ def test_a_public_checkpoint_is_continued_with_the_layer_weighter(family, tagged
     prepare([tagged / "test.tsv"], [tagged / "dev.tsv"], tmp_path / "data", PrepareOptions(tokenizer=name))
     trained = pretrain(tmp_path / "data", config, tmp_path / "run")
     assert trained.dev["block_1_share"] + trained.dev["block_2_share"] == pytest.approx(1)
+    assert trained.dev[f"block_{trained.dev['favoured_block']:.0f}_share"] >= 0.5
     assert {leaf.dtype for leaf in jax.tree.leaves(trained.params)} == {np.dtype("float32")}
     export_run(tmp_path / "run", tmp_path / "model")
     model, tokenizer = load_masked_lm(tmp_path / "model")
@@ -264,8 +266,8 @@ def test_a_public_checkpoint_is_continued_with_the_layer_weighter(family, tagged
     assert Tagger.load(tmp_path / "model").model.blocks == (1, 2)
 
 
-def test_a_rotary_model_is_refused_before_any_training(corpus, tmp_path):
-    write_model("modernbert", tmp_path / "source")
+def test_a_decoder_is_refused_before_any_training(corpus, tmp_path):
+    write_model("llama", tmp_path / "source")
     with pytest.raises(ZspError, match="cannot be fine-tuned"):
         pretrain(corpus, replace(CONFIG, start_from=str(tmp_path / "source")), tmp_path / "run")
 

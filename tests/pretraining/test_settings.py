@@ -12,9 +12,10 @@ from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.pretraining.config import PretrainConfig
-from zsp_jax.pretraining.run import Pretraining
+from zsp_jax.pretraining.run import Pretraining, pretrain
 from zsp_jax.training.settings import (
     resolve_settings,
+    saved_settings,
     shared_settings,
     stored_settings,
     write_description,
@@ -66,6 +67,17 @@ def test_a_finished_run_answers_only_for_its_own_settings(pretrained, corpus, tm
     assert main(command) == 0 and "resumed from step 20" in capsys.readouterr().err
     assert main([*command, "--learning-rate", "0.5"]) == 1
     assert "and is now 0.5" in capsys.readouterr().err
+
+
+def test_another_run_or_a_strangers_folder_is_written_only_when_asked(pretrained, corpus, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ZspError, match="not empty"):
+        pretrain(corpus, CONFIG, tmp_path)
+    run, other = shutil.copytree(pretrained[0], tmp_path / "run"), replace(CONFIG, seed=1)
+    with pytest.raises(ZeroDivisionError):
+        pretrain(corpus, other, run, overwrite=True, on_record=lambda record: 1 / 0)
+    assert (run / "metrics.jsonl").read_text() == (pretrained[0] / "metrics.jsonl").read_text()
+    assert saved_settings(run, PretrainConfig)["seed"] == 0
 
 
 def test_only_a_default_warm_up_shrinks_to_fit_the_run(corpus):

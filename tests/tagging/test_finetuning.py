@@ -21,6 +21,7 @@ from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.tagging.splits import TaggedSplits, load_splits, read_splits
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tagging.task import truncated
+from zsp_jax.tokens.rows import Rows
 from zsp_jax.treebanks.tagged import Layout, TaggedSentence, read_tagged
 
 
@@ -223,9 +224,21 @@ def test_a_model_without_a_classifier_cannot_tag(tiny_bert):
         Tagger.load(tiny_bert)
 
 
-@pytest.mark.parametrize("family", ["llama"])
-def test_a_rotary_model_is_refused_before_any_training(family, tagged, tmp_path, capsys):
-    write_model(family, tmp_path / "source")
+def test_a_tuned_modernbert_gives_our_logits_in_transformers(tagged, tmp_path):
+    write_model("modernbert-biases", tmp_path / "source")
+    arguments = ["--model", str(tmp_path / "source"), "--task", "pos", "--tag-column", "2", *files(tagged)]
+    assert main(["finetune", *arguments, "--epochs", "0.2", "-o", str(tmp_path / "tagger")]) == 0
+    tagger, ids = Tagger.load(tmp_path / "tagger"), np.arange(5, 25)[None]
+    loader = transformers.AutoModelForTokenClassification
+    model, info = loader.from_pretrained(tmp_path / "tagger", output_loading_info=True)
+    rows = Rows(ids, np.arange(20)[None], np.ones_like(ids))
+    ours = jax.jit(tagger.model.apply)({"params": tagger.params}, rows, np.arange(20))
+    np.testing.assert_allclose(ours, model(torch.tensor(ids)).logits[0].detach(), atol=1e-4)
+    assert not any(info.values())
+
+
+def test_a_decoder_is_refused_before_any_training(tagged, tmp_path, capsys):
+    write_model("llama", tmp_path / "source")
     arguments = ["--model", str(tmp_path / "source"), "--task", "pos", "--tag-column", "2", *files(tagged)]
     assert main(["finetune", *arguments, "-o", str(tmp_path / "tagger")]) == 1
     assert "cannot be fine-tuned" in capsys.readouterr().err

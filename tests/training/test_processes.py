@@ -5,6 +5,7 @@ Stand-ins for `srun` and `gcloud` start some of them from the recipes in train/.
 
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from training_samples import write_config
 import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.files.buckets import locate
+from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.training.checkpoints import Checkpoints
 from zsp_jax.training.logs import read_metrics
 
@@ -129,14 +131,14 @@ def finish_here(options, run, expected, capsys):
     """Equal losses at every step also show that no sentence was repeated or skipped."""
     stopped, _ = last_checkpoint(run)
     assert 5 <= stopped < STEPS
-    assert main(["pretrain", *options, "-o", str(run)]) == 0
+    assert main(["pretrain", *options, "--set", "sharding=none", "-o", str(run)]) == 0
     assert f"resumed from step {stopped}\n" in capsys.readouterr().err
     np.testing.assert_allclose(losses(run), expected, rtol=1e-4)
 
 
 def test_four_devices_give_the_losses_of_one_and_one_resumes_them(steady, start, tmp_path, capsys):
     options, expected = steady
-    process = start(*options, "-o", tmp_path, devices=4)
+    process = start(*options, "--set", "sharding=optimizer", "-o", tmp_path, devices=4)
     wait_for(lambda: len(losses(tmp_path)) >= 5, process)
     process.send_signal(signal.SIGTERM)
     assert "stopped at step" in output(process, 1)
@@ -148,7 +150,7 @@ def test_four_processes_survive_a_second_start_sigterm_and_kill_9_and_two_finish
 ):
     options, expected = steady
     run, config = tmp_path / "run", tmp_path / "config.toml"
-    config.write_text(Path(options[-1]).read_text() + "evaluate_every = 50\n")
+    config.write_text(Path(options[-1]).read_text() + "evaluate_every = 50\nsharding = 'full'\n")
 
     # On Slurm. Starting the same command again is refused, and SIGTERM to one process stops all four.
     slurm = recipe_environment(tmp_path / "slurm", hosts=4)
@@ -217,17 +219,24 @@ def test_two_processes_without_a_shared_folder_fail_before_the_first_step(steady
     assert not list(tmp_path.glob("*/metrics.jsonl"))
 
 
-def test_weights_are_bit_identical_after_kill_9_and_resume(corpus, start, tmp_path, capsys):
-    config = write_config(tmp_path / "config.toml", steps=60)
-    options = ["--data", str(corpus), "--config", str(config)]
-    assert main(["pretrain", *options, "-o", str(tmp_path / "whole")]) == 0
-    process = start(*options, "-o", tmp_path / "killed", optimised=True)
-    wait_for((tmp_path / "killed" / "checkpoints" / "10").exists, process)
-    process.kill()
-    output(process, -signal.SIGKILL)
-    killed, _ = last_checkpoint(tmp_path / "killed")
-    assert main(["pretrain", *options, "-o", str(tmp_path / "killed")]) == 0
-    assert killed < 60 and f"resumed from step {killed}\n" in capsys.readouterr().err
-    jax.tree.map(
-        np.testing.assert_array_equal, *(last_checkpoint(tmp_path / run) for run in ("whole", "killed"))
-    )
+def test_two_processes_with_sharded_weights_resume_to_identical_ones_after_kill_9_and_export(
+    corpus, start, tmp_path
+):
+    changes = {"architecture": "modernbert", "layers": 1, "sharding": "full", "clip_norm": 0.5}
+    config = write_config(tmp_path / "config.toml", steps=60, keep_checkpoints=9, **changes)
+    run, model = tmp_path / "run", tmp_path / "model"
+    options = ["--data", corpus, "--config", config, "-o", run, "--set", "remat=true", "--export", model]
+    processes = [start(*options, *own) for own in cluster(2)]
+    wait_for((run / "checkpoints" / "20").exists, processes[0])
+    for process in processes:
+        process.kill()
+        output(process, -signal.SIGKILL)
+
+    # The last checkpoint is taken away, so that the resumed run has to arrive at the same one.
+    killed, expected = last_checkpoint(run)
+    shutil.rmtree(run / "checkpoints" / str(killed))
+    printed = [output(process, 0) for process in [start(*options, *own) for own in cluster(2)]]
+    assert f"resumed from step {killed - 10}\n" in printed[0]
+    with closing(Checkpoints(locate(run), read_only=True)) as checkpoints:
+        jax.tree.map(np.testing.assert_array_equal, checkpoints.restore(killed, "params"), expected)
+    jax.tree.map(np.testing.assert_array_equal, load_model(model).params, last_checkpoint(run)[1]["encoder"])

@@ -7,12 +7,13 @@ from dataclasses import asdict
 from typing import Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
+from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.errors import ZspError
 from zsp_jax.models.config import DTYPES
 from zsp_jax.pretraining.config import NAMED_CONFIGS, PretrainConfig
 from zsp_jax.pretraining.topology import Topology
 from zsp_jax.training.limits import check_range
-from zsp_jax.training.settings import resolve_settings, saved_settings
+from zsp_jax.training.settings import saved_settings, settings_for_run
 
 _FLAGS = (
     "steps",
@@ -61,6 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="STEPS",
         help="write a JAX trace of this many steps to RUN/profile (default: 5)",
     )
+    add_overwrite_option(parser)
     group = parser.add_argument_group("planning")
     group.add_argument(
         "--dry-run", action="store_true", help="only print shapes, padding, memory and duration"
@@ -72,7 +74,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         kind = type(getattr(PretrainConfig, name))
         group.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N" if kind is int else "X")
     group.add_argument("--dtype", choices=DTYPES)
-    group.add_argument("--start-from", metavar="NAME|DIR", help="continue a pretrained model")
+    group.add_argument(
+        "--start-from",
+        metavar="NAME|DIR",
+        help="continue a pretrained model, or start a new phase from a run or from RUN/checkpoints/STEP",
+    )
     group.add_argument(
         "--parse-gold", metavar="GOLD", help="log the current weights' parse F1 on this treebank"
     )
@@ -93,7 +99,9 @@ def run(args: argparse.Namespace) -> None:
     if not args.config and not (args.output and saved_settings(args.output, PretrainConfig)):
         raise ZspError(f"a new run needs --config: {', '.join(NAMED_CONFIGS)} or a TOML file")
     config = PretrainConfig.load(args.config) if args.config else PretrainConfig()
-    config = resolve_settings(args.output, config, changes, args.config, PretrainConfig.updated)
+    config = settings_for_run(
+        args.output, config, changes, args.config, args.overwrite, PretrainConfig.updated
+    )
     check_range("--profile", args.profile, may_be_zero=True)
     data = _data(args)
     if args.dry_run:
@@ -108,12 +116,13 @@ def run(args: argparse.Namespace) -> None:
 
         from zsp_jax.pretraining.export import check_export_folder, export_run
         from zsp_jax.pretraining.run import pretrain
+        from zsp_jax.training.guards import agree
 
+        if args.export:
+            agree(args.export, lambda: check_export_folder(args.export, args.output, config, args.overwrite))
+        trained = pretrain(data, config, args.output, profile_steps=args.profile, overwrite=args.overwrite)
         if args.export and jax.process_index() == 0:
-            check_export_folder(args.export, args.output, config)
-        trained = pretrain(data, config, args.output, profile_steps=args.profile)
-        if args.export and jax.process_index() == 0:
-            export_run(args.output, args.export)
+            export_run(args.output, args.export, overwrite=args.overwrite)
     scores = [f"dev_{name} {value:.2f}" for name, value in trained.dev.items()]
     print(f"step {trained.step}", *scores, sep="  ")
 

@@ -21,6 +21,7 @@ from zsp_jax.files.terminal import write_safely
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
 from zsp_jax.text.sentences import Sentence
+from zsp_jax.training.settings import settings_for_run
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.typelogic.neural.config import load_config
 from zsp_jax.typelogic.samples import read_samples
@@ -92,7 +93,6 @@ def _train(args: argparse.Namespace) -> None:
     config = load_config(args.config or "paper")
     samples, dev = list(read_samples(args.samples)), args.dev and list(read_samples(args.dev))
     with training_process(args, args.output):
-        from zsp_jax.training.run_folder import settings_for_run
         from zsp_jax.typelogic.neural.training import train
 
         config = settings_for_run(args.output, config, flags, args.config, args.overwrite)

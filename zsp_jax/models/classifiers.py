@@ -19,6 +19,16 @@ from zsp_jax.models.rotary import rotary_norm
 TagInput = Literal["raw", "normalised", "transformed"]
 
 
+def supertag_input(config: EncoderConfig) -> TagInput:
+    """Choose what a pretraining run's supertag classifier reads."""
+    return "normalised" if isinstance(config, RotaryConfig) else "raw"
+
+
+def token_classifier_input(config: EncoderConfig) -> TagInput:
+    """Choose what a fine-tuned classifier reads, as transformers' class for the model's family does."""
+    return "transformed" if isinstance(config, RotaryConfig) and not config.rms_norm else "raw"
+
+
 def gather(
     hidden: Float[Array, "batch tokens width"], index: Int[Array, " targets"]
 ) -> Float[Array, "targets width"]:

@@ -9,11 +9,35 @@ from typing import Any, Literal
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import checked_value, load_settings, override
-from zsp_jax.models.config import DType
+from zsp_jax.models.config import AttentionKernel, DType
+from zsp_jax.training.choices import DecayShape, StateSharding
 from zsp_jax.training.limits import check_range
 from zsp_jax.training.settings import PATH
 
-NAMED_CONFIGS = ("tiny", "small", "base")
+NAMED_CONFIGS = ("tiny", "small", "base", "modern-tiny", "modern-base")
+# A model that a run starts from has its own.
+SHAPE_SETTINGS = (
+    "architecture",
+    "width",
+    "layers",
+    "heads",
+    "feed_forward",
+    "local_attention",
+    "global_every",
+    "sinusoid_start",
+)
+OPTIMIZER_SETTINGS = (
+    "learning_rate",
+    "schedule",
+    "warmup_steps",
+    "longest_warmup",
+    "decay_steps",
+    "decay_shape",
+    "weight_decay",
+    "adam_b2",
+    "adam_epsilon",
+    "clip_norm",
+)
 
 _MAY_BE_ZERO = [
     "dropout",
@@ -40,8 +64,8 @@ class PretrainConfig:
     layers: int = 12
     heads: int = 12
     feed_forward: int = 1536
-    max_tokens: int = 512  # rows of the position table
-    # A pretrained model's name or folder, whose shape replaces the five above.
+    max_tokens: int = 512  # the longest sentence or document; in BERT, the rows of the position table
+    # A pretrained model's name or folder, a run, or one of its checkpoints. The model keeps its own shape.
     start_from: str = field(default="", metadata=PATH)
     sinusoid_start: bool = False  # begin the position table as sinusoids, which speeds up short runs
     dropout: float = 0.1
@@ -83,7 +107,21 @@ class PretrainConfig:
     parse_gold: str = field(default="", metadata=PATH)
     parse_preset: str = field(default="", metadata=PATH)
 
+    architecture: Literal["bert", "modernbert"] = "bert"
+    local_attention: int = 128  # ModernBERT's window, in tokens: half of them on each side
+    global_every: int = 3  # the first block and every this many sees the whole row
+    rope_theta: float | None = None  # the global blocks' rotary base; by default the model's own, or 160,000
+    mask_whole_words: bool = True
+
+    schedule: Literal["linear", "wsd"] = "linear"  # wsd: warm-up, stable, decay
     longest_warmup: int = 10_000
+    decay_steps: int | None = None  # the last ones of a wsd run; by default a tenth
+    decay_shape: DecayShape = "linear"
+    adam_epsilon: float = 1e-9
+
+    attention: AttentionKernel = "auto"  # dense for short rows; for long ones, splash on a TPU or blocked
+    sharding: StateSharding = "none"
+
     extends: str = field(default="", compare=False)  # the named config that these settings began as
 
     def __post_init__(self) -> None:
@@ -91,7 +129,9 @@ class PretrainConfig:
             value = checked_value(setting.name, getattr(self, setting.name), setting.type)
             if setting.type in (int, float):
                 check_range(setting.name, value, setting.name in _MAY_BE_ZERO)
-        check_range("warmup_steps", self.warmup_steps or 0, may_be_zero=True)
+        for name in ("warmup_steps", "decay_steps", "rope_theta"):
+            if getattr(self, name) is not None:
+                check_range(name, getattr(self, name), may_be_zero=name != "rope_theta")
         for name in _BELOW_ONE:
             if getattr(self, name) >= 1:
                 raise ZspError(f"{name} must be below 1, not {getattr(self, name)}")
@@ -99,6 +139,12 @@ class PretrainConfig:
             raise ZspError("parse_preset needs a treebank in parse_gold")
         if self.width % self.heads:
             raise ZspError(f"the width, {self.width}, is not a multiple of the {self.heads} heads")
+        if self.architecture == "modernbert" and self.width // self.heads % 2:
+            raise ZspError("rotary positions need an even width for each head")
+        if self.attention == "splash" and self.attention_dropout:
+            raise ZspError("splash attention has no dropout; set attention_dropout to 0")
+        if self.decay_steps is not None and self.schedule != "wsd":
+            raise ZspError("decay_steps needs schedule=wsd; a linear schedule decays from the warm-up on")
 
     @property
     def tag_blocks(self) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Score tagBERT on the corpus's dev sentences."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,71 +8,110 @@ import jax
 import numpy as np
 
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.corpus.mixture import Corpus
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.masking import Masker
 from zsp_jax.pretraining.stream import TagBertBatch
-from zsp_jax.pretraining.tagbert import TagBert
-from zsp_jax.tokens.packing import balanced_batches, round_up
-from zsp_jax.tokens.rows import RowShape, pack
-from zsp_jax.tokens.tokenized import NO_LABEL
-from zsp_jax.training.devices import from_all_hosts
+from zsp_jax.pretraining.tagbert import TagBert, is_block_weight
+from zsp_jax.tokens.packing import Placement, balanced_batches, fill_rows, round_up
+from zsp_jax.tokens.rows import RowShape, lay_out
+from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences
+from zsp_jax.training import devices
+from zsp_jax.training.choices import StateSharding
 from zsp_jax.training.hardware import row_multiple
 from zsp_jax.training.logs import averages
+from zsp_jax.training.slices import AXIS, Layout
 from zsp_jax.training.step import LossSums
 
-_BATCH_SIZE = 128
-_ROW_TOKENS = 128
+_MASKED_TOGETHER = 128  # sentences. The masks depend on this, and not on the shape or the devices.
 
 
 class DevScorer:
     """Words are predicted under one fixed mask. Tags are predicted from unmasked text, and UNK is wrong.
 
-    The hosts share the batches between them.
+    Every device takes part, with at most the rows that it has in a training microbatch, `training`.
     """
 
-    def __init__(self, model: TagBert, corpus: Corpus, tokenizer: Any, mask_rate: float) -> None:
-        self._model, self._program = model, jax.jit(self._loss_sums)
-        dev = corpus.read("dev")
-        self._words = np.count_nonzero(dev.labels != NO_LABEL)
-        masker, rng = Masker(tokenizer, mask_rate), np.random.default_rng(0)
-        self._parts = [dev.take(batch) for batch in balanced_batches(dev.lengths, _BATCH_SIZE, rng)]
-        self._masks = [masker.mask(part, rng) for part in self._parts]
-
-        lengths = [part.lengths for part in self._parts]
-        self._shape = RowShape.plan(lengths, 1, _ROW_TOKENS, row_multiple(jax.default_backend()))
-        self._word_slots = round_up(max(mask.chosen.sum() for mask in self._masks))
-        self._tag_slots = round_up(max((part.labels > UNKNOWN_TAG).sum() for part in self._parts))
+    def __init__(
+        self,
+        model: TagBert,
+        dev: TokenizedSentences,
+        masker: Masker,
+        training: RowShape,
+        sharding: StateSharding,
+    ) -> None:
+        self._model, self._dev, self._sharding = model, dev, sharding
+        self._masked_ids, self._chosen = _fixed_mask(dev, masker)
+        tokens = max(training.tokens, round_up(dev.lengths.max(), row_multiple(jax.default_backend())))
+        self._rows = fill_rows(dev.lengths.tolist(), [tokens])[tokens]
+        most = max(1, training.rows * training.tokens // tokens)
+        self._calls = math.ceil(len(self._rows) / (jax.device_count() * most))
+        rows = math.ceil(len(self._rows) / (jax.device_count() * self._calls))
+        self._shape = RowShape(jax.device_count(), rows, tokens)
+        self._word_slots = self._fullest(dev.count(self._chosen))
+        self._tag_slots = self._fullest(dev.count(dev.labels > UNKNOWN_TAG))
+        self._program: Any = None
 
     def __call__(self, params: Params) -> dict[str, float]:
+        """Score `params`. Every host must call this."""
         model = self._model
-        total = {"word": LossSums(0.0, 0.0, 0.0)}
-        if model.tags:
-            total["tag"] = LossSums(0.0, 0.0, 0.0)
-        for number in range(jax.process_index(), len(self._parts), jax.process_count()):
-            sums = self._program(params, *self._batches(number))
-            total = jax.tree.map(lambda before, more: before + float(more), total, sums)
-        total = jax.tree.map(np.sum, from_all_hosts(total))
+        self._program = self._program or self._compile(params)
+        placed = devices.scatter(params) if self._sharding == "full" else devices.replicate(params)
+        results = [self._program(placed, *self._batches(call)) for call in range(self._calls)]
+        total = jax.tree.map(lambda *sums: np.sum(sums, dtype=float), *map(devices.to_host, results))
 
         metrics = averages(total)
         if model.tags:
-            metrics["tag_accuracy"] = 100 * total["tag"].correct / self._words
+            words = np.count_nonzero(self._dev.labels != NO_LABEL)
+            metrics["tag_accuracy"] = 100 * total["tag"].correct / words
         if model.tags and len(model.tag_blocks) > 1:
             shares = jax.nn.softmax(params["tag_classifier"]["block_weights"]).tolist()
             for block, share in zip(model.tag_blocks, shares, strict=True):
                 metrics[f"block_{block}_share"] = share
+            metrics["favoured_block"] = model.tag_blocks[np.argmax(shares)]
         return metrics
 
-    def _batches(self, number: int) -> tuple[TagBertBatch, TagBertBatch]:
-        """The same sentences with their mask and without it."""
-        part, mask = self._parts[number], self._masks[number]
-        packed = pack(part, self._shape)
-        words = packed.targets(mask.chosen, part.ids, self._word_slots)
-        tags = packed.targets(part.labels > UNKNOWN_TAG, part.labels, self._tag_slots)
-        plain = TagBertBatch(packed.rows, words, tags)
-        masked = TagBertBatch(pack(replace(part, ids=mask.ids), self._shape).rows, words, tags)
-        return jax.tree.map(lambda array: array[0], (masked, plain))
+    def _compile(self, params: Params) -> Any:
+        layout = Layout(self._sharding, jax.eval_shape(lambda: params), is_block_weight)
 
-    def _loss_sums(self, params: Params, masked: TagBertBatch, plain: TagBertBatch) -> dict[str, LossSums]:
-        words = self._model.forward(params, masked).losses["word"]
-        return self._model.forward(params, plain).losses | {"word": words}
+        def loss_sums(params: Params, masked: TagBertBatch, plain: TagBertBatch) -> dict[str, LossSums]:
+            params = layout.whole_params(params)
+            words = self._model.forward(params, masked).losses["word"]
+            return jax.lax.psum(self._model.forward(params, plain).losses | {"word": words}, AXIS)
+
+        return devices.parallel(loss_sums, donate=False)
+
+    def _shard(self, number: int) -> list[list[int]]:
+        """The rows of one device in one call, as indices of sentences. Shards take rows in turn."""
+        return self._rows[number :: self._calls * self._shape.shards]
+
+    def _fullest(self, counts: np.ndarray) -> int:
+        shards = (self._shard(number) for number in range(self._calls * self._shape.shards))
+        return round_up(max(sum(counts[row].sum() for row in shard) for shard in shards))
+
+    def _batches(self, call: int) -> tuple[TagBertBatch, TagBertBatch]:
+        """This host's sentences of one call, with their mask and without it."""
+        shape = self._shape._replace(shards=jax.local_device_count())
+        first = call * self._shape.shards + jax.process_index() * shape.shards
+        own: list[int] = []
+        rows: list[range] = []
+        for number in range(first, first + shape.shards):
+            shard = self._shard(number)
+            for row in shard + [[]] * (shape.rows - len(shard)):
+                rows.append(range(len(own), len(own) + len(row)))
+                own += row
+        sentences, tokens = self._dev.take(np.array(own, int)), self._dev.tokens_of(np.array(own, int))
+        placement = Placement.of(rows, sentences.lengths.tolist())
+        packed = lay_out(sentences, placement, shape)
+        words = packed.targets(self._chosen[tokens], sentences.ids, self._word_slots)
+        tags = packed.targets(sentences.labels > UNKNOWN_TAG, sentences.labels, self._tag_slots)
+        masked = lay_out(replace(sentences, ids=self._masked_ids[tokens]), placement, shape)
+        return TagBertBatch(masked.rows, words, tags), TagBertBatch(packed.rows, words, tags)
+
+
+def _fixed_mask(dev: TokenizedSentences, masker: Masker) -> tuple[np.ndarray, np.ndarray]:
+    """For each token, what the model sees and whether it must be predicted."""
+    ids, chosen, rng = dev.ids.copy(), np.zeros(len(dev.ids), bool), np.random.default_rng(0)
+    for batch in balanced_batches(dev.lengths, _MASKED_TOGETHER, rng):
+        tokens = dev.tokens_of(batch)
+        ids[tokens], chosen[tokens] = masker.mask(dev.take(batch), rng)
+    return ids, chosen

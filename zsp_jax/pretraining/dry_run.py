@@ -3,24 +3,24 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
 
 import jax
-import optax
 
 from zsp_jax.files.buckets import bucket_errors
 from zsp_jax.models.local_devices import warn_of_unused_accelerator
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.mixture import Data
 from zsp_jax.pretraining.run import Pretraining
-from zsp_jax.pretraining.tagbert import STATE_BYTES, parameter_shapes
+from zsp_jax.pretraining.tagbert import STATE_BYTES, count_parameters, parameter_shapes
 from zsp_jax.pretraining.topology import Topology, estimated_cycles
 from zsp_jax.training import devices
+from zsp_jax.training.choices import StateSharding
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.hardware import PEAK_FLOPS, describe_devices, peak_flops
 from zsp_jax.training.logs import averages, duration
-from zsp_jax.training.stepping import Stepper, initial_state, lower_step
+from zsp_jax.training.stepping import Stepper, device_shapes, initial_state, lower_step, to_devices
 
 _TIMED_STEPS = 2
 _REHEARSED_STEPS, _REHEARSED_SENTENCES = 5000, 4_000_000
@@ -43,6 +43,8 @@ class DryRun:
     programs: int
     padding: float
     real_tokens_per_device: float
+    sharding: str
+    state_bytes: dict[str, int]  # weights and optimiser on each device, for each way of sharding
     advice: list[str] = field(default_factory=list)
     memory_bytes: int | None = None
     first_losses: list[dict[str, float]] | None = None
@@ -66,6 +68,7 @@ class DryRun:
             ("whole run", f"{self.padding:.1%} padding, in {self.programs} training shape(s)"),
             ("steps", f"{self.steps:,} of {self.batch_size} sentences ({self.epochs:.1f} epochs)"),
             ("a checkpoint", f"{STATE_BYTES * total / 1e9:.2f} GB of weights and optimiser"),
+            ("state on each", ", ".join(map(self._state_size, self.state_bytes))),
         ]
         if self.memory_bytes is not None:
             lines.append(
@@ -85,6 +88,10 @@ class DryRun:
             )
         lines += [("advice", advice) for advice in self.advice]
         return "\n".join(f"{name:<18} {value}" for name, value in lines)
+
+    def _state_size(self, sharding: str) -> str:
+        chosen = " (chosen)" if sharding == self.sharding else ""
+        return f"{self.state_bytes[sharding] / 1e9:.3g} GB with sharding={sharding}{chosen}"
 
     def _pace(self, seconds: float, mfu: float | None) -> str:
         return f"{duration(self.steps * seconds)}, at {seconds:.3g} s a step and {mfu:.0%} MFU"
@@ -115,7 +122,7 @@ def dry_run(data: Data, config: PretrainConfig, topology: Topology | None = None
 def _plan(tagbert: Pretraining, where: str, on_accelerators: bool) -> DryRun:
     config, stream, steps = tagbert.config, tagbert.stream, tagbert.schedule.steps
     shape, tokens = stream.template.shape, stream.order.tokens_in(steps)
-    parameters = {name: optax.tree.size(part) for name, part in parameter_shapes(tagbert.model).items()}
+    parameters = {name: count_parameters(part) for name, part in parameter_shapes(tagbert.model).items()}
     report = DryRun(
         parameters=parameters,
         devices=where,
@@ -128,10 +135,18 @@ def _plan(tagbert: Pretraining, where: str, on_accelerators: bool) -> DryRun:
         programs=_count_shapes(tagbert),
         padding=1 - tokens / (steps * math.prod(shape)),
         real_tokens_per_device=tokens / steps / shape.shards * config.microbatches,
+        sharding=config.sharding,
+        state_bytes={mode: _state_bytes(tagbert, mode) for mode in get_args(StateSharding)},
     )
     if on_accelerators:
         report.advice += _advice(report, config)
     return report
+
+
+def _state_bytes(tagbert: Pretraining, sharding: StateSharding) -> int:
+    device_count = tagbert.shards.hosts * tagbert.shards.local_devices
+    state = device_shapes(replace(tagbert.task, sharding=sharding), device_count)
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
 
 
 def _count_shapes(tagbert: Pretraining) -> int:
@@ -163,7 +178,7 @@ def _advice(report: DryRun, config: PretrainConfig) -> list[str]:
 def _measure(tagbert: Pretraining, report: DryRun) -> None:
     task, stepper = tagbert.task, Stepper(tagbert.task)
     state, frozen = initial_state(task, tagbert.config.seed)
-    state, zero = devices.replicate(state), devices.per_device(0)
+    state, zero = to_devices(task, state), devices.per_device(0)
     report.memory_bytes = _memory(
         stepper.program.lower(state, frozen, task.batch_at(0), zero, zero).compile()
     )

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +12,20 @@ import jax
 from etils import epath
 
 from zsp_jax import __version__
-from zsp_jax.errors import InputError, ZspError
+from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import bucket_errors, locate
 from zsp_jax.files.folders import OutputFolder, claim_folder
 from zsp_jax.files.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_json, write_json
-from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
 from zsp_jax.models.huggingface.loading import load_tokenizer
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.pretraining.architecture import run_model_settings, with_dropout
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
-from zsp_jax.pretraining.run import SOURCE_CONFIG
-from zsp_jax.training.checkpoints import Checkpoints, Damaged
+from zsp_jax.pretraining.saved import read_checkpoint
 from zsp_jax.training.folders import copy_folder
 from zsp_jax.training.settings import read_description, shared_settings
 
@@ -43,10 +42,8 @@ def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, ove
     Another export is replaced only with `overwrite`, since presets and parsers may rest on its weights.
     """
     run = locate(folder)
-    if not (run / "checkpoints").exists():
-        raise InputError(folder, None, "not a run of `zsp pretrain`: it has no checkpoints")
     _check_outside(output, folder)
-    step, meta, params = _read_checkpoint(folder, step)
+    step, meta, params, _ = read_checkpoint(folder, step)
     identity_sha256 = hashlib.sha256(json.dumps(meta["identity"], sort_keys=True).encode()).hexdigest()
     origin = {"id": (read_description(run) or {}).get("id"), "identity_sha256": identity_sha256}
     marker = {
@@ -94,42 +91,12 @@ def _check_outside(output: StrPath, run: StrPath) -> None:
         raise InputError(output, None, "holds the run itself; export to another folder")
 
 
-def _read_checkpoint(folder: StrPath, step: int | None) -> tuple[int, dict[str, Any], Params]:
-    with closing(Checkpoints(locate(folder), read_only=True)) as checkpoints:
-        steps = checkpoints.steps()
-        if not steps:
-            raise InputError(folder, None, "has no checkpoint yet")
-        if step not in (None, *steps):
-            raise InputError(folder, None, f"has checkpoints for steps {steps}")
-        step = step or steps[-1]
-        try:
-            meta = checkpoints.meta(step)
-            if meta["identity"].get("task") != "pretrain":
-                raise InputError(folder, None, "not a run of `zsp pretrain`")
-            return step, meta, checkpoints.restore(step, "params")
-        except Damaged as error:
-            raise ZspError(f"{error}; {_whole_alternative(checkpoints, step)}") from None
-
-
-def _whole_alternative(checkpoints: Checkpoints, damaged: int) -> str:
-    for step in reversed(checkpoints.steps()):
-        if step != damaged:
-            with suppress(Damaged):
-                checkpoints.restore(step, "params")
-                return f"--step {step} is whole"
-    return "no other checkpoint is whole"
-
-
 def _write_weights(folder: Path, run: epath.Path, meta: dict[str, Any], params: Params) -> None:
     identity = meta["identity"]
     tokenizer = _read_tokenizer(run, identity["vocabulary"]["sha256"])
-    dropout = {name: meta["settings"][name] for name in ("dropout", "attention_dropout")}
-    config = EncoderConfig(**identity["model"], **dropout)
-    tokenizer.model_max_length = config.max_tokens
-    if meta["settings"]["start_from"]:
-        settings = json.loads((run / SOURCE_CONFIG).read_bytes())
-    else:
-        settings = export.bert_settings(config, tokenizer.pad_token_id)
+    tokenizer.model_max_length = identity["model"]["max_tokens"]
+    settings = run_model_settings(run, identity, tokenizer.pad_token_id)
+    settings = with_dropout(settings, meta["settings"]["dropout"], meta["settings"]["attention_dropout"])
     word_classifier = export.word_classifier_tensors(params["word_classifier"], settings["model_type"])
     settings = export.for_task(settings, "MaskedLM")
     export.write_model(folder, settings, params["encoder"], tokenizer, word_classifier)
@@ -172,6 +139,12 @@ def _keeping_edits(card: bytes, old: Path) -> bytes:
     )
 
 
+def _origin(identity: dict[str, Any], settings: dict[str, Any]) -> str:
+    if "earlier_steps" in identity:
+        return f"earlier phases of {identity['earlier_steps']:,} steps"
+    return Path(settings["start_from"]).name or "random weights"
+
+
 def _model_card(name: str, step: int, meta: dict[str, Any], params: Params) -> str:
     identity, settings, model = meta["identity"], meta["settings"], meta["identity"]["model"]
     data = identity["data"]
@@ -179,9 +152,9 @@ def _model_card(name: str, step: int, meta: dict[str, Any], params: Params) -> s
     facts = {
         "Parameters": f"{sum(leaf.size for leaf in jax.tree.leaves(params)):,}",
         "Shape": f"{model['layers']} blocks of width {model['width']}, {model['heads']} heads",
-        "Started from": Path(settings["start_from"]).name or "random weights",
-        "Corpus": f"{data['sentences']:,} sentences of at most {data['max_tokens']} tokens",
-        "Training": f"{step:,} of {settings['steps']:,} steps of {settings['batch_size']} sentences",
+        "Started from": _origin(identity, settings),
+        "Corpus": f"{data['sentences']:,} sentences or documents of at most {data['max_tokens']} tokens",
+        "Training": f"{step:,} of {settings['steps']:,} steps, each of {settings['batch_size']} of them",
         "Supertags": f"{len(identity['tags']) - 1:,}, read from block {blocks}" if blocks else "none",
     }
     facts |= {
@@ -214,6 +187,6 @@ from transformers import pipeline
 fill = pipeline("fill-mask", model="{name}")
 ```
 {supertags if blocks else ""}
-The model has seen only single sentences within the length above. Before sharing it, state its corpus,
+This run showed the model nothing beyond the length above. Before sharing it, state its corpus,
 language and licence here.
 """

@@ -1,48 +1,48 @@
 """Pretrain tagBERT on prepared corpora."""
 
-import warnings
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array
 
-from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.files.buckets import bucket_errors, copy_file, locate
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.buckets import bucket_errors, is_remote, locate, write_text
 from zsp_jax.files.reading import StrPath
-from zsp_jax.models.config import EncoderConfig
-from zsp_jax.models.finite import check_finite_weights
+from zsp_jax.models.attention import LONGEST_DENSE_ROW, SPLASH_MULTIPLE
+from zsp_jax.models.config import AttentionKernel, EncoderConfig
 from zsp_jax.models.flops import TRAINING_PASSES, block_flops
-from zsp_jax.models.huggingface.export import check_exportable, read_word_classifier
-from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining import architecture
+from zsp_jax.pretraining.config import OPTIMIZER_SETTINGS, SHAPE_SETTINGS, PretrainConfig
 from zsp_jax.pretraining.corpus.mixture import Corpus, Data, open_corpus
-from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER, vocabulary_sha256
+from zsp_jax.pretraining.corpus.storage import TOKENIZER_FOLDER
 from zsp_jax.pretraining.dev import DevScorer
+from zsp_jax.pretraining.origin import Origin, load_origin
 from zsp_jax.pretraining.stream import Stream, TagBertBatch
-from zsp_jax.pretraining.tagbert import TagBert, initial_params
+from zsp_jax.pretraining.tagbert import TagBert, initial_params, is_block_weight
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.folders import copy_folder
+from zsp_jax.training.guards import RUN_ENTRIES, SOURCE_CONFIG
 from zsp_jax.training.hardware import row_multiple
-from zsp_jax.training.loop import train
-from zsp_jax.training.optimizer import adamw, linear_schedule
-from zsp_jax.training.settings import field_defaults, saved_settings, stored_settings
+from zsp_jax.training.loop import describe, train
+from zsp_jax.training.optimizer import adamw, linear_schedule, wsd_schedule
+from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with
+from zsp_jax.training.settings import (
+    RUN_FILE,
+    field_defaults,
+    last_step,
+    read_description,
+    saved_settings,
+    stored_settings,
+)
 from zsp_jax.training.step import LossSums
 from zsp_jax.training.task import Record, Schedule, Task, Trained, Work
-
-SOURCE_CONFIG = "source_config.json"  # in a run that started from a pretrained model
-_OPTIMIZER_SETTINGS = (
-    "learning_rate",
-    "warmup_steps",
-    "longest_warmup",
-    "weight_decay",
-    "adam_b2",
-    "clip_norm",
-)
 
 
 @bucket_errors()
@@ -53,19 +53,50 @@ def pretrain(
     *,
     on_record: Callable[[Record], None] | None = None,
     profile_steps: int = 0,
+    overwrite: bool = False,
 ) -> Trained:
-    """Train in the folder `output`, or resume from its last checkpoint. The keywords are those of `train`.
+    """Train in the folder `output`, or resume from its last checkpoint. `train` explains the keywords.
 
     `data` is a corpus, a list of corpora, or a mapping from each corpus to its share of the sentences.
+    Another run in a local `output` is refused, or with `overwrite` replaced.
     """
-    tagbert = Pretraining(data, config, output)
-    return train(tagbert.task, tagbert.schedule, output, on_record=on_record, profile_steps=profile_steps)
+    if is_remote(output):
+        tagbert = Pretraining(data, config, output)
+        return train(tagbert.task, tagbert.schedule, output, on_record=on_record, profile_steps=profile_steps)
+    corpora = list(data) if isinstance(data, Mapping | list | tuple) else [data]
+    claim: dict[str, Any] = {
+        "inputs": [*corpora, config.start_from],
+        "overwrite": overwrite,
+        "marker": RUN_FILE,
+    }
+    with claim_run(output, "pretraining run", work=RUN_ENTRIES, results=[], **claim) as run:
+        tagbert = _begin(run, lambda: Pretraining(data, config, output))
+        return train(tagbert.task, tagbert.schedule, output, on_record=on_record, profile_steps=profile_steps)
+
+
+def _begin(run: RunFolder, build: Callable[[], "Pretraining"]) -> "Pretraining":
+    """Build the run. If another is in its way, refuse, or set that aside and build again without it."""
+    try:
+        tagbert = build()
+        conflict = conflict_with(run.path, describe(tagbert.task, tagbert.schedule), tagbert.task.defaults)
+        if (step := last_step(locate(run.path))) > tagbert.schedule.steps:
+            conflict = (
+                conflict or f"it is already at step {step}, beyond the {tagbert.schedule.steps} asked for"
+            )
+    except InputError as error:
+        if not run.overwrite:
+            raise
+        conflict = error.cause
+    run.begin(None, conflict, will_train=True)
+    return build() if conflict else tagbert
 
 
 class Pretraining:
     """The parts of a run: its `model`, and the `task` and `schedule` to change and give to `train`.
 
-    `shards` and `platform` stand in for this machine's devices, to plan a run on others.
+    Args:
+        output: the folder that `train` will be given. A run there supplies the settings that are left open.
+        shards, platform: stand in for this machine's devices, to plan a run on others.
     """
 
     def __init__(
@@ -77,28 +108,29 @@ class Pretraining:
         shards: Shards | None = None,
         platform: str | None = None,
     ) -> None:
-        saved = (saved_settings(output, PretrainConfig) if output else None) or {}
-        if config.keep_checkpoints == PretrainConfig.keep_checkpoints < saved.get("keep_checkpoints", 0):
-            config = replace(config, keep_checkpoints=saved["keep_checkpoints"])  # a default deletes nothing
         self.shards = shards or Shards.here(config.microbatches)
         if config.batch_size < self.shards.total:
             raise ZspError(
                 f"a batch of {config.batch_size} cannot feed {self.shards.total} devices and microbatches"
             )
         platform = platform or jax.default_backend()
-        self.corpus, self._output = open_corpus(data), output
+        self._output = output
+        self._saved = (saved_settings(output, PretrainConfig) if output else None) or {}
+        self.corpus = open_corpus(data)
         self._tokenizer = self.corpus.tokenizer()
-        self._source = _source_model(config.start_from, self.corpus) if config.start_from else None
-        self.model = build_model(config, self.corpus, self._source, platform)
-        self.stream = Stream(self.corpus, self._tokenizer, config, self.shards, row_multiple(platform))
+        self._origin = self._find_origin(config)
+        self.model_settings = architecture.as_trained(self._origin.settings, config)
+        encoder = architecture.encoder_config(self.model_settings, config.dropout)
+        _check_fit(config, self.corpus, encoder)
 
-        steps = self.stream.steps
-        if config.warmup_steps is None:
-            fitted = min(config.longest_warmup, steps // 10)
-            config = replace(config, warmup_steps=saved.get("warmup_steps", fitted))
-        self.config = config
+        # With the seed of the phase before, a phase on the same corpus would repeat its first batches.
+        seeded = replace(config, seed=config.seed + self._origin.steps)
+        multiple = SPLASH_MULTIPLE if config.attention == "splash" else row_multiple(platform)
+        self.stream = Stream(self.corpus, self._tokenizer, seeded, self.shards, multiple)
+        self.config = config = self._fitted(config, self.stream.steps)
+        self.model = _build_model(config, self.corpus, encoder, self.stream.template.shape.tokens, platform)
         self.schedule = Schedule(
-            steps,
+            self.stream.steps,
             config.log_every,
             config.evaluate_every,
             config.checkpoint_every,
@@ -106,30 +138,40 @@ class Pretraining:
             config.seed,
             config.keep_every,
             config.steps_per_call,
+            keep_step=self.stream.steps - config.decay_steps if config.decay_steps else 0,
         )
 
     @cached_property
     def task(self) -> Task:
-        config = self.config
-        rate = linear_schedule(config.learning_rate, config.warmup_steps or 0, self.schedule.steps)
-        optimizer = adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, epsilon=1e-9)
+        """What `train` needs. Its `params` are drawn, or loaded, on first use."""
+        config, origin, rate = self.config, self._origin, self._learning_rate()
+        optimizer = adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, config.adam_epsilon)
+        classes: dict[str, Any] = {"tags": self.corpus.info.tags, "tag_blocks": config.tag_blocks}
+        unused = SHAPE_SETTINGS if config.start_from else ()
+        settings = stored_settings(config, self._output)
         return Task(
             objective=self._objective,
-            params=self._initial_params(),
+            params=origin.carried_into(
+                initial_params(self.model, config.seed, config.sinusoid_start), **classes
+            ),
             optimizer=optimizer,
             batch_at=self.stream.batch_at,
             identity=self._identity(),
-            settings=stored_settings(config, self._output),
+            settings={name: value for name, value in settings.items() if name not in unused},
             defaults=field_defaults(PretrainConfig) | {"model": field_defaults(type(self.model.config))},
-            built_from={"optimizer": (optimizer, _OPTIMIZER_SETTINGS)},
+            built_from={"optimizer": (optimizer, OPTIMIZER_SETTINGS)},
             evaluate=self._evaluation(),
+            evaluates_first=True,
             on_start=self._copy_export_files,
             learning_rate=rate,
             work_at=self.work_at,
+            sharding=config.sharding,
+            is_gathered_late=is_block_weight,
+            adapt_optimizer=partial(origin.carried_optimizer, **classes),
         )
 
     def work_at(self, step: int) -> Work:
-        """The classifiers count with their expected number of targets."""
+        """Count a step's tokens and products. The classifiers count with their expected number of targets."""
         encoder, lengths = self.model.config, self.stream.lengths_at(step)
         tokens = int(lengths.sum())
         words = self.stream.words_at(step)
@@ -138,34 +180,71 @@ class Pretraining:
         forward = encoder.layers * block_flops(encoder, lengths) + 2 * encoder.width * outputs
         return Work(tokens, TRAINING_PASSES * forward)
 
+    def _find_origin(self, config: PretrainConfig) -> Origin:
+        info, pad_id = self.corpus.info, self._tokenizer.pad_token_id
+        if not config.start_from:
+            return Origin(architecture.new_model_settings(config, info.vocab_size, self._tokenizer))
+        if self._output and self._saved.get("start_from"):  # its own checkpoint has all the weights by now
+            run = locate(self._output)
+            identity = (read_description(run) or {})["identity"]
+            settings = architecture.run_model_settings(run, identity, pad_id)
+            return Origin(settings, steps=identity.get("earlier_steps", 0))
+        return load_origin(config.start_from, info.vocabulary_sha256, pad_id)
+
+    def _fitted(self, config: PretrainConfig, steps: int) -> PretrainConfig:
+        """Settle what was left open: as the run has it already, or else to suit its length."""
+        saved = self._saved
+        if config.keep_checkpoints == PretrainConfig.keep_checkpoints < saved.get("keep_checkpoints", 0):
+            config = replace(config, keep_checkpoints=saved["keep_checkpoints"])  # a default deletes nothing
+        warmup, decay = config.warmup_steps, config.decay_steps
+        if warmup is None:
+            warmup = saved.get("warmup_steps", min(config.longest_warmup, steps // 10))
+        if config.schedule == "wsd":
+            decay = next(
+                value for value in (decay, saved.get("decay_steps"), steps // 10) if value is not None
+            )
+            if decay and warmup + decay > steps:
+                raise ZspError(f"{warmup} steps of warm-up and {decay} of decay do not fit in {steps} steps")
+            self._check_decay_lies_ahead(steps, decay)
+        return replace(config, warmup_steps=warmup, decay_steps=decay)
+
+    def _check_decay_lies_ahead(self, steps: int, decay: int) -> None:
+        """A run's end may move only while that changes no rate that it has used."""
+        before = self._saved.get("steps", steps)
+        start = min(before, steps) - decay
+        if self._output and decay and before != steps and last_step(locate(self._output)) > start:
+            cause = (
+                f"its length cannot change from {before} to {steps} after step {start}, where decay begins"
+            )
+            advice = f"Start a new phase from one of {self._output}/checkpoints, with start_from"
+            raise InputError(self._output, None, f"{cause}. {advice}")
+
+    def _learning_rate(self) -> optax.Schedule:
+        config = self.config
+        plan = (config.learning_rate, config.warmup_steps or 0, self.schedule.steps)
+        if config.schedule == "wsd":
+            return wsd_schedule(*plan, config.decay_steps or 0, config.decay_shape)
+        return linear_schedule(*plan)
+
     def _objective(self, params: Params, batch: TagBertBatch, key: Array) -> dict[str, LossSums]:
         return self.model.forward(params, batch, key).losses
 
     def _evaluation(self) -> Callable[[Params], dict[str, float]]:
-        score_dev = DevScorer(self.model, self.corpus, self._tokenizer, self.config.mask_rate)
-        if not self.config.parse_gold:
+        stream, config = self.stream, self.config
+        dev = self.corpus.read("dev")
+        score_dev = DevScorer(self.model, dev, stream.masker, stream.template.shape, config.sharding)
+        if not config.parse_gold:
             return score_dev
         from zsp_jax.pretraining.parse_f1 import parse_f1  # most runs can do without importing the parser
 
         score_trees = parse_f1(self.config, self.model.config, self.corpus.folder / TOKENIZER_FOLDER)
         return lambda params: score_dev(params) | {"parse_f1": float(score_trees(params["encoder"]))}
 
-    def _initial_params(self) -> Params:
-        params = initial_params(self.model, self.config.seed, self.config.sinusoid_start)
-        if self._source:
-            params["encoder"] = self._source.params
-            if word_classifier := read_word_classifier(self._source.folder):
-                params["word_classifier"] = word_classifier
-            else:
-                message = (
-                    f"{self.config.start_from} has no masked-word classifier, so a random one is trained. "
-                    "The word loss starts high, and a short warm-up may harm the encoder"
-                )
-                warnings.warn(message, ZspWarning, stacklevel=2)
-        return params
-
     def _identity(self) -> dict[str, Any]:
         info, model = self.corpus.info, self.model
+        shape = {name: value for name, value in asdict(model.config).items() if "dropout" not in name}
+        if shape.pop("frequencies", None):  # their last digits depend on the processor
+            shape["rope"] = self.model_settings["rope_parameters"]
         return {
             "task": "pretrain",
             "data": {
@@ -175,42 +254,37 @@ class Pretraining:
             },
             "vocabulary": {"size": info.vocab_size, "sha256": info.vocabulary_sha256},
             "tags": info.tags,
-            "model": {name: value for name, value in asdict(model.config).items() if "dropout" not in name},
+            "model": shape,
             "tag_blocks": list(model.tag_blocks) if model.tags else [],
             "batch_size": self.config.batch_size,
+            **({"earlier_steps": self._origin.steps} if self._origin.steps else {}),
         }
 
     def _copy_export_files(self) -> None:
-        """So that a run can be exported without its corpus."""
+        """So that a run can be exported without its corpus, or the model that it started from."""
         if not self._output:
             return
         run = locate(self._output)
         copy_folder(locate(self.corpus.folder / TOKENIZER_FOLDER), run / TOKENIZER_FOLDER)
-        if self._source:
-            copy_file(locate(self._source.folder / "config.json"), run / SOURCE_CONFIG)
+        write_text(run / SOURCE_CONFIG, json.dumps(self.model_settings, indent=2))
 
 
-def build_model(
-    config: PretrainConfig, corpus: Corpus, source: LoadedModel | None = None, platform: str = "cpu"
-) -> TagBert:
-    info = corpus.info
-    shape = (config.width, config.layers, config.heads, config.feed_forward, config.max_tokens)
-    encoder = source.config if source else EncoderConfig(info.vocab_size, *shape)
-    encoder = replace(encoder, dropout=config.dropout, attention_dropout=config.attention_dropout)
-    highest = max(config.tag_blocks)
+def _check_fit(config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig) -> None:
+    highest, longest = max(config.tag_blocks), corpus.info.longest
     if highest > encoder.layers:
         raise ZspError(f"the tag classifier reads block {highest}, but there are {encoder.layers}")
-    if info.longest > encoder.max_tokens:
-        raise ZspError(f"the corpus allows {info.longest} tokens, but max_tokens is {encoder.max_tokens}")
+    if longest > encoder.max_tokens:
+        raise ZspError(f"the corpus has items of {longest} tokens, but max_tokens is {encoder.max_tokens}")
+
+
+def _build_model(
+    config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig, row_tokens: int, platform: str
+) -> TagBert:
+    info = corpus.info
     tags = len(info.tags) if config.tag_weight and len(info.tags) > 1 else 0  # the first is UNK
     scan = platform == "tpu" if config.blocks == "auto" else config.blocks == "scan"
-    return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat)
-
-
-def _source_model(name: str, corpus: Corpus) -> LoadedModel:
-    source = load_model(name)
-    check_exportable(source.config, source.folder)
-    check_finite_weights(source.params, name)
-    if vocabulary_sha256(source.tokenizer) != corpus.info.vocabulary_sha256:
-        raise ZspError(f"the corpus has another vocabulary than {name}; prepare it with --tokenizer {name}")
-    return source
+    attention: AttentionKernel = config.attention
+    splash_pays = platform == "tpu" and row_tokens > LONGEST_DENSE_ROW and not config.attention_dropout
+    if attention == "auto" and splash_pays:
+        attention = "splash"
+    return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat, attention)

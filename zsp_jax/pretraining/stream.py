@@ -59,7 +59,7 @@ class Stream:
         multiple: int = 4,
     ) -> None:
         self._corpus, self._config, self._shards, self._multiple = corpus, config, shards, multiple
-        self.masker = Masker(tokenizer, config.mask_rate, getattr(config, "mask_whole_words", True))
+        self.masker = Masker(tokenizer, config.mask_rate, config.mask_whole_words)
         self.order = _order(corpus, config)
         self.steps = config.steps or math.ceil(config.epochs * self.order.steps_per_epoch)
         self.leaks = LeakFilter(corpus.members, tokenizer) if isinstance(corpus, Mixture) else None

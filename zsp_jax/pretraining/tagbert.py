@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from zsp_jax.errors import ZspError
-from zsp_jax.models.classifiers import TagClassifier, WordClassifier, gather
-from zsp_jax.models.config import EncoderConfig
+from zsp_jax.models.classifiers import TagClassifier, WordClassifier, gather, supertag_input
+from zsp_jax.models.config import AttentionKernel, EncoderConfig, RotaryConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.stream import TagBertBatch
@@ -37,17 +37,19 @@ class TagBert(nn.Module):
     dtype: Any = jnp.float32
     scan: bool = False  # as in `Encoder`
     remat: bool = False
+    attention: AttentionKernel = "auto"
 
     @nn.compact
     def __call__(self, batch: TagBertBatch, train: bool = False) -> TagBertOutput:
-        encoder = Encoder(self.config, self.dtype, self.scan, self.remat, name="encoder")
+        encoder = Encoder(self.config, self.dtype, self.scan, self.remat, self.attention, name="encoder")
         hidden, attention = encoder(*batch.rows, train=train)
         embeddings = encoder.variables["params"]["embeddings"]["tokens"]
         words = WordClassifier(self.config, self.dtype, name="word_classifier")
         logits = {"word": words(gather(hidden[-1], batch.words.places), embeddings)}
         losses = {"word": cross_entropy(logits["word"], batch.words.labels)}
         if self.tags:
-            tags = TagClassifier(self.tags, self.tag_blocks, dtype=self.dtype, name="tag_classifier")
+            reads = supertag_input(self.config)
+            tags = TagClassifier(self.tags, self.tag_blocks, 0.0, self.dtype, reads, name="tag_classifier")
             logits["tag"] = tags(hidden, batch.tags.places)
             losses["tag"] = cross_entropy(logits["tag"], batch.tags.labels)
         return TagBertOutput(losses, logits, hidden, attention)
@@ -60,14 +62,26 @@ class TagBert(nn.Module):
         return output
 
 
+def is_block_weight(path: str) -> bool:
+    """Tell whether a parameter belongs to one of the encoder's blocks, which alone read it."""
+    return path.startswith("encoder/block_")
+
+
 def parameter_shapes(model: TagBert) -> Params:
+    """Find the shapes of a model's parameters, without making them."""
+    model = model.clone(attention="dense")  # which takes rows of any length
     row, targets = np.zeros((1, 1), np.int32), Targets(np.zeros(1, np.int32), np.zeros(1, np.int32))
     batch = TagBertBatch(Rows(row, row, row), targets, targets)
     return jax.eval_shape(model.init, jax.random.key(0), batch)["params"]
 
 
+def count_parameters(tree: Any) -> int:
+    """Count the numbers in a tree of arrays, or of their shapes."""
+    return sum(leaf.size for leaf in jax.tree.leaves(tree))
+
+
 def initial_params(model: TagBert, seed: int, sinusoid_start: bool = False) -> Params:
-    """BERT's initialisation, drawn with NumPy, which needs no compiling and is the same on every device.
+    """Initialise as BERT or ModernBERT does, with NumPy, which needs no compiling and suits every device.
 
     Each parameter has its own random stream, so a control without the tag loss starts from the same encoder.
     """
@@ -81,11 +95,26 @@ def initial_params(model: TagBert, seed: int, sinusoid_start: bool = False) -> P
             return rng.random(shape.shape, np.float32)
         if name.endswith("positions") and sinusoid_start:
             return _sinusoids(*shape.shape)
-        return 0.02 * rng.standard_normal(shape.shape, np.float32)
+        if not isinstance(model.config, RotaryConfig):
+            return 0.02 * rng.standard_normal(shape.shape, np.float32)
+        # What is added to the residual stream starts smaller in a deeper model, as in Megatron-LM.
+        is_output = name.endswith(("attention/output/kernel", "contract/kernel", "transform/kernel"))
+        deviation = 0.02 / (2 * model.config.layers) ** 0.5 if is_output else 0.02
+        return deviation * _truncated_normal(rng, shape.shape)
 
     shapes = parameter_shapes(model)
-    _check_fits_in_memory(sum(shape.size for shape in jax.tree.leaves(shapes)))
+    _check_fits_in_memory(count_parameters(shapes))
     return jax.tree.map_with_path(draw, shapes)
+
+
+def _truncated_normal(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Standard normal numbers, drawn again while they are beyond two deviations."""
+    values = rng.standard_normal(shape, np.float32)
+    beyond = np.flatnonzero(np.abs(values) > 2)
+    while len(beyond):
+        values.flat[beyond] = redrawn = rng.standard_normal(len(beyond), np.float32)
+        beyond = beyond[np.abs(redrawn) > 2]
+    return values
 
 
 def _check_fits_in_memory(parameters: int) -> None:

@@ -38,10 +38,11 @@ from zsp_jax.tagging.task import (
     truncated,
 )
 from zsp_jax.training.loop import train
-from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps, settings_for_run
+from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps
 from zsp_jax.training.settings import (
     RUN_FILE,
     read_description,
+    settings_for_run,
 )
 from zsp_jax.treebanks.tagged import TaggedSentence
 
@@ -269,7 +270,10 @@ def _write_results(
     settings = export.for_task(source_settings, "TokenClassification")
     settings["id2label"] = dict(enumerate(tagger.tags))
     settings["label2id"] = {tag: number for number, tag in enumerate(tagger.tags)}
-    classifier = export.linear_tensors("classifier", tagger.params["tag_classifier"]["output"])
+    layers = dict(tagger.params["tag_classifier"])
+    classifier = export.linear_tensors("classifier", layers.pop("output"))
+    if layers:  # ModernBERT's transformation
+        classifier |= export.word_classifier_tensors(layers, settings["model_type"])
     export.write_model(folder, settings, tagger.params["encoder"], source.tokenizer, classifier)
     write_json(locate(folder / TAGGER_FILE), TAGGER_VERSION, {"max_tokens": tagger.max_tokens})
     write_json(locate(folder / RESULTS_FILE), _RESULTS_VERSION, results)

@@ -20,13 +20,18 @@ from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.files.versioned import read_json
-from zsp_jax.models.classifiers import TagClassifier
+from zsp_jax.models.classifiers import TagClassifier, TagInput, supertag_input, token_classifier_input
 from zsp_jax.models.config import DTYPES, DType, EncoderConfig
 from zsp_jax.models.encoder import Encoder, EncoderOutput
 from zsp_jax.models.finite import check_finite_weights
-from zsp_jax.models.huggingface.export import SUPERTAG_FOLDER, TAGGER_FILE, TAGGER_VERSION
+from zsp_jax.models.huggingface.export import (
+    SUPERTAG_FOLDER,
+    TAGGER_FILE,
+    TAGGER_VERSION,
+    read_tag_classifier,
+    read_word_classifier,
+)
 from zsp_jax.models.huggingface.loading import load_model, model_folder
-from zsp_jax.models.huggingface.weight_files import open_checkpoint
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.runner import EncoderRunner
 from zsp_jax.text.segmentation import split_words
@@ -48,16 +53,22 @@ class TaggerModel(nn.Module):
     classes: int
     blocks: tuple[int, ...]
     dtype: Any = jnp.float32
+    reads: TagInput = "raw"
 
     @nn.compact
     def __call__(
         self, rows: Rows, index: Int[Array, " targets"], train: bool = False
     ) -> Float[Array, "targets classes"]:
         hidden = Encoder(self.config, self.dtype, name="encoder")(*rows, train=train).hidden
-        classifier = TagClassifier(
-            self.classes, self.blocks, self.config.dropout, self.dtype, name="tag_classifier"
+        return self.classifier(name="tag_classifier")(hidden, index, train)
+
+    @nn.nowrap
+    def classifier(self, name: str | None = None) -> TagClassifier:
+        """Build the layers that follow the encoder."""
+        config = self.config
+        return TagClassifier(
+            self.classes, self.blocks, config.dropout, self.dtype, self.reads, config, name=name
         )
-        return classifier(hidden, index, train)
 
 
 @dataclass(frozen=True)
@@ -81,9 +92,17 @@ class Tagger:
         else:
             tags, classifier_folder = _label_names(folder), folder
         source = load_model(folder, layers=max(saved["blocks"]) if "blocks" in saved else None)
-        classifier = _read_classifier(classifier_folder, len(tags), source.config.width)
+        classifier = read_tag_classifier(classifier_folder, len(tags), source.config.width)
+        reads = (supertag_input if "tags" in saved else token_classifier_input)(source.config)
+        if reads == "transformed":
+            transform = read_word_classifier(folder, transform_only=True)
+            if transform is None:
+                raise InputError(folder, None, "the weights of the classifier's head are missing")
+            classifier |= transform
         blocks = tuple(saved.get("blocks", [source.config.layers]))
-        model = TaggerModel(source.config, len(tags), blocks, jnp.dtype(check_choice("dtype", dtype, DTYPES)))
+        model = TaggerModel(
+            source.config, len(tags), blocks, jnp.dtype(check_choice("dtype", dtype, DTYPES)), reads
+        )
         params = {"encoder": source.params, "tag_classifier": classifier}
         check_finite_weights(params, folder)
         max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)
@@ -159,8 +178,7 @@ class _LikeliestClasses:
 
 def _logits(model: TaggerModel, params: Params, output: EncoderOutput) -> Float[Array, "rows tokens classes"]:
     rows, tokens, _ = output.hidden[0].shape
-    classifier = TagClassifier(model.classes, model.blocks, dtype=model.dtype)
-    logits: Any = classifier.apply(
+    logits: Any = model.classifier().apply(
         {"params": params["tag_classifier"]}, output.hidden, jnp.arange(rows * tokens)
     )
     return logits.reshape(rows, tokens, -1)
@@ -172,17 +190,6 @@ def _words_of(sentence: object, number: int) -> Sequence[str]:
     if isinstance(sentence, list | tuple) and all(isinstance(word, str) for word in sentence):
         return sentence
     return as_sentence(sentence, number).words
-
-
-def _read_classifier(folder: Path, classes: int, width: int) -> Params:
-    tensors = open_checkpoint(folder)
-    weight = tensors["classifier.weight"]() if "classifier.weight" in tensors else None
-    if weight is None or weight.shape != (classes, width) or "classifier.bias" not in tensors:
-        raise InputError(folder, None, f"the classifier's weights are missing or do not fit {classes} tags")
-    classifier: Params = {"output": {"kernel": weight.T, "bias": tensors["classifier.bias"]()}}
-    if "block_weights" in tensors:
-        classifier["block_weights"] = tensors["block_weights"]()
-    return classifier
 
 
 def _label_names(folder: Path) -> list[str]:

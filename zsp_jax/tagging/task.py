@@ -13,7 +13,9 @@ import numpy as np
 from jaxtyping import Array
 
 from zsp_jax.errors import ZspError
+from zsp_jax.models.classifiers import token_classifier_input
 from zsp_jax.models.flops import TRAINING_PASSES, block_flops
+from zsp_jax.models.huggingface.export import read_word_classifier
 from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.corpus.vocabulary import count_tags, tag_numbers
@@ -52,9 +54,13 @@ def finetuning_task(
         raise ZspError(f"cannot freeze {config.freeze} blocks of a model that has {layers}")
     counts = count_tags(splits.train)
     tags = sorted(counts, key=lambda tag: (-counts[tag], tag))
-    model = TaggerModel(source.config, len(tags), (layers,), jnp.dtype(config.dtype))
+    model = TaggerModel(
+        source.config, len(tags), (layers,), jnp.dtype(config.dtype), token_classifier_input(source.config)
+    )
     kernel = 0.02 * np.random.default_rng(seed).standard_normal((source.config.width, len(tags)), np.float32)
     classifier = {"output": {"kernel": kernel, "bias": np.zeros(len(tags), np.float32)}}
+    if model.reads == "transformed":
+        classifier |= read_word_classifier(source.folder, transform_only=True) or _new_transform(model, seed)
     params = {"encoder": source.params, "tag_classifier": classifier}
     tagger = Tagger(model, params, source.splitter, tags, min(config.max_tokens, source.config.max_tokens))
 
@@ -125,6 +131,13 @@ def run_identity(source: LoadedModel, splits: TaggedSplits, config: FinetuneConf
 def run_defaults(source: LoadedModel) -> dict[str, Any]:
     """Give the values that a run had for the settings that are newer than it."""
     return field_defaults(FinetuneConfig) | {"model": field_defaults(type(source.config))}
+
+
+def _new_transform(model: TaggerModel, seed: int) -> Params:
+    """For a ModernBERT that was saved without its masked-word layer."""
+    hidden = [jnp.zeros((1, 1, model.config.width))] * (model.config.layers + 1)
+    params = model.classifier().init(jax.random.key(seed), hidden, jnp.zeros(1, int))["params"]
+    return {name: params[name] for name in ("transform", "norm")}
 
 
 class _Batches:

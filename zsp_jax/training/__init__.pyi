@@ -3,6 +3,7 @@ from .loop import Stopped as Stopped
 from .loop import train as train
 from .optimizer import adamw as adamw
 from .optimizer import linear_schedule as linear_schedule
+from .optimizer import wsd_schedule as wsd_schedule
 from .step import LossSums as LossSums
 from .step import cross_entropy as cross_entropy
 from .task import Schedule as Schedule

@@ -41,6 +41,11 @@ class Checkpoints:
             save_decision_policy=ocp.checkpoint_managers.FixedIntervalPolicy(1),
             preservation_policy=self,
         )
+        if read_only:  # one host may read alone, and must not wait for the others
+            here = jax.process_index()
+            options.multiprocessing_options = ocp.options.MultiprocessingOptions(
+                here, {here}, f"reader-{here}"
+            )
         with _explained(f"could not open {self._folder}"):
             self._manager = ocp.CheckpointManager(self._folder, options=options)
 

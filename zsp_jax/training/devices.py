@@ -4,19 +4,21 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax import jax_utils
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from zsp_jax.errors import ZspError
-from zsp_jax.training.step import AXIS
+from zsp_jax.training import slices
+from zsp_jax.training.slices import AXIS
 
 # How the transports between hosts, and JAX's coordinator, report that the other end is gone.
 _LOST_HOST = re.compile(r"gloo|nccl|connection (closed|reset|refused)|socket closed|heartbeat", re.IGNORECASE)
+_PATIENCE_SECONDS = 300  # JAX's own, for the other hosts to appear
 
 
 class Shards(NamedTuple):
@@ -58,17 +60,27 @@ def join_cluster(
     """Call before any array exists. Without arguments, JAX asks the TPU pod or Slurm who takes part."""
     # The service's handler would swallow a SIGTERM that comes before the training loop has set its own.
     jax.config.update("jax_enable_preemption_service", False)
-    bind_address = bind_address or os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or coordinator
     try:
+        address = coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS") or _detected_coordinator()
         jax.distributed.initialize(
-            coordinator_address=coordinator,
-            coordinator_bind_address=bind_address,
+            coordinator_address=address,
+            # By default JAX listens on every interface, and asks nobody for a password.
+            coordinator_bind_address=bind_address
+            or os.environ.get("JAX_COORDINATOR_BIND_ADDRESS")
+            or address,
             num_processes=processes,
             process_id=process_id,
             cluster_detection_method="deactivate" if coordinator else None,
         )
     except (ValueError, RuntimeError) as error:
         raise ZspError(f"could not join the other processes: {error}") from None
+
+
+def _detected_coordinator() -> str | None:
+    """The address that `jax.distributed.initialize` would find, which no public function tells."""
+    from jax._src.clusters import ClusterEnv
+
+    return ClusterEnv.auto_detect_unset_distributed_params(None, None, None, None, None, _PATIENCE_SECONDS)[0]
 
 
 def is_lost_host(error: BaseException) -> bool:
@@ -87,14 +99,14 @@ def explained_errors() -> Iterator[None]:
             advice = "Its log may say why. The same command resumes from the last checkpoint"
             raise ZspError(f"lost contact with another process. {advice} ({detail})") from error
         if "RESOURCE_EXHAUSTED" in detail:
-            advice = "Use more --microbatches, a smaller batch or, in pretraining, --set remat=true"
+            advice = "Use more --microbatches, a smaller batch or, in pretraining, remat or sharding"
             raise ZspError(f"a device ran out of memory. {advice} ({detail})") from error
         raise
 
 
-def parallel(step: Callable[..., Any]) -> Any:
-    """Run `step` on every device of every host. Its first argument's memory is reused for the result."""
-    return jax.pmap(step, axis_name=AXIS, donate_argnums=0)
+def parallel(step: Callable[..., Any], donate: bool = True) -> Any:
+    """Run `step` on every device of every host. If `donate`, it reuses its first argument's memory."""
+    return jax.pmap(step, axis_name=AXIS, donate_argnums=(0,) if donate else ())
 
 
 def lower(
@@ -116,7 +128,43 @@ def lower(
 
 
 def replicate(tree: Any) -> Any:
-    return jax_utils.replicate(tree)
+    """Put a copy on each of this host's devices, placed as `parallel` returns it, which saves a trace."""
+    return jax.tree.map(lambda x: _one_for_each_device([np.asarray(x)] * jax.local_device_count()), tree)
+
+
+def scatter(tree: Any) -> Any:
+    """Put its own slice of every array on each of this host's devices."""
+
+    def place(whole: np.ndarray) -> jax.Array:
+        if not whole.ndim:
+            return replicate(whole)
+        padded = np.pad(whole, slices.padding(whole.shape, jax.device_count()))
+        parts = np.split(padded, jax.device_count(), slices.sliced_axis(whole.shape))
+        return _one_for_each_device([parts[index] for index in _own_axis_indices()])
+
+    return jax.tree.map(lambda x: place(np.asarray(x)), tree)
+
+
+def gather_to_host(scattered: Any, like: Any) -> Any:
+    """Undo `scatter`, one array at a time so that no device fills up. Every host must call this."""
+    return jax.tree.map(lambda part, whole: to_host(_gatherer(whole.shape)(part)), scattered, like)
+
+
+@cache
+def _gatherer(shape: tuple[int, ...]) -> Any:
+    return jax.pmap(partial(slices.gather, shape=shape), AXIS)
+
+
+@cache
+def _own_axis_indices() -> list[int]:
+    """On a pod, a host's devices need not be neighbours along the axis, so `pmap` is asked."""
+    indices = jax.pmap(lambda _: jax.lax.axis_index(AXIS), AXIS)(per_device(0))
+    return np.asarray(indices).tolist()
+
+
+def _one_for_each_device(arrays: Sequence[np.ndarray]) -> jax.Array:
+    sharding = NamedSharding(Mesh(np.array(jax.local_devices()), (AXIS,)), PartitionSpec(AXIS))
+    return jax.device_put(np.stack(arrays), sharding)
 
 
 def per_device(value: int) -> np.ndarray:

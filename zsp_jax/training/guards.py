@@ -3,10 +3,10 @@
 import json
 import secrets
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,12 +15,25 @@ from etils import epath
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import is_remote
 from zsp_jax.files.locks import locked
+from zsp_jax.files.reading import StrPath
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.folders import check_path_is_text
+from zsp_jax.training.lease import leased
 from zsp_jax.training.logs import METRICS_FILE, PROFILE_FOLDER
 from zsp_jax.training.settings import RUN_FILE, read_description, write_description
 
-_RUN_ENTRIES = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard", "tokenizer", PROFILE_FOLDER)
+SOURCE_CONFIG = "source_config.json"  # the config.json of a pretraining run's model
+RUN_ENTRIES = (
+    RUN_FILE,
+    SOURCE_CONFIG,
+    "checkpoints",
+    METRICS_FILE,
+    "tensorboard",
+    "tokenizer",
+    PROFILE_FOLDER,
+)
+
+Entered = TypeVar("Entered")
 
 
 def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
@@ -50,28 +63,45 @@ def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def claim_folder(run: epath.Path, description: Mapping[str, Any]) -> Iterator[None]:
-    """Refuse a folder that holds someone else's files or is in use. The first host decides for all."""
+def on_first_host(
+    folder: StrPath, context: Callable[[], AbstractContextManager[Entered]]
+) -> Iterator[Entered | None]:
+    """Enter `context()` on the first host alone. If that refuses `folder`, every host raises."""
     with ExitStack() as stack:
-        problem: Exception | None = None
-        try:
-            if jax.process_index() == 0:
-                _mark_as_ours(run, description)
-                if not is_remote(run):  # a bucket has no locks
-                    refusal = f"{run}: another run is writing to this folder"
-                    stack.enter_context(locked(Path(run) / ".lock", refusal))
-        except (ZspError, OSError) as error:
-            problem = error
-        if from_all_hosts(np.bool_(problem is not None)).any():
-            raise problem or InputError(run, None, "process 0 refused this folder, and has said why")
-        yield
+        entered: list[Entered] = []
+        agree(folder, lambda: entered.append(stack.enter_context(context())))
+        yield entered[0] if entered else None
+
+
+def agree(folder: StrPath, action: Callable[[], object]) -> None:
+    """Run `action` on the first host. If it fails all hosts do, since one alone would leave them waiting."""
+    problem = None
+    try:
+        if jax.process_index() == 0:
+            action()
+    except (ZspError, OSError) as error:
+        problem = error
+    if from_all_hosts(np.bool_(problem is not None)).any():
+        raise problem or InputError(folder, None, "process 0 refused this folder, and has said why")
+
+
+@contextmanager
+def lock_run(run: epath.Path, description: Mapping[str, Any]) -> Iterator[Callable[[], None] | None]:
+    """Refuse a folder that is in use, or in which a run would overwrite someone's files.
+
+    For a bucket, yields a function that raises if another run has taken the folder over.
+    """
+    check_path_is_text(run)
+    run.mkdir(parents=True, exist_ok=True)
+    refusal = f"{run}: another run is writing to this folder"
+    with leased(run / ".lease", refusal) if is_remote(run) else locked(Path(run) / ".lock", refusal) as check:
+        _mark_as_ours(run, description)
+        yield check
 
 
 def _mark_as_ours(run: epath.Path, description: Mapping[str, Any]) -> None:
-    check_path_is_text(run)
-    run.mkdir(parents=True, exist_ok=True)
     if read_description(run) is None:
-        if taken := [name for name in _RUN_ENTRIES if (run / name).exists()]:
+        if taken := [name for name in RUN_ENTRIES if (run / name).exists()]:
             cause = f"is not a run of this release, and one would overwrite its {taken[0]}"
             raise InputError(run, None, f"{cause}; choose a new folder")
         write_description(run, description)

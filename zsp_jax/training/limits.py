@@ -20,6 +20,7 @@ _LARGEST = {
     "seeds": 1_000,
     "steps": 2_000_000_000,  # a step's number is an int32
     "warmup_steps": 2_000_000_000,
+    "decay_steps": 2_000_000_000,
 }
 
 

@@ -65,17 +65,26 @@ class RunLog:
         kept = [record for record in read_metrics(run) if record["step"] <= start] if start else []
         write_text(locate(self._local / METRICS_FILE), "".join(f"{json.dumps(record)}\n" for record in kept))
         (self._local / "tensorboard").mkdir(exist_ok=True)
+        self._at_start: Record = {}
         # SummaryWriter would write in a thread of its own, where a full disk is a traceback.
         self._board = EventsWriter(str(self._local / "tensorboard" / "events"))
         self._exit.callback(self._board.close)
         self._add_event(start + 1, session_log=SessionLog(status=SessionLog.START))
 
+    def write_start(self, dev: Mapping[str, float]) -> None:
+        """Log the dev scores of the initial weights. In metrics.jsonl they join the first step's record."""
+        metrics = {f"dev_{name}": value for name, value in dev.items()}
+        self._at_start = {f"start_{name}": value for name, value in metrics.items()}
+        self._add_summary(0, metrics)
+        _print_dev(0, metrics)
+
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
-        record = {"step": step} | {name: float(f"{value:.7g}") for name, value in metrics.items()}
+        """Log one step."""
+        figures, self._at_start = {**metrics, **self._at_start}, {}
+        record = {"step": step} | {name: float(f"{value:.7g}") for name, value in figures.items()}
         with open(self._local / METRICS_FILE, "a") as stream:
             stream.write(f"{json.dumps(record)}\n")
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
-        self._add_event(step, summary=Summary(value=values))
+        self._add_summary(step, metrics)
         self._print_progress(step, metrics)
         if self._on_record:
             self._on_record(record)
@@ -88,22 +97,35 @@ class RunLog:
         with self._exit:
             self.publish()
 
+    def _add_summary(self, step: int, metrics: Mapping[str, float]) -> None:
+        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
+        self._add_event(step, summary=Summary(value=values))
+
     def _add_event(self, step: int, **content: Any) -> None:
         self._board.write_event(Event(wall_time=time.time(), step=step, **content))
         self._board.flush()
 
     def _print_progress(self, step: int, metrics: Mapping[str, float]) -> None:
-        training: list[str] = []
-        dev: list[str] = []
-        for name, value in metrics.items():
-            if name.endswith(("loss", "accuracy", "f1")):
-                (dev if name.startswith("dev_") else training).append(f"{name} {value:.2f}")
+        training = _scores({name: value for name, value in metrics.items() if not name.startswith("dev_")})
         if "mfu" in metrics:
             training.append(f"{metrics['tokens_per_second']:,.0f} tokens/s  MFU {metrics['mfu']:.0%}")
         left = duration((self._steps - step) * metrics["seconds_per_step"])
         print(f"step {step}/{self._steps}, {left} left", *training, sep="  ", file=sys.stderr, flush=True)
-        if dev:
-            print(f"step {step}", *dev, sep="  ", file=sys.stderr, flush=True)
+        _print_dev(step, metrics)
+
+
+def _scores(metrics: Mapping[str, float]) -> list[str]:
+    return [
+        f"{name} {value:.2f}" for name, value in metrics.items() if name.endswith(("loss", "accuracy", "f1"))
+    ]
+
+
+def _print_dev(step: int, metrics: Mapping[str, float]) -> None:
+    dev = _scores({name: value for name, value in metrics.items() if name.startswith("dev_")})
+    if block := int(metrics.get("dev_favoured_block", 0)):
+        dev.append(f"the tag classifier favours block {block} ({metrics[f'dev_block_{block}_share']:.0%})")
+    if dev:
+        print(f"step {step}", *dev, sep="  ", file=sys.stderr, flush=True)
 
 
 class Profile:

@@ -23,19 +23,12 @@ from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.local_devices import warn_of_unused_accelerator
 from zsp_jax.training import devices, resuming
 from zsp_jax.training.checkpoints import Checkpoints
-from zsp_jax.training.guards import check_hosts_agree, claim_folder
+from zsp_jax.training.guards import check_hosts_agree, lock_run, on_first_host
 from zsp_jax.training.hardware import describe_devices
-from zsp_jax.training.logs import Profile, RunLog
-from zsp_jax.training.settings import (
-    LENGTH,
-    RUN_FILE,
-    as_json,
-    differences,
-    read_description,
-    write_description,
-)
-from zsp_jax.training.step import merge
-from zsp_jax.training.stepping import Pause, diverged, initial_state, take_steps
+from zsp_jax.training.logs import Profile, RunLog, read_metrics
+from zsp_jax.training.settings import RUN_FILE, as_json, write_description
+from zsp_jax.training.step import State, merge
+from zsp_jax.training.stepping import Pause, diverged, from_devices, initial_state, take_steps
 from zsp_jax.training.task import Record, Schedule, Task, Trained
 
 __all__ = ["RUN_FILE", "Schedule", "Stopped", "Task", "Trained", "train"]
@@ -58,12 +51,12 @@ def train(
     The first host calls `on_record` with each record that it logs, and traces `profile_steps` steps.
     """
     run, first_host = locate(folder), jax.process_index() == 0
-    description = _describe(task, schedule)
+    description = describe(task, schedule)
     warn_of_unused_accelerator()
     with devices.explained_errors(), ExitStack() as stack:
         stop = stack.enter_context(_stop_signals())  # first, so it outlasts the final write
         check_hosts_agree(run, {**description, "schedule": repr(schedule)})
-        stack.enter_context(claim_folder(run, description))
+        check_claim = stack.enter_context(on_first_host(run, lambda: lock_run(run, description)))
         checkpoints = stack.enter_context(_open_checkpoints(run, schedule.keep_checkpoints))
         state, frozen = initial_state(task, schedule.seed)
         step, state, kept = resuming.resume(run, checkpoints, state, description, task)
@@ -73,7 +66,7 @@ def train(
         if first_host:
             print(f"training on {describe_devices()}", file=sys.stderr, flush=True)
         if first_host and step:
-            _warn_of_other_length(run, task, description)
+            _warn_of_other_rate(run, task, step)
             print(f"resumed from step {step}", file=sys.stderr, flush=True)
         log, profile = None, None
         if first_host and step < schedule.steps:
@@ -84,6 +77,11 @@ def train(
             if profile_steps:
                 profile = stack.enter_context(closing(Profile(run, profile_steps)))
 
+        if task.evaluates_first and not step:
+            scores = _dev_scores(task, state.params, frozen)
+            if log:
+                log.write_start(scores)
+
         pauses = stack.enter_context(closing(take_steps(task, schedule, state, frozen, step, stop, profile)))
         del state
         stopping = False
@@ -91,13 +89,15 @@ def train(
             step, stopping = pause.step, pause.stopping
             if schedule.evaluates(step):
                 kept = _evaluate(task, pause, frozen, kept)
+            if check_claim:
+                check_claim()
             if log:
                 log.write(step, pause.metrics)
             checkpoints.check()
             if schedule.keeps(step):
                 checkpoints.permanent.add(step)
             if stopping or schedule.saves(step):
-                resuming.save(checkpoints, _progress(pause, kept), description, bool(task.select))
+                resuming.save(checkpoints, _progress(task, pause, kept), description, bool(task.select))
                 if log:
                     log.publish()
             if stopping:
@@ -107,34 +107,42 @@ def train(
     return kept._replace(params=merge(kept.params, frozen))
 
 
-def _describe(task: Task, schedule: Schedule) -> dict[str, Any]:
+def describe(task: Task, schedule: Schedule) -> dict[str, Any]:
+    """Return the identity and the settings that a run of `task` records."""
     identity = {**task.identity, "seed": schedule.seed}
     return as_json({"identity": identity, "settings": task.used_settings(schedule)})
 
 
-def _warn_of_other_length(run: epath.Path, task: Task, description: dict[str, Any]) -> None:
+def _warn_of_other_rate(run: epath.Path, task: Task, step: int) -> None:
     """A schedule that ends with the run moves when the run's end does."""
-    before, now = (read_description(run) or description)["settings"], description["settings"]
-    changes = differences(*({name: settings.get(name) for name in LENGTH} for settings in (before, now)))
-    if changes and callable(task.learning_rate):
-        message = f"{'; '.join(changes)}, so the learning rate follows the schedule of the new length"
-        warnings.warn(message, ZspWarning, stacklevel=3)
+    logged = [record.get("learning_rate") for record in read_metrics(run) if record["step"] == step]
+    if callable(task.learning_rate) and logged and logged[0] is not None:
+        rate = float(task.learning_rate(step - 1))  # type: ignore[arg-type]
+        if not math.isclose(rate, logged[0], rel_tol=1e-3):
+            message = f"the run's new length moves the learning rate from {logged[0]:.3g} to {rate:.3g}"
+            warnings.warn(message, ZspWarning, stacklevel=3)
+
+
+def _dev_scores(task: Task, params: Params, frozen: Params) -> dict[str, float]:
+    if not task.evaluate:
+        return {}
+    merged = merge(params, frozen)
+    scores = task.evaluate(merged if task.sharding == "full" else jax.device_put(merged))
+    return {name: float(value) for name, value in scores.items()}
 
 
 def _evaluate(task: Task, pause: Pause, frozen: Params, kept: Trained) -> Trained:
     """Add the dev scores to the pause's metrics. Returns what to keep: these weights, or the best so far."""
-    params, dev = devices.to_host(pause.state.params), {}
-    if task.evaluate:
-        scores = task.evaluate(jax.device_put(merge(params, frozen)))
-        dev = {name: float(value) for name, value in scores.items()}
-        pause.metrics.update({f"dev_{name}": value for name, value in dev.items()})
+    params = from_devices(task, pause.state, "params")
+    dev = _dev_scores(task, params, frozen)
+    pause.metrics.update({f"dev_{name}": value for name, value in dev.items()})
     if task.select and not dev[task.select] > kept.dev.get(task.select, -math.inf):
         return kept
     return Trained(params, pause.step, dev)
 
 
-def _progress(pause: Pause, kept: Trained) -> resuming.Progress:
-    state = devices.to_host(pause.state)
+def _progress(task: Task, pause: Pause, kept: Trained) -> resuming.Progress:
+    state = State(*(from_devices(task, pause.state, name) for name in State._fields))
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)):
         raise diverged(pause.step)
     return resuming.Progress(pause.step, state, kept)

@@ -14,19 +14,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
-from zsp_jax.errors import InputError, ZspError
+from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.folders import OutputFolder, claim_folder
 from zsp_jax.files.outputs import Paths
 from zsp_jax.files.ownership import refusal
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.settings import Settings, override
-from zsp_jax.training.devices import from_all_hosts, wait_for_all_hosts
+from zsp_jax.training.devices import wait_for_all_hosts
+from zsp_jax.training.guards import agree
 from zsp_jax.training.loop import Stopped
-from zsp_jax.training.settings import as_json, check_same_run, read_description, resolve_settings
+from zsp_jax.training.settings import as_json, check_same_run, read_description, without_advice
 
 
 class RunFolder:
@@ -54,7 +51,7 @@ class RunFolder:
                 raise refusal(self._name, conflict)
             folder.set_recipe(recipe)
             # A finished run of a release that kept no record is reported again, and left as it is.
-            is_finished = (self.path / self._results[0]).exists() and not will_train
+            is_finished = not will_train and any((self.path / name).exists() for name in self._results[:1])
             self._keeps_results = is_finished and not folder.is_recorded and not self.overwrite
             if not self._keeps_results:
                 folder.check_replaceable(self._results)
@@ -74,7 +71,7 @@ class RunFolder:
         self._on_first_host(draft)
 
     def _on_first_host(self, action: Callable[[OutputFolder], None]) -> None:
-        _agree(self._name, lambda: self._folder and action(self._folder))
+        agree(self._name, lambda: self._folder and action(self._folder))
 
 
 @contextmanager
@@ -100,24 +97,8 @@ def claim_run(
         run._folder = run._cleanup.enter_context(claimed)
 
     with run._cleanup:
-        _agree(path, claim)
+        agree(path, claim)
         yield run
-
-
-def settings_for_run(
-    run: StrPath | None,
-    config: Settings,
-    given: Mapping[str, Any],
-    config_name: StrPath | None,
-    overwrite: bool,
-) -> Settings:
-    """Do as `resolve_settings`, but with `overwrite` take conflicting settings for those of a new run."""
-    try:
-        return resolve_settings(run, config, given, config_name)
-    except InputError as error:
-        if overwrite:
-            return override(config, given)
-        raise refusal(error.path, _without_advice(error)) from None
 
 
 def conflict_with(run: Path, current: Mapping[str, Any], defaults: Mapping[str, Any]) -> str | None:
@@ -128,26 +109,10 @@ def conflict_with(run: Path, current: Mapping[str, Any], defaults: Mapping[str, 
     try:
         check_same_run(locate(run), saved, as_json(current), defaults)
     except InputError as error:
-        return _without_advice(error)
+        return without_advice(error)
     return None
 
 
 def saved_steps(run: Path) -> list[int]:
     """List the steps for which `run` has a checkpoint, in order."""
     return sorted(int(path.name) for path in run.glob("checkpoints/*") if path.name.isdigit())
-
-
-def _without_advice(error: InputError) -> str:
-    return error.cause.rpartition(". ")[0] or error.cause
-
-
-def _agree(folder: StrPath, action: Callable[[], object]) -> None:
-    """Run `action` on the first host. If it fails all hosts do, since one alone would leave them waiting."""
-    problem = None
-    try:
-        if jax.process_index() == 0:
-            action()
-    except (ZspError, OSError) as error:
-        problem = error
-    if from_all_hosts(np.bool_(problem is not None)).any():
-        raise problem or InputError(folder, None, "process 0 refused this folder, and has said why")

@@ -15,6 +15,7 @@ from etils import epath
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate
+from zsp_jax.files.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import Settings, override, read_toml
 from zsp_jax.files.versioned import read_json, write_json
@@ -78,8 +79,31 @@ def resolve_settings(
     if stated.get("extends") not in (None, saved.get("extends")):
         stated = {name: value for name, value in asdict(config).items() if value is not None}
     resolved = update(own, _overlaid(stated, given))
-    check_settings(locate(folder), stored_settings(own, folder), stored_settings(resolved, folder))
+    recorded = {name: value for name, value in stored_settings(own, folder).items() if name in saved}
+    check_settings(locate(folder), recorded, stored_settings(resolved, folder))
     return resolved
+
+
+def settings_for_run(
+    run: StrPath | None,
+    config: Settings,
+    given: Mapping[str, Any],
+    config_name: StrPath | None,
+    overwrite: bool,
+    update: Callable[[Settings, Mapping[str, Any]], Settings] = override,
+) -> Settings:
+    """Do as `resolve_settings`, but with `overwrite` take conflicting settings for those of a new run."""
+    try:
+        return resolve_settings(run, config, given, config_name, update)
+    except InputError as error:
+        if overwrite:
+            return update(config, given)
+        raise refusal(error.path, without_advice(error)) from None
+
+
+def without_advice(error: InputError) -> str:
+    """Give the cause of a refusal to resume, without the advice that ends it."""
+    return error.cause.rpartition(". ")[0] or error.cause
 
 
 @bucket_errors()
@@ -87,7 +111,7 @@ def saved_settings(folder: StrPath, kind: type) -> dict[str, Any] | None:
     """Read the values that a run gave to the fields of the dataclass `kind`. None without a checkpoint."""
     run = locate(folder)
     description = read_description(run)
-    if description is None or not _has_checkpoint(run):
+    if description is None or not last_step(run):
         return None
     stored = description["identity"] | description["settings"]
     saved = {field.name: stored[field.name] for field in fields(kind) if field.name in stored}
@@ -183,6 +207,13 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value))
 
 
+def last_step(run: epath.Path) -> int:
+    """Find the step of a run's newest checkpoint, or 0 if it has none."""
+    folder = run / "checkpoints"
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    return max((int(name) for name in names if name.isdecimal()), default=0)
+
+
 def read_description(run: epath.Path) -> dict[str, Any] | None:
     """Read a run's identity and settings. None if `run` is no run of ours."""
     try:
@@ -202,11 +233,6 @@ def _overlaid(stated: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, 
     """A length that is given replaces the config's, whether that is in steps or in epochs."""
     replaced = LENGTH if any(name in given for name in LENGTH) else ()
     return {name: value for name, value in stated.items() if name not in replaced} | dict(given)
-
-
-def _has_checkpoint(run: epath.Path) -> bool:
-    folder = run / "checkpoints"
-    return folder.exists() and any(path.name.isdigit() for path in folder.iterdir())
 
 
 def _path_fields(kind: type) -> list[str]:

@@ -10,8 +10,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.models.huggingface.weights import Params
-
-AXIS = "devices"
+from zsp_jax.training import slices
+from zsp_jax.training.slices import AXIS, Layout
 
 
 class LossSums(NamedTuple):
@@ -61,8 +61,9 @@ def train_step(
     microbatches: Any,
     step: Int[Array, ""],
     stop: Int[Array, ""],
+    layout: Layout = Layout(),  # noqa: B008
 ) -> tuple[State, Outcome]:
-    """Each term is divided by its count over all devices and microbatches, so the split is invisible.
+    """Take one step. Each term is divided by its count over the whole batch, so the split is invisible.
 
     `stop` is this host's wish to stop. It travels with the gradients so that all hosts stop together.
     """
@@ -72,7 +73,7 @@ def train_step(
 
     @jax.jit  # so that it is traced once, although it is used twice
     def sums_of(params: Params, frozen: Params, microbatch: Any, key: Array) -> dict[str, LossSums]:
-        return objective(merge(params, frozen), microbatch, key)
+        return objective(merge(layout.whole_params(params), frozen), microbatch, key)
 
     def count(microbatch: Any, key: Array) -> dict[str, Array]:
         # Counts depend on the batch alone, so the compiler drops the model from this call.
@@ -92,13 +93,34 @@ def train_step(
     def gradient(microbatch: Any, key: Array) -> tuple[Params, dict[str, LossSums]]:
         return jax.grad(loss, has_aux=True)(state.params, microbatch, key)
 
-    local = _sum_over(gradient, microbatches, keys)
-    gradients, sums = jax.lax.psum(local, AXIS) if jax.lax.axis_size(AXIS) > 1 else local
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-    state = State(optax.apply_updates(state.params, updates), optimizer_state, state.key)
-    norm = optax.tree.norm(gradients)
+    gradients, sums = _sum_over(gradient, microbatches, keys)
+    sums = jax.lax.psum(sums, AXIS)
+    state, norm = _update(optimizer, layout, state, gradients)
     finite = jnp.isfinite(jnp.array([norm, *(term.loss for term in sums.values())])).all()
     return state, Outcome(sums, norm, jax.lax.psum(stop, AXIS), jnp.int32(1), finite)
+
+
+def _update(optimizer: Any, layout: Layout, state: State, gradients: Params) -> tuple[State, Array]:
+    """Apply this device's gradients together with all the others'. Also returns the norm of their sum."""
+    if layout.mode == "none":
+        gradients = jax.lax.psum(gradients, AXIS) if jax.lax.axis_size(AXIS) > 1 else gradients
+        updates, moments = optimizer.update(gradients, state.optimizer, state.params)
+        return State(optax.apply_updates(state.params, updates), moments, state.key), optax.tree.norm(
+            gradients
+        )
+
+    params = state.params
+    if layout.mode == "optimizer":
+        params = jax.tree.map(slices.own_slice, params)
+        gradients = jax.tree.map(slices.summed_slice, gradients)
+    else:  # both are slices already, and only scalars, which were never gathered, are not yet summed
+        gradients = jax.tree.map(lambda x: x if x.ndim else slices.summed_slice(x), gradients)
+    norm = slices.norm_of_slices(gradients)
+    updates, moments = optimizer.update(gradients, state.optimizer, params, whole_norm=norm)
+    params = optax.apply_updates(params, updates)
+    if layout.mode == "optimizer":
+        params = jax.tree.map(lambda part, whole: slices.gather(part, whole.shape), params, state.params)
+    return State(params, moments, state.key), norm
 
 
 def train_steps(

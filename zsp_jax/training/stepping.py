@@ -10,19 +10,32 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.training import devices
+from zsp_jax.training import devices, slices
 from zsp_jax.training.hardware import peak_flops
 from zsp_jax.training.logs import Profile, averages
+from zsp_jax.training.optimizer import AdamW
 from zsp_jax.training.step import Outcome, State, split, train_step, train_steps
 from zsp_jax.training.task import Record, Schedule, Task, Work
 
 _CALLS_AHEAD = 3
 # With several processes, pmap spends time on every array of the state, in every call.
 STEPS_PER_CALL_ON_SEVERAL_HOSTS = 16
+
+
+class _Sliced(NamedTuple):
+    """Which parts of a `State` the devices divide among them."""
+
+    params: bool
+    optimizer: bool
+    key: bool = False
+
+
+_SLICED = {"none": _Sliced(False, False), "optimizer": _Sliced(False, True), "full": _Sliced(True, True)}
 
 
 class Call(NamedTuple):
@@ -81,16 +94,54 @@ class Stepper:
 
 
 def initial_state(task: Task, seed: int) -> tuple[State, Params]:
-    """The state as NumPy arrays, and the frozen parameters."""
+    """Make the state as NumPy arrays. Also returns the frozen parameters."""
     params, frozen = split(task.params, task.is_frozen)
     key = jax.random.key_data(jax.random.key(seed))
-    return jax.device_get(State(params, jax.jit(task.optimizer.init)(params), key)), frozen
+    if isinstance(task.optimizer, AdamW):  # its state starts as zeros, and may be too large for one device
+        moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), whole_shapes(task).optimizer)
+    else:
+        moments = jax.jit(task.optimizer.init)(params)
+    if task.adapt_optimizer:
+        moments = task.adapt_optimizer(moments)
+    return jax.device_get(State(params, moments, key)), frozen
+
+
+def whole_shapes(task: Task) -> State:
+    """Find the shapes and types of the state, as a checkpoint holds it."""
+    params, _ = split(task.params, task.is_frozen)
+    return jax.eval_shape(
+        lambda params: State(params, task.optimizer.init(params), jnp.zeros(2, "uint32")), params
+    )
+
+
+def device_shapes(task: Task, device_count: int) -> State:
+    """Find the shapes and types of the state that each of `device_count` devices holds."""
+
+    def sliced(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x.update(shape=slices.slice_shape(x.shape, device_count)), tree)
+
+    parts = zip(whole_shapes(task), _SLICED[task.sharding], strict=True)
+    return State(*(sliced(part) if is_sliced else part for part, is_sliced in parts))
+
+
+def to_devices(task: Task, state: State) -> State:
+    """Place a state of NumPy arrays on this host's devices, divided as the task's `sharding` says."""
+    parts = zip(state, _SLICED[task.sharding], strict=True)
+    return State(
+        *(devices.scatter(part) if is_sliced else devices.replicate(part) for part, is_sliced in parts)
+    )
+
+
+def from_devices(task: Task, state: State, name: str) -> Any:
+    """Copy the part `name` of the devices' state into whole NumPy arrays. Every host must call this."""
+    if getattr(_SLICED[task.sharding], name):
+        return devices.gather_to_host(getattr(state, name), getattr(whole_shapes(task), name))
+    return devices.to_host(getattr(state, name))
 
 
 def lower_step(task: Task, on: Sequence[jax.Device], platform: str | None = None) -> jax.stages.Lowered:
-    """The step for devices that need not be there, or for another platform than theirs. Nothing runs."""
-    params, frozen = split(task.params, task.is_frozen)
-    state = State(params, jax.eval_shape(task.optimizer.init, params), np.zeros(2, np.uint32))  # type: ignore[arg-type]
+    """Lower the step for devices that need not be there, or for another platform. Nothing runs."""
+    state, frozen = device_shapes(task, len(on)), split(task.params, task.is_frozen)[1]
     microbatches = jax.tree.map(lambda array: array[0], task.batch_at(0))
     return devices.lower(
         _one_step(task), (state, frozen, microbatches, np.int32(0), np.int32(0)), on, platform
@@ -98,7 +149,13 @@ def lower_step(task: Task, on: Sequence[jax.Device], platform: str | None = None
 
 
 def _one_step(task: Task) -> Callable[..., tuple[State, Outcome]]:
-    return partial(train_step, task.objective, task.weight_of, task.optimizer)
+    layout = slices.Layout()
+    if task.sharding != "none":
+        # One that looks at whole arrays, such as Adafactor or optax's clipping, would go wrong in silence.
+        if not isinstance(task.optimizer, AdamW):
+            raise ZspError(f"sharding={task.sharding} needs the optimiser that zsp_jax.training.adamw builds")
+        layout = slices.Layout(task.sharding, whole_shapes(task).params, task.is_gathered_late)
+    return partial(train_step, task.objective, task.weight_of, task.optimizer, layout=layout)
 
 
 def steps_per_call(schedule: Schedule) -> int:
@@ -116,7 +173,7 @@ def take_steps(
 ) -> Generator[Pause, None, None]:
     """A call's outcome is read only after the next call has been sent off, so the devices never wait."""
     stepper, meter = Stepper(task, steps_per_call(schedule)), _Meter(task)
-    state, frozen = devices.replicate(state), devices.replicate(frozen)
+    state, frozen = to_devices(task, state), devices.replicate(frozen)
     with closing(_made_ahead(stepper.calls(schedule, start))) as calls:
         for call, waited in calls:
             state, outcome = stepper.program(state, frozen, *stepper.arguments(call, stop.is_set()))

@@ -8,6 +8,7 @@ import optax
 
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.training.choices import StateSharding
 from zsp_jax.training.limits import check_range
 from zsp_jax.training.step import Objective
 
@@ -44,6 +45,13 @@ class Task:
     # For a field such as "optimizer": what was built for it, and from which settings. If a caller
     # puts something else there, the run does not claim to have used them.
     built_from: Mapping[str, tuple[Any, Sequence[str]]] = field(default_factory=dict)
+    sharding: StateSharding = "none"  # what the devices divide among them; it needs the optimiser `adamw`
+    # With sharding="full": the weights that only Flax modules read. Each is gathered where it is used.
+    is_gathered_late: Callable[[str], bool] = lambda path: False
+    # Also evaluate before the first step, so that a fault there shows at once.
+    evaluates_first: bool = False
+    # Changes the optimiser's initial state, to carry on from an earlier run's.
+    adapt_optimizer: Callable[[optax.OptState], optax.OptState] | None = None
 
     def weight_of(self, terms: Collection[str]) -> dict[str, float]:
         """Return the weight of each of the objective's `terms`. A weight for no term is refused."""
@@ -76,10 +84,13 @@ class Schedule:
     seed: int = 0
     keep_every: int = 0  # if set, checkpoints at its multiples are never deleted
     steps_per_call: int = 0  # the most steps in one call of pmap; 0 chooses
+    keep_step: int = 0  # if set, this step's checkpoint is never deleted
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            check_range(name, value, may_be_zero=name in ("seed", "keep_every", "steps_per_call"))
+            check_range(
+                name, value, may_be_zero=name in ("seed", "keep_every", "steps_per_call", "keep_step")
+            )
 
     def evaluates(self, step: int) -> bool:
         return step == self.steps or step % self.evaluate_every == 0
@@ -88,7 +99,7 @@ class Schedule:
         return step == self.steps or step % self.checkpoint_every == 0 or self.keeps(step)
 
     def keeps(self, step: int) -> bool:
-        return self.keep_every > 0 and step % self.keep_every == 0
+        return step == self.keep_step or (self.keep_every > 0 and step % self.keep_every == 0)
 
     def logs(self, step: int) -> bool:
         return step % self.log_every == 0 or self.evaluates(step) or self.saves(step)

@@ -139,6 +139,18 @@ def read_word_classifier(folder: Path, transform_only: bool = False) -> Params |
     return unflatten_dict(leaves, sep="/")
 
 
+def read_tag_classifier(folder: Path, classes: int, width: int) -> Params:
+    """Read the output layer of a `TagClassifier`, and its mix of blocks if it has one."""
+    tensors = open_checkpoint(folder)
+    weight = tensors["classifier.weight"]() if "classifier.weight" in tensors else None
+    if weight is None or weight.shape != (classes, width) or "classifier.bias" not in tensors:
+        raise InputError(folder, None, f"the classifier's weights are missing or do not fit {classes} tags")
+    classifier: Params = {"output": {"kernel": weight.T, "bias": tensors["classifier.bias"]()}}
+    if "block_weights" in tensors:
+        classifier["block_weights"] = tensors["block_weights"]()
+    return classifier
+
+
 def _classifier_family(model_type: str) -> str:
     return model_type if model_type == "modernbert" else FAMILIES[model_type].prefix
 

@@ -1,0 +1,137 @@
+"""Rotary tagBERT, and runs that start from another."""
+
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+import optax
+import pytest
+import torch
+import transformers
+from torch.utils.flop_counter import FlopCounterMode
+from training_samples import CONFIG
+
+from zsp_jax.errors import ZspError
+from zsp_jax.files.buckets import locate
+from zsp_jax.models.flops import block_flops
+from zsp_jax.pretraining import architecture
+from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.export import export_run
+from zsp_jax.pretraining.origin import Origin
+from zsp_jax.pretraining.run import Pretraining, pretrain
+from zsp_jax.pretraining.saved import read_checkpoint
+from zsp_jax.pretraining.stream import TagBertBatch
+from zsp_jax.pretraining.tagbert import TagBert, count_parameters, parameter_shapes
+from zsp_jax.tagging.tagger import Tagger
+from zsp_jax.tokens.rows import Rows, Targets
+from zsp_jax.training import wsd_schedule
+from zsp_jax.training.logs import read_metrics
+from zsp_jax.training.stepping import initial_state, lower_step
+from zsp_jax.treebanks.tagged import read_tagged
+
+MODERN = replace(
+    CONFIG, architecture="modernbert", local_attention=4, rope_theta=50.0, attention_dropout=0, schedule="wsd"
+)
+
+
+@pytest.fixture(scope="module")
+def modern(corpus, tmp_path_factory):
+    """A finished run's folder, its export, and what it returned."""
+    folder = tmp_path_factory.mktemp("modern")
+    trained = pretrain(corpus, MODERN, folder / "run")
+    export_run(folder / "run", folder / "model")
+    return folder / "run", folder / "model", trained
+
+
+def test_it_learns_and_its_export_has_our_logits_in_transformers(modern, corpus):
+    run, folder, trained = modern
+    assert trained.dev["word_loss"] < read_metrics(locate(run))[0]["start_dev_word_loss"] - 0.3
+    model, info = transformers.AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
+    assert type(model).__name__ == "ModernBertForMaskedLM" and not any(info.values())
+    assert model.config.rope_parameters["full_attention"]["rope_theta"] == 50
+
+    ids = np.arange(5, 45)[None]
+    everywhere = Targets(np.arange(40), np.zeros(40, int))
+    batch = TagBertBatch(Rows(ids, np.arange(40)[None], np.ones_like(ids)), everywhere, everywhere)
+    blocked = Pretraining(corpus, replace(MODERN, attention="blocked")).model
+    ours = jax.jit(blocked.forward)(trained.params, batch).logits["word"]
+    np.testing.assert_allclose(ours, model(torch.tensor(ids)).logits[0].detach(), atol=1e-4)
+
+
+def test_the_export_tags_as_the_run_did(modern, tagged):
+    dev = list(read_tagged(tagged / "dev.tsv"))
+    predicted = [tag for tags in Tagger.load(modern[1]).tag_all(s.words for s in dev) for tag in tags]
+    gold = [tag for sentence in dev for tag in sentence.tags]
+    assert modern[2].dev["tag_accuracy"] == pytest.approx(100 * np.mean(np.equal(gold, predicted)))
+
+
+def test_an_export_is_continued_with_all_its_weights(modern, corpus):
+    task = Pretraining(corpus, replace(CONFIG, start_from=str(modern[1]))).task
+    jax.tree.map(np.testing.assert_array_equal, task.params, modern[2].params)
+    assert "width" not in task.settings  # the source's was used
+
+
+def test_a_new_phase_takes_weights_and_moments_and_may_change_the_rotary_base(modern, corpus):
+    run = modern[0]
+    assert (run / "checkpoints" / "18").exists()  # where the decay began
+    earlier = Pretraining(corpus, MODERN)
+    config = replace(MODERN, start_from=f"{run}/checkpoints/18", rope_theta=900.0, row_tokens=96)
+    phase, saved = Pretraining(corpus, config), read_checkpoint(run, 18, with_optimizer=True)
+    state, _ = initial_state(phase.task, seed=0)
+    adam, schedule = (
+        optax.tree.get(state.optimizer, name) for name in ("ScaleByAdamState", "ScaleByScheduleState")
+    )
+    jax.tree.map(np.testing.assert_array_equal, (state.params, adam), (saved.params, saved.adam))
+    assert (adam.count, schedule.count) == (18, 0) and adam.nu["encoder"]["final_norm"]["scale"].all()
+    assert phase.model.config.frequencies[0][1] == pytest.approx(900 ** (-2 / 8))
+    assert phase.model.config.frequencies[1] == earlier.model.config.frequencies[1]
+    assert not np.array_equal(phase.stream.sentences_at(0).ids, earlier.stream.sentences_at(0).ids)
+
+
+def test_a_run_cannot_be_lengthened_once_its_decay_has_begun(modern, corpus):
+    with pytest.raises(ZspError, match="from 20 to 40 after step 18, where decay begins"):
+        Pretraining(corpus, replace(MODERN, steps=40), modern[0])
+
+
+def test_tags_keep_their_weights_by_name():
+    earlier = {
+        "tag_classifier": {"output": {"kernel": np.array([[1.0, 2, 3]]), "bias": np.array([4.0, 5, 6])}}
+    }
+    fresh = jax.tree.map(lambda x: np.zeros((*x.shape[:-1], 4)), earlier)
+    carried = Origin({}, earlier, ["[UNK]", "N", "V"]).carried_into(fresh, ["[UNK]", "V", "ADJ", "N"], [1])
+    output = carried["tag_classifier"]["output"]
+    assert output["kernel"].tolist() == [[1, 3, 0, 2]] and output["bias"].tolist() == [4, 6, 0, 5]
+
+
+def test_the_rate_warms_up_stays_and_decays():
+    rates = [float(wsd_schedule(1.0, 2, 9, 4, "sqrt")(step)) for step in range(9)]
+    assert rates == pytest.approx([0.5, 1, 1, 1, 1, 1, 0.5, 1 - 0.5**0.5, 1 - 0.75**0.5])
+
+
+def test_modern_base_is_modernbert_base_with_pytorchs_count_of_products(corpus):
+    config, tokenizer = PretrainConfig.load("modern-base"), Pretraining(corpus, CONFIG).corpus.tokenizer()
+    settings = architecture.as_trained(architecture.new_model_settings(config, 50_368, tokenizer), config)
+    encoder = architecture.encoder_config(json.loads(json.dumps(settings)), config.dropout)
+    with torch.device("meta"):
+        reference = transformers.ModernBertForMaskedLM(
+            transformers.ModernBertConfig(attn_implementation="eager")
+        )
+    assert count_parameters(parameter_shapes(TagBert(encoder, 0, (7,)))) == reference.num_parameters()
+
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        reference.model.layers[0](torch.ones(1, 60, 768), position_embeddings=[torch.ones(1, 60, 64)] * 2)
+    assert block_flops(encoder, np.array([60])) == counter.get_total_flops()  # 60 tokens fit any window
+    distances = abs(np.subtract.outer(np.arange(500), np.arange(500)))
+    unseen = 14 / 22 * (distances > 64).sum()
+    all_global = block_flops(replace(encoder, reaches=(None,) * 22), np.array([500]))
+    assert all_global - block_flops(encoder, np.array([500])) == pytest.approx(4 * 768 * unseen)
+
+
+@pytest.mark.parametrize(("platform", "sharding"), [("tpu", "full"), ("cuda", "optimizer")])
+def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus, platform, sharding):
+    config = replace(MODERN, width=128, row_tokens=1024, local_attention=128, dtype="bfloat16", remat=True)
+    task = Pretraining(corpus, replace(config, sharding=sharding), platform=platform).task
+    text = lower_step(task, jax.devices(), platform).as_text()
+    assert ("tpu_custom_call" in text) == (platform == "tpu")
+    assert "all_gather" in text and "reduce_scatter" in text and "1024x1024x" not in text
