@@ -204,7 +204,7 @@ from zsp_jax.cli.options.hosts import quiet_libraries
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.folders import locked_folder
-from zsp_jax.training.checkpoints import Checkpoints
+from zsp_jax.training.storage.checkpoints import Checkpoints
 
 quiet_libraries()
 resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))

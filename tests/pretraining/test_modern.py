@@ -26,8 +26,8 @@ from zsp_jax.pretraining.tagbert import TagBert, count_parameters, parameter_sha
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
 from zsp_jax.training import wsd_schedule
-from zsp_jax.training.logs import read_metrics
 from zsp_jax.training.stepping import initial_state, lower_step
+from zsp_jax.training.storage.logs import read_metrics
 from zsp_jax.treebanks.tagged import read_tagged
 
 MODERN = replace(

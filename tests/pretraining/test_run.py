@@ -31,10 +31,10 @@ from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, initial_params, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
-from zsp_jax.training.logs import RunLog, read_metrics
 from zsp_jax.training.optimizer import adamw
 from zsp_jax.training.slices import AXIS
 from zsp_jax.training.step import LossSums, State, train_step
+from zsp_jax.training.storage.logs import RunLog, read_metrics
 from zsp_jax.training.task import Task
 from zsp_jax.treebanks.tagged import read_tagged
 

@@ -6,8 +6,9 @@ from jax._src.clusters import ClusterEnv
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.training import devices, lease
+from zsp_jax.training import devices
 from zsp_jax.training.guards import lock_run
+from zsp_jax.training.storage import lease
 
 DESCRIPTION = {"identity": {"data": "lines"}, "settings": {}}
 

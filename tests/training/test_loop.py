@@ -26,7 +26,7 @@ from zsp_jax.training import (
     linear_schedule,
     train,
 )
-from zsp_jax.training.checkpoints import Checkpoints
+from zsp_jax.training.storage.checkpoints import Checkpoints
 
 
 def squared_error(params, batch, key):

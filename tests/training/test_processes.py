@@ -23,8 +23,8 @@ import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.files.buckets import locate
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.training.checkpoints import Checkpoints
-from zsp_jax.training.logs import read_metrics
+from zsp_jax.training.storage.checkpoints import Checkpoints
+from zsp_jax.training.storage.logs import read_metrics
 
 pytestmark = pytest.mark.slow
 PATIENCE = 600

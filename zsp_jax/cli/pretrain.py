@@ -85,6 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--parse-preset", metavar="PRESET", help="with these heads (default: every layer votes)"
     )
+    group.add_argument("--pairs", metavar="FILE|DIR", help="log the accuracy on these minimal pairs")
     group.add_argument(
         "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other"
     )
@@ -93,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     changes = dict(args.set)
-    for name in (*_FLAGS, "dtype", "start_from", "parse_gold", "parse_preset"):
+    for name in (*_FLAGS, "dtype", "start_from", "parse_gold", "parse_preset", "pairs"):
         if vars(args)[name] is not None:
             changes[name] = vars(args)[name]
     if not args.config and not (args.output and saved_settings(args.output, PretrainConfig)):

@@ -106,6 +106,7 @@ class PretrainConfig:
     # and method for that. By default every layer's mean attention votes.
     parse_gold: str = field(default="", metadata=PATH)
     parse_preset: str = field(default="", metadata=PATH)
+    pairs: str = field(default="", metadata=PATH)  # minimal pairs that each evaluation also scores
 
     architecture: Literal["bert", "modernbert"] = "bert"
     local_attention: int = 128  # ModernBERT's window, in tokens: half of them on each side

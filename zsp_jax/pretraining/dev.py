@@ -18,9 +18,9 @@ from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences
 from zsp_jax.training import devices
 from zsp_jax.training.choices import StateSharding
 from zsp_jax.training.hardware import row_multiple
-from zsp_jax.training.logs import averages
 from zsp_jax.training.slices import AXIS, Layout
 from zsp_jax.training.step import LossSums
+from zsp_jax.training.storage.logs import averages
 
 _MASKED_TOGETHER = 128  # sentences. The masks depend on this, and not on the shape or the devices.
 

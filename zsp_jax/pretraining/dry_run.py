@@ -19,8 +19,8 @@ from zsp_jax.training import devices
 from zsp_jax.training.choices import StateSharding
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.hardware import PEAK_FLOPS, describe_devices, peak_flops
-from zsp_jax.training.logs import averages, duration
 from zsp_jax.training.stepping import Stepper, device_shapes, initial_state, lower_step, to_devices
+from zsp_jax.training.storage.logs import averages, duration
 
 _TIMED_STEPS = 2
 _REHEARSED_STEPS, _REHEARSED_SENTENCES = 5000, 4_000_000
@@ -179,7 +179,7 @@ def _measure(tagbert: Pretraining, report: DryRun) -> None:
     task, stepper = tagbert.task, Stepper(tagbert.task)
     state, frozen = initial_state(task, tagbert.config.seed)
     state, zero = to_devices(task, state), devices.per_device(0)
-    report.memory_bytes = _memory(
+    report.memory_bytes = memory_bytes(
         stepper.program.lower(state, frozen, task.batch_at(0), zero, zero).compile()
     )
     seconds, report.first_losses = [], []
@@ -196,7 +196,7 @@ def _measure(tagbert: Pretraining, report: DryRun) -> None:
 def _estimate(tagbert: Pretraining, topology: Topology, chips: Sequence[jax.Device], report: DryRun) -> None:
     assert topology.generation.hertz
     compiled = lower_step(tagbert.task, chips).compile()
-    report.memory_bytes = _memory(compiled)
+    report.memory_bytes = memory_bytes(compiled)
     report.estimated_cycles = estimated_cycles(compiled.as_text() or "")
     report.estimated_seconds_per_step = seconds = report.estimated_cycles / topology.generation.hertz
     peak = PEAK_FLOPS[topology.generation.device_kind] * topology.chips
@@ -209,8 +209,8 @@ def _flops_per_step(tagbert: Pretraining, report: DryRun) -> float:
     return work.flops / work.tokens * report.real_tokens_per_device * device_count
 
 
-def _memory(compiled: Any) -> int:
-    """A device's arguments, results and scratch space. The state's results reuse its arguments."""
+def memory_bytes(compiled: Any) -> int:
+    """Add up a device's arguments, results and scratch space. The state's results reuse its arguments."""
     memory = compiled.memory_analysis()
     results = memory.output_size_in_bytes - memory.alias_size_in_bytes
     return memory.argument_size_in_bytes + results + memory.temp_size_in_bytes

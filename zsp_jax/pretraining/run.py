@@ -18,6 +18,7 @@ from zsp_jax.models.attention import LONGEST_DENSE_ROW, SPLASH_MULTIPLE
 from zsp_jax.models.config import AttentionKernel, EncoderConfig
 from zsp_jax.models.flops import TRAINING_PASSES, block_flops
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.pairs.during_training import pair_accuracy
 from zsp_jax.pretraining import architecture
 from zsp_jax.pretraining.config import OPTIMIZER_SETTINGS, SHAPE_SETTINGS, PretrainConfig
 from zsp_jax.pretraining.corpus.mixture import Corpus, Data, open_corpus
@@ -233,12 +234,18 @@ class Pretraining:
         stream, config = self.stream, self.config
         dev = self.corpus.read("dev")
         score_dev = DevScorer(self.model, dev, stream.masker, stream.template.shape, config.sharding)
-        if not config.parse_gold:
-            return score_dev
-        from zsp_jax.pretraining.parse_f1 import parse_f1  # most runs can do without importing the parser
+        encoder, tokenizer = self.model.config, self.corpus.folder / TOKENIZER_FOLDER
+        others: dict[str, Callable[[Params], Any]] = {}
+        if config.parse_gold:
+            from zsp_jax.pretraining.parse_f1 import parse_f1  # most runs can do without the parser
 
-        score_trees = parse_f1(self.config, self.model.config, self.corpus.folder / TOKENIZER_FOLDER)
-        return lambda params: score_dev(params) | {"parse_f1": float(score_trees(params["encoder"]))}
+            score_trees = parse_f1(config, encoder, tokenizer)
+            others["parse_f1"] = lambda params: score_trees(params["encoder"])
+        if config.pairs:
+            others["pair_accuracy"] = pair_accuracy(config.pairs, encoder, tokenizer, config.dtype)
+        return lambda params: (
+            score_dev(params) | {name: float(score(params)) for name, score in others.items()}
+        )
 
     def _identity(self) -> dict[str, Any]:
         info, model = self.corpus.info, self.model

@@ -11,8 +11,8 @@ from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.training.checkpoints import Checkpoints, Damaged
 from zsp_jax.training.optimizer import adamw
+from zsp_jax.training.storage.checkpoints import Checkpoints, Damaged
 
 
 class Saved(NamedTuple):

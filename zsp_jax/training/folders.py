@@ -1,43 +1,20 @@
-"""The folders that training commands write: claiming one, and copying one to, from or within a bucket."""
+"""Copy a folder to, from or within a bucket."""
 
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 from etils import epath
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import copy_file
 from zsp_jax.files.finding import readable_name
-from zsp_jax.files.locks import locked
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.writing import SCRATCH_PREFIX
 
 
 def check_path_is_text(folder: StrPath) -> None:
     """The libraries that write checkpoints, records and tokenizers take no other path."""
     if readable_name(folder) != os.fspath(folder):
         raise InputError(readable_name(folder), None, "this folder's path must be UTF-8; choose another")
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other commands out of a local output folder, and remove the drafts that a killed one left."""
-    check_path_is_text(folder)
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    refusal = f"{folder}: another command is writing to this folder; wait for it, or choose another"
-    try:
-        with locked(folder / f"{SCRATCH_PREFIX}lock", refusal):
-            for draft in folder.glob(f"{SCRATCH_PREFIX}*/"):
-                shutil.rmtree(draft, ignore_errors=True)
-            yield
-    finally:
-        if is_new:
-            with suppress(OSError):  # it stays unless it is empty
-                folder.rmdir()
 
 
 def copy_folder(source: epath.Path, target: epath.Path, last: str = "") -> None:

@@ -18,9 +18,9 @@ from zsp_jax.files.locks import locked
 from zsp_jax.files.reading import StrPath
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.folders import check_path_is_text
-from zsp_jax.training.lease import leased
-from zsp_jax.training.logs import METRICS_FILE, PROFILE_FOLDER
 from zsp_jax.training.settings import RUN_FILE, read_description, write_description
+from zsp_jax.training.storage.lease import leased
+from zsp_jax.training.storage.logs import METRICS_FILE, PROFILE_FOLDER
 
 SOURCE_CONFIG = "source_config.json"  # the config.json of a pretraining run's model
 RUN_ENTRIES = (

@@ -21,14 +21,15 @@ from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.local_devices import warn_of_unused_accelerator
-from zsp_jax.training import devices, resuming
-from zsp_jax.training.checkpoints import Checkpoints
+from zsp_jax.training import devices
 from zsp_jax.training.guards import check_hosts_agree, lock_run, on_first_host
 from zsp_jax.training.hardware import describe_devices
-from zsp_jax.training.logs import Profile, RunLog, read_metrics
 from zsp_jax.training.settings import RUN_FILE, as_json, write_description
 from zsp_jax.training.step import State, merge
 from zsp_jax.training.stepping import Pause, diverged, from_devices, initial_state, take_steps
+from zsp_jax.training.storage import resuming
+from zsp_jax.training.storage.checkpoints import Checkpoints
+from zsp_jax.training.storage.logs import Profile, RunLog, read_metrics
 from zsp_jax.training.task import Record, Schedule, Task, Trained
 
 __all__ = ["RUN_FILE", "Schedule", "Stopped", "Task", "Trained", "train"]

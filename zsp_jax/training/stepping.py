@@ -17,9 +17,9 @@ from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.training import devices, slices
 from zsp_jax.training.hardware import peak_flops
-from zsp_jax.training.logs import Profile, averages
 from zsp_jax.training.optimizer import AdamW
 from zsp_jax.training.step import Outcome, State, split, train_step, train_steps
+from zsp_jax.training.storage.logs import Profile, averages
 from zsp_jax.training.task import Record, Schedule, Task, Work
 
 _CALLS_AHEAD = 3

@@ -17,10 +17,10 @@ from zsp_jax.files.writing import write_whole
 from zsp_jax.held_out import drop_held_out
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.training import loop
-from zsp_jax.training.logs import METRICS_FILE
 from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps
 from zsp_jax.training.settings import ADJUSTABLE, RUN_FILE, field_defaults, read_description
 from zsp_jax.training.step import split
+from zsp_jax.training.storage.logs import METRICS_FILE
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import with_cached_states
 from zsp_jax.typelogic.neural.evaluation import GoldNet, usable

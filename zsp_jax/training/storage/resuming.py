@@ -9,10 +9,10 @@ import numpy as np
 from etils import epath
 
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.training.checkpoints import Checkpoints, Damaged
 from zsp_jax.training.devices import from_all_hosts
 from zsp_jax.training.settings import check_same_run
 from zsp_jax.training.step import State
+from zsp_jax.training.storage.checkpoints import Checkpoints, Damaged
 from zsp_jax.training.task import Task, Trained
 
 
