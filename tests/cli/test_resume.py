@@ -11,7 +11,7 @@ import pytest
 from full_disk import file_size_limit
 
 from zsp_jax.errors import ZspError
-from zsp_jax.files.resumable import open_draft
+from zsp_jax.files.outputs.resumable import open_draft
 from zsp_jax.parsing.formats import FORMATS
 from zsp_jax.parsing.output import write_parses, write_report
 from zsp_jax.text.sentences import Sentence, read_sentences

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from zsp_jax.errors import ZspError
-from zsp_jax.files.folders import RECORD_FILE, claim_folder
+from zsp_jax.files.outputs.folders import RECORD_FILE, claim_folder
 
 
 @pytest.fixture(autouse=True)

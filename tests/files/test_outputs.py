@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 
 from zsp_jax.errors import ZspError
-from zsp_jax.files import ownership
 from zsp_jax.files.formats import format_for
-from zsp_jax.files.outputs import check_outputs, claim
+from zsp_jax.files.outputs import check_outputs, claim, ownership
 
 TREEBANK = "(S (NP (N owls)) (V hoot))\n"
 

@@ -8,8 +8,8 @@ import pytest
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.locks import Locked, locked
+from zsp_jax.files.outputs.resumable import open_draft
 from zsp_jax.files.reading import read_lines
-from zsp_jax.files.resumable import open_draft
 from zsp_jax.files.writing import whole_folder, write_whole
 
 

@@ -19,7 +19,7 @@ import zsp_jax
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.files.folders import locked_folder
+from zsp_jax.files.outputs.folders import locked_folder
 from zsp_jax.pretraining.corpus import records
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.steps import destination
@@ -203,7 +203,7 @@ import numpy as np
 from zsp_jax.cli.options.hosts import quiet_libraries
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
-from zsp_jax.files.folders import locked_folder
+from zsp_jax.files.outputs.folders import locked_folder
 from zsp_jax.training.storage.checkpoints import Checkpoints
 
 quiet_libraries()

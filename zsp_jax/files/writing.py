@@ -1,4 +1,4 @@
-"""Write files and folders whole or not at all. What users name goes through `outputs.py` or `folders.py`."""
+"""Write files and folders whole or not at all. What users name goes through `outputs/`."""
 
 import gzip
 import io

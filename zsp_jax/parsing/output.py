@@ -15,9 +15,9 @@ from zsp_jax.errors import ZspError, ZspWarning
 from zsp_jax.files.finding import name_shortener
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import Paths, claim, has_content
-from zsp_jax.files.ownership import refusal
+from zsp_jax.files.outputs.ownership import refusal
+from zsp_jax.files.outputs.resumable import PARSER, TREES_COMPARED, open_draft
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.resumable import PARSER, TREES_COMPARED, open_draft
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import Format, Formatter, choose_format, sentence_name

@@ -14,8 +14,8 @@ from etils import epath
 from zsp_jax import __version__
 from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import bucket_errors, locate
-from zsp_jax.files.folders import OutputFolder, claim_folder
-from zsp_jax.files.ownership import refusal
+from zsp_jax.files.outputs.folders import OutputFolder, claim_folder
+from zsp_jax.files.outputs.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.models.huggingface import export

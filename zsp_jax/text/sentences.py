@@ -7,8 +7,8 @@ from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below, files_matching, readable_name
+from zsp_jax.files.outputs.resumable import SUFFIXES
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.resumable import SUFFIXES
 from zsp_jax.text.kinds import KINDS, Kind
 from zsp_jax.text.languages import Language, language_code
 from zsp_jax.text.opening import TextOptions, file_kind, has_text, open_file, open_lines

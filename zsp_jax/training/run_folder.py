@@ -16,9 +16,9 @@ from typing import Any
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import locate
-from zsp_jax.files.folders import OutputFolder, claim_folder
 from zsp_jax.files.outputs import Paths
-from zsp_jax.files.ownership import refusal
+from zsp_jax.files.outputs.folders import OutputFolder, claim_folder
+from zsp_jax.files.outputs.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.training.devices import wait_for_all_hosts
 from zsp_jax.training.guards import agree
@@ -88,7 +88,7 @@ def claim_run(
     """Lock a run's folder, or refuse one that is somebody's or has been edited.
 
     `work` and `results` are glob patterns, and the first of `results` is the file that marks them as whole.
-    `files.folders.claim_folder` explains the other arguments.
+    `files.outputs.folders.claim_folder` explains the other arguments.
     """
     run = RunFolder(path, work, results, overwrite)
 

@@ -15,7 +15,7 @@ from etils import epath
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate
-from zsp_jax.files.ownership import refusal
+from zsp_jax.files.outputs.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import Settings, override, read_toml
 from zsp_jax.files.versioned import read_json, write_json

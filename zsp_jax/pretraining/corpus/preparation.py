@@ -20,7 +20,7 @@ import pyarrow
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.buckets import bucket_errors
 from zsp_jax.files.finding import readable_name
-from zsp_jax.files.ownership import file_sha256
+from zsp_jax.files.outputs.ownership import file_sha256
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus.datasets import is_dataset

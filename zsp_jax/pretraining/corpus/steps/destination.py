@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate
 from zsp_jax.files.cache import cache_folder
-from zsp_jax.files.folders import claim_folder, locked_folder
-from zsp_jax.files.ownership import refusal
+from zsp_jax.files.outputs.folders import claim_folder, locked_folder
+from zsp_jax.files.outputs.ownership import refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.versioned import read_json, write_json
 from zsp_jax.pretraining.corpus.records import SHARD_FILES

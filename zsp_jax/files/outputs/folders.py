@@ -23,8 +23,8 @@ from pathlib import Path
 from zsp_jax.errors import InputError
 from zsp_jax.files.finding import readable_name
 from zsp_jax.files.locks import locked
-from zsp_jax.files.outputs import Paths
-from zsp_jax.files.ownership import file_sha256, refusal
+from zsp_jax.files.outputs.claims import Paths
+from zsp_jax.files.outputs.ownership import file_sha256, refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import SCRATCH_PREFIX, whole_folder, write_whole
 

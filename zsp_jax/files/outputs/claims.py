@@ -24,7 +24,7 @@ from typing import IO, cast
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below
-from zsp_jax.files.ownership import WouldReplace, ownership, record_file, refusal
+from zsp_jax.files.outputs.ownership import WouldReplace, ownership, record_file, refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import (
     SCRATCH_PREFIX,
