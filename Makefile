@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGING := setup.cfg requirements.txt pyproject.toml
 
-.PHONY: demo pretrain-demo tagbert test test-hub lint
+# The tests start many processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo pretrain-demo tagbert test test-offline test-hub lint
 
 # Set up, then parse a sentence. The first run downloads the model.
 demo: .venv/installed
@@ -51,13 +54,16 @@ tagbert: | .venv/installed
 	fi; \
 	$(BIN)/zsp pretrain --data "$$OUT/corpus" --config "$$CONFIG" --dtype "$$DTYPE" -o "$$OUT/run" --export "$$OUT/model"
 
-# Set up, then run the linters and the offline tests.
-test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Set up, then run the linters and the offline tests side by side.
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint test-offline
 
-# The tests that download real models.
+test-offline: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The tests that download real models, which are large enough to need XLA's optimisations.
 test-hub: .venv/installed-dev
-	$(BIN)/python -m pytest -m hub
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/python -m pytest -m hub
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -68,8 +74,9 @@ lint: .venv/installed-dev
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# Most of the libraries' modules are never imported, and compiling them all would take minutes.
 .venv/installed-dev: $(PACKAGING) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ .venv/installed
 
 $(BIN)/python:

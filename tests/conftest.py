@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import metadata
 from pathlib import Path
@@ -7,15 +8,20 @@ import pytest
 
 os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
-# The tests' programs are tiny, so compiling is most of their time, and these flags halve it.
-# XLA aborts on a flag that it does not know, so the second is given only to releases that have it.
-_QUICK_COMPILING = "--xla_backend_optimization_level=1"
+# The tests' programs are tiny, so compiling is most of their time, and optimising them does not pay.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# XLA aborts on a flag that it does not know, so these are given only to releases that have them.
 if metadata.version("jaxlib").startswith("0.10."):
-    _QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
+    _QUICK_COMPILING = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.setdefault("XLA_FLAGS", _QUICK_COMPILING)
+# On tiny arrays, the spare threads of PyTorch and NumPy only spin, and take a core from the other worker.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tests and the processes that they start share compiled programs, outside the user's own cache.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "jax"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+# The libraries hold millions of objects, and Python's default of 700 would walk them all again and again.
+gc.set_threshold(50_000, 20)
 
 # Every call into these packages has its arrays checked against the shapes in its signature.
 SHAPED = [
@@ -30,6 +36,12 @@ SHAPED = [
 jaxtyping.install_import_hook([f"zsp_jax.{name}" for name in SHAPED], "shape_checks.check_shapes")
 
 pytest_plugins = ["training_fixtures"]
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that the workers end together, on quick ones."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from alpino_examples import TYPABLE, alpino_xml
@@ -34,15 +33,6 @@ feed_forward = 32
 decoder_layers = 1
 linker_layers = 1
 """
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """These models are so small that optimising them takes longer than running them."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
 
 
 @pytest.fixture(scope="module")

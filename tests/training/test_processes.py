@@ -31,7 +31,6 @@ PATIENCE = 600
 STEPS = 300
 ROOT = Path(zsp_jax.__file__).parents[1]
 STAND_INS = Path(__file__).with_name("stand_ins")
-QUICK_COMPILING = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
 
 
@@ -39,13 +38,12 @@ PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
 def start():
     started = []
 
-    def start(*arguments, devices=1, optimised=False):
+    def start(*arguments, devices=1):
         environment = os.environ | {
             "PYTHONPATH": PYTHONPATH,
             "JAX_PLATFORMS": "cpu",
             "JAX_NUM_CPU_DEVICES": str(devices),
         }
-        environment |= {} if optimised else QUICK_COMPILING
         command = [sys.executable, "-m", "zsp_jax", "pretrain", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         started.append(subprocess.Popen(command, env=environment, cwd=ROOT, **pipes))
@@ -73,7 +71,6 @@ def recipe_environment(folder, hosts):
     """The stand-ins keep each host's files, process id and output in `folder`."""
     folder.mkdir(exist_ok=True)
     return os.environ | {
-        **QUICK_COMPILING,
         "PATH": f"{STAND_INS}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": PYTHONPATH,
         "JAX_NUM_CPU_DEVICES": "1",
