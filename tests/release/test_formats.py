@@ -41,7 +41,7 @@ def records(path):
 def assert_same_trees(path, expected):
     for ours, theirs in zip(records(path), records(expected), strict=True):
         assert ours.pop("confidence") == pytest.approx(theirs.pop("confidence"), abs=CONFIDENCE_TOLERANCE)
-        assert ours == theirs
+        assert {name: ours[name] for name in theirs} == theirs  # later releases may add fields
 
 
 def assert_same_losses(run):
