@@ -8,10 +8,9 @@ whose corpus is not given stays empty. Stop it at any time: the same command res
 """
 
 import argparse
-import json
 import re
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,13 +59,9 @@ def split_files(folder: Path) -> list[Path]:
 def score(
     model: str, corpus: Path, column: int | None, config: "FinetuneConfig", output: Path
 ) -> dict[str, Any]:
-    """The results of `zsp finetune`, read back if this cell was finished with the same settings."""
-    from zsp_jax.tagging.finetuning import RESULTS_FILE, finetune
+    """Fine-tune for one cell and return the results. A finished cell is only checked and scored again."""
+    from zsp_jax.tagging.finetuning import finetune
 
-    if (output / RESULTS_FILE).exists():
-        results = json.loads((output / RESULTS_FILE).read_bytes())
-        if {"truncate": False} | results["settings"] == json.loads(json.dumps(asdict(config))):
-            return results
     print(f"{model}: {config.task} on {corpus}", file=sys.stderr)
     train, dev, test = split_files(corpus)
     return finetune(

@@ -13,12 +13,12 @@ from safetensors.numpy import load_file, save_file
 from tiny_models import write_tiny_bert
 
 from zsp_jax.cli.main import main
-from zsp_jax.errors import InputError
+from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.models.huggingface.loading import load_model
 from zsp_jax.typelogic import read_samples
 from zsp_jax.typelogic.neural.batches import Example, lay_out
 from zsp_jax.typelogic.neural.config import load_config
-from zsp_jax.typelogic.neural.evaluation import usable
+from zsp_jax.typelogic.neural.evaluation import evaluate, format_report, usable
 from zsp_jax.typelogic.neural.parser import ProofNetParser
 from zsp_jax.typelogic.neural.task import token_types, type_classes
 from zsp_jax.typelogic.neural.training import _choose
@@ -95,6 +95,17 @@ def test_the_parser_learns_the_worked_examples(folder, run, capsys):
 
 
 @pytest.mark.slow
+def test_the_score_on_unseen_samples_stands_beside_a_flattered_one(folder, run):
+    parser, seen = ProofNetParser.load(run), list(read_samples([folder / "train.jsonl"]))
+    unseen = list(read_samples([folder / "dev.jsonl"]))
+    with pytest.warns(ZspWarning, match="trained on 3 of these 8"):
+        mixed = evaluate(parser, seen[:3] + unseen[3:])
+    alone = evaluate(parser, unseen[3:])
+    assert mixed["unseen"] == alone["settings"] != mixed["settings"]
+    assert "unseen" in format_report(mixed) and "unseen" not in format_report(alone)
+
+
+@pytest.mark.slow
 def test_parse_answers_every_line_in_order(folder, run, capsys):
     lines = ["Luns weigert kleur te bekennen.", "...", "woord " * 200, "Gene Clark maakt prachtige muziek"]
     (folder / "lines.txt").write_text("\n".join(lines))
@@ -148,6 +159,7 @@ def test_a_finished_parser_outlasts_other_settings_and_its_checkpoints(project, 
 @pytest.mark.slow
 def test_a_cut_cache_is_rebuilt_and_a_full_disk_is_one_line(project, capsys):
     (cache,) = Path("run").glob("states-*.npy")
+    assert cache.stat().st_mode & 0o077 == 0
     whole = cache.read_bytes()
     cache.write_bytes(whole[:-10])
     with file_size_limit(len(whole) // 2):

@@ -215,7 +215,6 @@ def test_ones_own_training_loss(examples):
     assert load_model("exported").config.layers == 1
 
 
-@pytest.mark.filterwarnings("ignore:.*test sentences are also")
 def test_fine_tuning_and_tagging(examples):
     splits = zsp_jax.read_splits("pos", "dev.tsv", "test.tsv", "test.tsv")
     zsp_jax.finetune("model", splits, zsp_jax.FinetuneConfig("pos"), "mine")

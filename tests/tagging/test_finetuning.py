@@ -18,7 +18,7 @@ from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.tagging.splits import TaggedSplits, load_splits, read_splits
+from zsp_jax.tagging.splits import TaggedSplits, keep_apart, load_splits, read_splits
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tagging.task import truncated
 from zsp_jax.tokens.rows import Rows
@@ -152,6 +152,22 @@ def test_dev_and_test_sentences_are_not_trained_on(exported, tmp_path, monkeypat
     assert trained_on == ["Bats fly", "Moles dig"] and "left out 2 training" in capsys.readouterr().err
 
 
+def test_no_epoch_is_chosen_on_test_sentences():
+    train = [TaggedSentence(("Owl", str(number)), ("A", "B"), number) for number in range(15)]
+    bats, loud_bats, eels = (TaggedSentence((word,), ("A",), 1) for word in ("Bats", "BATS!", "Eels"))
+    splits, counts = keep_apart(TaggedSplits(train, [bats, eels], [loud_bats]))
+    assert splits == (train, [eels], [loud_bats]) and counts["dev_dropped"] == 1
+    splits, counts = keep_apart(TaggedSplits(train, [bats], [bats]))
+    assert splits == (train[1:10] + train[11:], [train[0], train[10]], [bats])
+    assert counts == {"held_out_dropped": 0, "dev_dropped": 1, "dev_from_train": 2}
+
+
+def test_strict_scores_of_iob1_labels_are_refused(tmp_path):
+    iob1 = [TaggedSentence(("Ann", "Bo", "met", "Cy"), ("I-PER", "B-PER", "O", "I-PER"), 1)]
+    with pytest.raises(ZspError, match="would ignore 2 of the 3 dev entities"):
+        finetune("unread", TaggedSplits(iob1, iob1, iob1), FinetuneConfig("ner", strict=True), tmp_path)
+
+
 def test_dev_sentences_without_entities_are_refused_before_the_model_is_read(tmp_path):
     named, plain = ([TaggedSentence(("Ann", "waits"), (tag, "O"), 1)] for tag in ("B-PER", "O"))
     with pytest.raises(ZspError, match="the dev sentences have no entities"):
@@ -273,7 +289,6 @@ def test_the_wrong_kind_of_label_is_refused(task, column, message, tagged):
         read_splits(task, *files(tagged)[1::2], Layout(tag_column=column))
 
 
-@pytest.mark.filterwarnings("ignore:.*test sentences are also")
 def test_conllu_gives_coarse_and_fine_tags(tmp_path):
     rows = "1\tDit\t_\tPRON\t{}\tPerson=3\t0\t_\t_\t_\n2\tkan\t_\tVERB\t{}\t_\t1\t_\t_\t_\n"
     (tmp_path / "a").write_text(rows.format("VNW", "WW"))
@@ -314,7 +329,6 @@ def test_a_dataset_is_built_by_name_with_the_catalogues_conll_reader(tagged, tmp
         load_splits("pos-fine", "local_entities/en", tmp_path)
 
 
-@pytest.mark.filterwarnings("ignore:.*test sentences are also")
 def test_universal_dependencies_as_the_catalogue_stores_it_loses_its_range_lines(tmp_path):
     pytest.importorskip("conllu")
     import tensorflow_datasets as tfds

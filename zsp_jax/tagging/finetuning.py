@@ -7,6 +7,7 @@ import sys
 import warnings
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.spreadsheets import table_text
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.files.versioned import read_json, write_json
-from zsp_jax.held_out import drop_held_out
+from zsp_jax.held_out import sentence_key
 from zsp_jax.models.finite import check_finite_weights
 from zsp_jax.models.huggingface import export
 from zsp_jax.models.huggingface.export import TAGGER_FILE, TAGGER_VERSION
@@ -27,7 +28,7 @@ from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.pretraining.corpus.vocabulary import count_tags
 from zsp_jax.tagging.config import FinetuneConfig
 from zsp_jax.tagging.scores import Scores, entity_scores
-from zsp_jax.tagging.splits import TaggedSplits, TaggingTask
+from zsp_jax.tagging.splits import TaggedSplits, TaggingTask, keep_apart
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tagging.task import (
     data_sha256,
@@ -39,11 +40,7 @@ from zsp_jax.tagging.task import (
 )
 from zsp_jax.training.loop import train
 from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps
-from zsp_jax.training.settings import (
-    RUN_FILE,
-    read_description,
-    settings_for_run,
-)
+from zsp_jax.training.settings import RUN_FILE, read_description, settings_for_run
 from zsp_jax.treebanks.tagged import TaggedSentence
 
 RESULTS_FILE = "results.json"
@@ -51,6 +48,11 @@ _RESULTS_VERSION = 1
 _PREDICTIONS_FILE = "test_predictions.tsv"
 _RESULTS = (RESULTS_FILE, _PREDICTIONS_FILE, TAGGER_FILE, "config.json", "model.safetensors", "tokenizer*")
 _RUNS = "runs"
+_OVERLAP_NOTES = {
+    "held_out_dropped": "left out {:,} training sentences that are also in dev or test",
+    "dev_dropped": "left out {:,} dev sentences that are also in test",
+    "dev_from_train": "set {:,} training sentences aside as dev, since no other dev sentence was left",
+}
 
 
 class _SeedRun(NamedTuple):
@@ -75,7 +77,8 @@ def finetune(
 ) -> dict[str, Any]:
     """Train once a seed, select each run's epoch on dev, and score it on test. The same call resumes.
 
-    Dev and test sentences are dropped from training. Seeds that `output` already holds count too.
+    Dev and test sentences are dropped from training, and test sentences from dev. Seeds that `output`
+    already holds count too.
 
     Args:
         model: The pretrained encoder's name or folder.
@@ -98,17 +101,18 @@ def finetune(
         source = load_model(os.fspath(model))
         export.check_exportable(source.config, source.folder)
         check_finite_weights(source.params, model)
-        splits, dropped = _without_held_out(splits, folder.path)
+        splits, overlap = _without_held_out(splits, folder.path)
         test_words = sum(len(sentence.words) for sentence in splits.test)
         if config.truncate:
             splits = TaggedSplits(*(truncated(part, source, config.max_tokens) for part in splits))
+        _check_scorable(splits, config)  # dev may have lost its entities
         config = _begin(folder, source, splits, config)
-        _describe(splits.train, dropped or 0)
+        _describe(splits.train, overlap)
 
         runs: list[dict[str, Any]] = []
         best = None  # only this run's weights are kept in memory
         for seed in config.seeds:
-            run = _train_seed(source, splits, config, seed, folder.path, dropped is not None)
+            run = _train_seed(source, splits, config, seed, folder.path, drops_held_out=bool(overlap))
             runs.append(
                 {"seed": seed, "step": run.step, "dev_score": run.dev_score, "test_score": run.test.total.f1}
             )
@@ -116,7 +120,7 @@ def finetune(
                 best = run
 
         assert best is not None
-        results = _results(config, runs, best) | {"held_out_dropped": dropped}
+        results = _results(config, runs, best) | overlap
         results["test_words_cut"] = test_words - results["test_words"]
         folder.publish(partial(_write_results, source, best, results, splits.test))
     return results
@@ -139,19 +143,21 @@ def _seed_folders(folder: Path) -> dict[int, Path]:
     return {int(seed): run for seed, run in runs.items() if seed.isdigit() and saved_steps(run)}
 
 
-def _without_held_out(splits: TaggedSplits, folder: Path) -> tuple[TaggedSplits, int | None]:
-    """Drop dev and test sentences from training, and count them. None if an old run has to keep them."""
-    kept, dropped = drop_held_out(splits.train, [*splits.dev, *splits.test])
-    if dropped and _began_on(splits.train, folder):
-        message = (
-            f"this run began in a release that kept {dropped:,} dev and test sentences in training, and "
-            "goes on as it began; a run in a new folder leaves them out"
-        )
-        warnings.warn(message, ZspWarning, stacklevel=3)
-        return splits, None
-    if len(count_tags(kept)) < 2:
+def _without_held_out(splits: TaggedSplits, folder: Path) -> tuple[TaggedSplits, dict[str, int]]:
+    """Keep the splits apart, and count what that took. There are no counts if an old run must keep all."""
+    if _began_on(splits.train, folder):
+        keys = [{sentence_key(sentence.words) for sentence in split} for split in splits]
+        if any(first & second for first, second in combinations(keys, 2)):
+            message = (
+                "this run began in a release that let train, dev and test share sentences, and goes on as "
+                "it began; a run in a new folder keeps them apart"
+            )
+            warnings.warn(message, ZspWarning, stacklevel=3)
+            return splits, {}
+    splits, overlap = keep_apart(splits)
+    if len(count_tags(splits.train)) < 2:
         raise ZspError("without the dev and test sentences, all training words have the same label")
-    return splits._replace(train=kept), dropped
+    return splits, overlap
 
 
 def _began_on(sentences: list[TaggedSentence], folder: Path) -> bool:
@@ -195,15 +201,16 @@ def _finished(folder: Path) -> tuple[list[int], float]:
         return [], 0  # the folder's guard deals with a file that is not ours
 
 
-def _describe(sentences: list[TaggedSentence], dropped: int) -> None:
+def _describe(sentences: list[TaggedSentence], overlap: dict[str, int]) -> None:
     """Show the first words with their tags, so that a wrong column is seen at once."""
     pairs = ", ".join(
         f"{word} {tag}" for word, tag in zip(sentences[0].words[:5], sentences[0].tags, strict=False)
     )
     if jax.process_index() == 0:
         write_safely(sys.stderr, f"{len(sentences):,} training sentences, beginning: {pairs[:300]}\n")
-        if dropped:
-            print(f"left out {dropped:,} training sentences that are also in dev or test", file=sys.stderr)
+        for name, count in overlap.items():
+            if count:
+                print(_OVERLAP_NOTES[name].format(count), file=sys.stderr)
 
 
 def _train_seed(
@@ -242,7 +249,7 @@ def _results(config: FinetuneConfig, runs: list[dict[str, Any]], best: _SeedRun)
 
 
 def _check_scorable(splits: TaggedSplits, config: FinetuneConfig) -> None:
-    """Refuse dev or test sentences on which every model would score the same."""
+    """Refuse dev or test sentences whose score would say nothing about the model."""
     if config.task != "ner":
         if config.strict:
             raise ZspError("strict scoring is for entities only")
@@ -251,15 +258,13 @@ def _check_scorable(splits: TaggedSplits, config: FinetuneConfig) -> None:
         tags = [sentence.tags for sentence in sentences]
         entities = entity_scores(tags, tags).total.gold
         scored = entity_scores(tags, tags, config.strict).total.gold
-        if not scored:
-            kind = "well-formed entities" if entities else "entities"
-            raise ZspError(f"the {name} sentences have no {kind}, so every model would get an F1 of 0")
-        if scored < entities and name == "test":
-            lost = entities - scored
-            message = (
-                f"strict scoring ignores {lost} gold test entities that are not well formed; is this IOB1?"
+        if not entities:
+            raise ZspError(f"the {name} sentences have no entities, so every model would get an F1 of 0")
+        if scored < entities / 2:
+            raise ZspError(
+                f"strict scoring would ignore {entities - scored:,} of the {entities:,} {name} entities, "
+                "which are not IOB2 or IOBES; score IOB1 labels without strict=True"
             )
-            warnings.warn(message, ZspWarning, stacklevel=3)
 
 
 def _write_results(

@@ -1,13 +1,12 @@
 """The train, dev and test sentences of a tagging task, from files or from tensorflow-datasets."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, Literal, NamedTuple, get_args
 
-from zsp_jax.errors import InputError, ZspError, ZspWarning
+from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.reading import StrPath
-from zsp_jax.held_out import sentence_key
+from zsp_jax.held_out import drop_held_out, sentence_key
 from zsp_jax.pretraining.corpus.datasets import prepared_builder
 from zsp_jax.pretraining.corpus.storage import require_array_record
 from zsp_jax.pretraining.corpus.vocabulary import check_tags_match, count_tags
@@ -25,6 +24,7 @@ _FEATURES = {
     "ner": ("ner", "ner_tags", "tags"),
     "supertag": ("supertags", "types", "tags"),
 }
+_DEV_EVERY = 10  # where dev is of no use, every tenth training sentence takes its place
 
 
 class TaggedSplits(NamedTuple):
@@ -73,6 +73,23 @@ def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -
     return _checked(task, TaggedSplits(*splits))
 
 
+def keep_apart(splits: TaggedSplits) -> tuple[TaggedSplits, dict[str, int]]:
+    """Remove test sentences from dev, and both from training. The test sentences stay as they are.
+
+    Returns the splits and three counts: `held_out_dropped` from training, `dev_dropped`, and
+    `dev_from_train`, the training sentences that became the dev set because nothing else was left of it.
+    """
+    test_keys = {sentence_key(sentence.words) for sentence in splits.test}
+    dev = [sentence for sentence in splits.dev if sentence_key(sentence.words) not in test_keys]
+    train, dropped = drop_held_out(splits.train, [*splits.dev, *splits.test])
+    counts = {"held_out_dropped": dropped, "dev_dropped": len(splits.dev) - len(dev), "dev_from_train": 0}
+    if not dev:
+        before, dev = len(train), train[::_DEV_EVERY]
+        train, _ = drop_held_out(train, dev)
+        counts["dev_from_train"] = before - len(train)
+    return TaggedSplits(train, dev, splits.test), counts
+
+
 def _check_labels(
     task: TaggingTask, source: StrPath, sentences: list[TaggedSentence]
 ) -> list[TaggedSentence]:
@@ -98,11 +115,6 @@ def _checked(task: TaggingTask, splits: TaggedSplits) -> TaggedSplits:
     check_tags_match("the test data", count_tags(splits.test), train, "the training data")
     if len(train) < 2:
         raise ZspError(f"all training words have the same {task} label, so there is nothing to learn")
-    dev = {sentence_key(sentence.words) for sentence in splits.dev}
-    shared = sum(sentence_key(sentence.words) in dev for sentence in splits.test)
-    if shared > len(splits.test) / 2:
-        message = f"{shared} of the {len(splits.test)} test sentences are also dev sentences"
-        warnings.warn(message, ZspWarning, stacklevel=3)
     return splits
 
 

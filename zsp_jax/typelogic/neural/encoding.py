@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +53,8 @@ def with_cached_states(encoder: LoadedModel, sentences: Sequence[Encoded], folde
     if not _is_whole(path, shape):
         # A memory map would be killed by a full disk, where a write fails with a message.
         with whole_file(path) as draft, open(draft, "wb") as stream:
+            with suppress(OSError):  # some file systems have no modes
+                draft.chmod(0o600)  # states give their text away, and the folder may be a shared one
             header = {"descr": np.dtype(np.float16).str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(stream, header)
             offsets = stream.tell() + starts * encoder.config.width * np.dtype(np.float16).itemsize

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +73,7 @@ def evaluate(
 
     A `beam` adds two settings, without and with both of our options. Their `parses` is that of the likeliest
     valid net. `parses_in_beam` counts a sample if any candidate is right, as the paper's beam figures do.
+    If the parser was trained on some of the samples, `unseen` has each setting's scores on the others.
     """
     settings = dict(SETTINGS)
     if beam != 1:
@@ -80,31 +82,37 @@ def evaluate(
     golds, left_out = usable(samples, parser.encoder, max_symbols)
     if not golds:
         raise ZspError(f"there are no samples to score; left out: {dict(left_out) or 'none'}")
-    if seen := sum(_was_trained_on(parser, gold.frame.words) for gold in golds):
-        message = (
-            f"the parser was trained on {seen} of these {len(golds)} samples, so its scores are too high"
-        )
+    is_unseen = [not _was_trained_on(parser, gold.frame.words) for gold in golds]
+    if seen := len(golds) - sum(is_unseen):
+        others = 'see "unseen" for the others' if any(is_unseen) else "so its scores are too high"
+        message = f"the parser was trained on {seen} of these {len(golds)} samples; {others}"
         warnings.warn(message, ZspWarning, stacklevel=2)
     encoded = parser.encode([gold.sentence for gold in golds])
     golds = [gold._replace(sentence=sentence) for gold, sentence in zip(golds, encoded, strict=True)]
     counts = {"samples": len(golds), "trained_on": seen, "left_out": dict(left_out)}
-    return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, settings)}
+    return {"version": REPORT_VERSION, **parser.recipe, **counts, **score(parser, golds, settings, is_unseen)}
 
 
 def score(
-    parser: ProofNetParser, golds: Sequence[GoldNet], settings: Mapping[str, Setting]
+    parser: ProofNetParser,
+    golds: Sequence[GoldNet],
+    settings: Mapping[str, Setting],
+    is_unseen: Sequence[bool] = (),
 ) -> dict[str, Any]:
     """Score sentences that are already encoded, as `evaluate` does."""
     sentences = [gold.sentence for gold in golds]
     frames = cache(partial(parser.frames, sentences))
     scores = parser.link_scores(sentences, [gold.frame for gold in golds])
-    report = {}
+    report, unseen = {}, {}
     for name, (constrained, exact, beam) in settings.items():
-        report[name] = accuracies(parser.best_nets(sentences, frames(constrained, beam), exact), golds)
+        analyses = parser.best_nets(sentences, frames(constrained, beam), exact)
+        report[name] = accuracies(analyses, golds)
+        if any(is_unseen) and not all(is_unseen):
+            unseen[name] = accuracies(list(compress(analyses, is_unseen)), list(compress(golds, is_unseen)))
         if beam > 1:
             report[name]["parses_in_beam"] = _right_in_beam(frames(constrained, beam), scores, golds, exact)
     linked = {name: _link_accuracies(scores, golds, name == "exact") for name in ("rowwise", "exact")}
-    return {"settings": report, "gold_frames": linked}
+    return {"settings": report, "unseen": unseen, "gold_frames": linked}
 
 
 def accuracies(analyses: Sequence[Analysis], golds: Sequence[GoldNet]) -> dict[str, Any]:
@@ -139,7 +147,7 @@ def format_report(report: dict[str, Any]) -> str:
         f"{network} on block {encoder['layers']} of {encoder['name']}, {tuning}",
         f"{report['samples']} samples, {report['trained_on']} of them trained on; left out: {left_out}",
     ]
-    for section in ("settings", "gold_frames"):
+    for section in filter(report.get, ("settings", "unseen", "gold_frames")):
         names = [name for name in next(iter(report[section].values())) if name != "outcomes"]
         lines += ["", "  ".join([f"{section:26}", *names]).replace("_", " ")]
         for setting, scores in report[section].items():
