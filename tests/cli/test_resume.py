@@ -117,6 +117,9 @@ def test_python_has_the_commands_guards(tmp_path):
         ([], mine, {}),
         ([], ours, {}),
         (read_sentences(mine, language="en"), mine, {}),
+        (read_sentences(ours, "tokens"), ours, {}),
+        (read_sentences(mine, language="en"), mine, {"overwrite": True}),
+        (SENTENCES, tmp_path / "new.conllu", {}),
         (SENTENCES, ours, {"inputs": [ours], "overwrite": True}),
     ]:
         with pytest.raises(ZspError):

@@ -23,7 +23,7 @@ from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import Format, Formatter, choose_format, sentence_name
 from zsp_jax.progress import track
 from zsp_jax.streams import with_results
-from zsp_jax.text.sentences import Sentence
+from zsp_jax.text.sentences import FileSentences, Sentence
 from zsp_jax.trees.drawing.report import STATUS_NOTES, Entry, Explain, render_report
 from zsp_jax.trees.tree import Tree
 
@@ -64,12 +64,12 @@ def write_parses(
         total: The number of sentences, for the progress bar.
         phrases: List the phrases with these labels.
         keep: The sentences' fields that a table has as further columns.
-        inputs: The files that the sentences come from, which are then never replaced.
+        inputs: Files that are never replaced, besides those that `read_sentences` reads.
         overwrite: Replace a file that is edited or not ours, or empty one for lack of sentences.
     """
     phrases = [phrases] if isinstance(phrases, str) else phrases
     chosen = choose_format(format, output, phrases)
-    inputs = list(inputs)
+    inputs = [*inputs, *(sentences.files if isinstance(sentences, FileSentences) else ())]
     output = claim(output, "parse", inputs=inputs, overwrite=overwrite)
     sentences = iter(sentences)
     first = list(islice(sentences, 1))

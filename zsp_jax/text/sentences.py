@@ -22,6 +22,23 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
+class FileSentences(Iterator[Sentence]):
+    """A stream of sentences that knows its `files`, so that a writer can refuse to replace one."""
+
+    def __init__(self, files: list[str], options: TextOptions) -> None:
+        self.files = files
+        self._sentences = _read_files(files, options)
+
+    def __next__(self) -> Sentence:
+        return next(self._sentences)
+
+
+def _read_files(files: list[str], options: TextOptions) -> Iterator[Sentence]:
+    for path in files:
+        opened = open_file(path, options, readable_name(path) if len(files) > 1 else "")
+        yield from opened.split(opened.items)
+
+
 def read_sentences(
     paths: StrPath | Sequence[StrPath],
     kind: Kind | None = None,
@@ -58,9 +75,7 @@ def read_sentences(
     )
     files = find_files(paths)
     check_column_is_read(files, options)
-    for path in files:
-        opened = open_file(path, options, readable_name(path) if len(files) > 1 else "")
-        yield from opened.split(opened.items)
+    return FileSentences(files, options)
 
 
 def split_sentences(
