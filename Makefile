@@ -14,17 +14,17 @@ demo: .venv/installed
 # Set up, then pretrain and export a tiny tagBERT on a synthetic corpus.
 pretrain-demo: .venv/installed
 	$(BIN)/zsp samples -o runs/samples
-	$(BIN)/zsp prepare --train runs/samples/train.tsv --dev runs/samples/dev.tsv --vocab-size 300 \
-		--tag-coverage 1 -o runs/corpus
+	$(BIN)/zsp prepare --train runs/samples/train.tsv --dev runs/samples/dev.tsv --vocab-size 300 -o runs/corpus
 	$(BIN)/zsp pretrain --data runs/corpus --config tiny -o runs/tiny
 	$(BIN)/zsp export runs/tiny -o runs/model
 
 # Set up, then make a tagBERT from raw text in any language: make tagbert TEXT=books.txt
 PRESET ?= multi-probe
 LANGUAGE_CODE ?=
-CONFIG ?= small
+# Where CONFIG and DTYPE are left out, a run goes on with its own, and a new one is small and float32.
+CONFIG ?=
 VOCAB_SIZE ?= 8000
-DTYPE ?= float32
+DTYPE ?=
 OUT ?= runs/tagbert
 # The recipe reads these from its environment, so that a name may hold spaces.
 export TEXT PRESET LANGUAGE_CODE CONFIG VOCAB_SIZE DTYPE OUT
@@ -52,7 +52,9 @@ tagbert: | .venv/installed
 	elif [ ! -e "$$OUT/corpus/corpus.json" ] || [ -n "$(changes_corpus)" ]; then \
 		echo "name the text: make tagbert TEXT=books.txt" >&2; exit 1; \
 	fi; \
-	$(BIN)/zsp pretrain --data "$$OUT/corpus" --config "$$CONFIG" --dtype "$$DTYPE" -o "$$OUT/run" --export "$$OUT/model"
+	[ -e "$$OUT/run/run.json" ] || { CONFIG=$${CONFIG:-small}; DTYPE=$${DTYPE:-float32}; }; \
+	$(BIN)/zsp pretrain --data "$$OUT/corpus" $${CONFIG:+--config "$$CONFIG"} $${DTYPE:+--dtype "$$DTYPE"} \
+		-o "$$OUT/run" --export "$$OUT/model"
 
 # Set up, then run the linters and the offline tests side by side.
 test: .venv/installed-dev

@@ -9,9 +9,11 @@ import pytest
 
 STAND_IN = """#!/bin/sh
 echo "$1:$2" >> calls
+echo "$*" > last
 command=$1
 while [ "$1" != -o ]; do shift; done
-case $command in prepare) mkdir "$2"; touch "$2/corpus.json";; *) touch "$2";; esac
+case $command in prepare) mkdir "$2"; touch "$2/corpus.json";;
+pretrain) mkdir -p "$2"; touch "$2/run.json";; *) touch "$2";; esac
 """
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
@@ -49,3 +51,10 @@ def test_other_text_or_settings_are_refused_before_any_step(make, change):
     status, calls, error = make("TEXT=my text.txt", change)
     assert status and not calls and change.partition("=")[0] in error
     assert make(change)[0] and make("TEXT=my text.txt")[0] == 0
+
+
+def test_a_run_goes_on_with_its_own_config(make):
+    make("TEXT=my text.txt", "CONFIG=tiny")
+    assert "--config tiny --dtype float32" in Path("last").read_text()
+    assert make()[0] == 0
+    assert Path("last").read_text() == "pretrain --data my run/corpus -o my run/run --export my run/model\n"
