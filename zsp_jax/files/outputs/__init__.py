@@ -1,5 +1,5 @@
 """The guards around what is written for users: files, folders and unfinished parses."""
 
-from zsp_jax.files.outputs.claims import Output, Paths, check_outputs, claim, has_content, output_folder
+from zsp_jax.files.outputs.claims import Output, Paths, check_outputs, claim, has_content
 
-__all__ = ["Output", "Paths", "check_outputs", "claim", "has_content", "output_folder"]
+__all__ = ["Output", "Paths", "check_outputs", "claim", "has_content"]

@@ -27,7 +27,6 @@ from zsp_jax.files.finding import files_below
 from zsp_jax.files.outputs.ownership import WouldReplace, ownership, record_file, refusal
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.writing import (
-    SCRATCH_PREFIX,
     is_gzipped,
     is_standard_output,
     is_stream,
@@ -162,18 +161,6 @@ def has_content(output: StrPath | None) -> bool:
     if output is None or is_stream(output):
         return False
     return os.path.isfile(output) and os.path.getsize(output) > 0
-
-
-def output_folder(path: StrPath, marker: str) -> Path:
-    """A local folder that is new, empty, or ours: it has a file that matches `marker`."""
-    if "://" in os.fspath(path):
-        raise InputError(path, None, "this must be a local folder, not a bucket")
-    folder = Path(os.path.realpath(os.path.expanduser(path)))
-    entries = [entry for entry in folder.glob("*") if not entry.name.startswith(SCRATCH_PREFIX)]
-    if (folder.is_file() or entries) and not any(folder.glob(marker)):
-        cause = "is a file" if folder.is_file() else "is not empty"
-        raise InputError(path, None, f"{cause}; choose a new folder")
-    return folder
 
 
 class _Comparison(io.TextIOBase):

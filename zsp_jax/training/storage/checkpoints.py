@@ -5,6 +5,7 @@ import secrets
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -35,6 +36,7 @@ class Checkpoints:
     def __init__(self, run: epath.Path, keep: int = 2, read_only: bool = False) -> None:
         self._folder, self._keep = run / "checkpoints", keep
         self.permanent: set[int] = set()
+        self._has_saved = False
         options = ocp.CheckpointManagerOptions(
             create=not read_only,
             cleanup_tmp_directories=not read_only,
@@ -61,6 +63,7 @@ class Checkpoints:
         items["meta"] = ocp.args.JsonSave({**meta, "checksums": checksums})
         with self._writing():
             self._manager.save(step, args=ocp.args.Composite(**items), force=True)
+        self._has_saved = True
 
     def meta(self, step: int) -> dict[str, Any]:
         meta = self._read(step, "meta", ocp.args.JsonRestore())
@@ -112,6 +115,8 @@ class Checkpoints:
     def close(self) -> None:
         with self._writing():
             self._manager.close()
+            if self._has_saved and jax.process_index() == 0 and not is_remote(self._folder):
+                _empty_commit_markers(Path(self._folder))
 
     def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
         """Orbax's question after each save."""
@@ -128,6 +133,12 @@ class Checkpoints:
 
     def _writing(self) -> AbstractContextManager[None]:
         return _explained(f"could not write a checkpoint to {self._folder}; the earlier ones are intact")
+
+
+def _empty_commit_markers(folder: Path) -> None:
+    """Orbax writes absolute paths into these, and people share runs. It asks only whether they exist."""
+    for marker in folder.rglob("commit_success.txt"):
+        marker.write_bytes(b"")
 
 
 def _tree_checksum(tree: Any) -> int:
