@@ -126,6 +126,16 @@ def test_dev_and_excluded_sentences_leave_training_behind_a_prefix_or_in_halves(
     assert stored(tmp_path / "data") == ["Cats purr ."] and prepared.counts["overlap"] == 4
 
 
+def test_an_excluded_sentence_is_not_set_aside_either(tiny_bert, tmp_path):
+    sentences = [f"boat {number} sails" for number in range(40)]
+    train, test = (
+        write_tagged(tmp_path / "train", *sentences),
+        write_tagged(tmp_path / "test", *sentences[2:]),
+    )
+    prepare([train], [], tmp_path / "data", PrepareOptions(str(tiny_bert)), [test])
+    assert sorted(stored(tmp_path / "data") + stored(tmp_path / "data", "dev")) == sentences[:2]
+
+
 def test_a_sentence_that_is_set_aside_has_no_twin_in_training(tiny_bert, tmp_path):
     sentences = [f"{LONG} {number}" if number % 2 else f"boat {number} sails" for number in range(200)]
     twins = [variant for text in sentences for variant in (text, f"{text.upper()} .")]

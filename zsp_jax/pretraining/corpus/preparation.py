@@ -25,12 +25,11 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.workers import OrderedMap, worker_pool
 from zsp_jax.pretraining.corpus.datasets import is_dataset
 from zsp_jax.pretraining.corpus.options import PrepareOptions
-from zsp_jax.pretraining.corpus.overlap import GappedOverlap, Overlap
 from zsp_jax.pretraining.corpus.records import require_array_record
 from zsp_jax.pretraining.corpus.steps import joined, spill
-from zsp_jax.pretraining.corpus.steps.cleaning import Cleaning, Survey, set_aside
+from zsp_jax.pretraining.corpus.steps.cleaning import Cleaning, HeldOut, Survey, set_aside
 from zsp_jax.pretraining.corpus.steps.destination import Workplace, check_outside, read_report, workplace
-from zsp_jax.pretraining.corpus.steps.evaluation_sets import Excluded, read_dev, read_excluded
+from zsp_jax.pretraining.corpus.steps.evaluation_sets import read_dev, read_excluded
 from zsp_jax.pretraining.corpus.steps.shards import Shard, tagged_shards, untagged_shards
 from zsp_jax.pretraining.corpus.steps.tokenizing import Tokenizing, portable
 from zsp_jax.pretraining.corpus.steps.work import Piece, name_for, remembered
@@ -136,11 +135,15 @@ def _make(sources: _Sources, options: PrepareOptions, tokenizer: Any, place: Wor
         _check_every_source_gave([*sources.train, *sources.untagged], spilled)
         partitions = spill.partitions_of(spilled)
 
-        dev = pyarrow.concat_tables(dev_files.values()) if dev_files else set_aside(partitions, spilled)
-        counts.update(dev=len(dev), set_aside=0 if dev_files else len(dev))
-        overlap, gapped = _overlaps(dev, excluded.values(), options.partial_overlap)
+        held_out = HeldOut.of(list(excluded.values()), options.partial_overlap)
+        if dev_files:
+            dev = pyarrow.concat_tables(dev_files.values())
+        else:
+            dev = set_aside(partitions, spilled, held_out)
+            counts["set_aside"] = len(dev)
+        counts["dev"], held_out = len(dev), held_out.with_dev(dev)
         sampled_hashes = 0 if tokenizer else spill.HASHES * _TOKENIZER_WORDS // counts["words"]
-        cleaning = Cleaning(overlap, gapped, sampled_hashes)
+        cleaning = Cleaning(held_out, sampled_hashes)
         survey = _survey(partitions, cleaning, in_parallel, counts)
 
         tags = _tag_vocabulary(survey.tags, dev_files, options) if sources.train else [UNKNOWN_TAG_NAME]
@@ -150,7 +153,13 @@ def _make(sources: _Sources, options: PrepareOptions, tokenizer: Any, place: Wor
         tokenizing = Tokenizing(cleaning, portable(tokenizer), tags, options)
         splits = {"train": tokenizing.train(partitions, in_parallel, counts), "dev": tokenizing.dev(dev)}
         info = write_corpus(
-            place.draft, splits, tokenizer, tags, overlap.fingerprints, options.token_limit, options.documents
+            place.draft,
+            splits,
+            tokenizer,
+            tags,
+            held_out.overlap.fingerprints,
+            options.token_limit,
+            options.documents,
         )
 
     examples = next(shard.examples for shard in spilled if shard.counts["read"])
@@ -210,16 +219,6 @@ def _check_every_source_gave(sources: Sequence[StrPath], spilled: list[spill.Spi
     for source in sources:
         if os.fspath(source) not in filled:
             raise InputError(source, None, "holds no sentences: there is no text in it")
-
-
-def _overlaps(
-    dev: pyarrow.Table, excluded: Iterable[Excluded], has_gaps: bool
-) -> tuple[Overlap, GappedOverlap | None]:
-    sentences = [sentence for source in excluded for sentence in source.sentences]
-    others = [sentence for source in excluded for sentence in source.other_readings]
-    tables = [dev, joined.to_table([*sentences, *others], False, Counter())]
-    overlap = Overlap(Overlap.of(joined.numbered_words(table)).fingerprints for table in tables)
-    return overlap, GappedOverlap(sentence.words for sentence in sentences) if has_gaps else None
 
 
 def _survey(
