@@ -3,8 +3,8 @@
     python eval/benchmark_first_step.py aethel/train.tsv.gz aethel/dev.tsv.gz --sentences 200000 2000000
 
 The corpora are those of benchmark_prepare.py. Each is given to `zsp pretrain --config tiny`, planned for
-eight epochs, in a new process that is stopped once it has logged a step. Each is started twice, the first time to fill the
-compilation cache: compiling takes no longer for a large corpus, and would hide what does.
+eight epochs, in a new process that is stopped once it has logged a step. Each is started twice, the first
+time to fill the compilation cache: compiling takes no longer for a large corpus, and would hide what does.
 """
 
 import argparse
@@ -80,7 +80,9 @@ def first_step(corpus: Path, compiled: Path) -> Start:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("train", type=Path)
     parser.add_argument("dev", type=Path)
     parser.add_argument("--sentences", type=int, nargs="+", default=[200_000, 2_000_000], metavar="N")
@@ -96,7 +98,8 @@ def main() -> None:
             print(
                 f"{sentences:,} sentences: first step after {start.seconds:.1f} s "
                 f"({start.processor_seconds:.1f} processor seconds), "
-                f"{start.scratch_bytes / 1e6:.1f} MB of scratch space, {start.memory_bytes / 1e6:.0f} MB of memory"
+                f"{start.scratch_bytes / 1e6:.1f} MB of scratch space, "
+                f"{start.memory_bytes / 1e6:.0f} MB of memory"
             )
 
 

@@ -173,7 +173,13 @@ def compare(
 
 
 def pretraining(name: str, corpus: Path, args: argparse.Namespace, **changes: Any) -> Pretraining:
-    settings = {"batch_size": args.batch_size, "dtype": args.dtype, "warmup_steps": 0} | changes
+    settings = {"batch_size": args.batch_size, "dtype": args.dtype, "warmup_steps": 0}
+    if args.layers:
+        settings |= {
+            "layers": args.layers,
+            "tag_block": min(args.layers, PretrainConfig.load(name).tag_block),
+        }
+    settings |= changes
     return Pretraining(corpus, PretrainConfig.load(name).updated(settings))
 
 
@@ -330,6 +336,9 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--model", default=MBERT, help="for fine-tuning")
     parser.add_argument("--batch-size", type=int, default=64, help="for pretraining")
+    parser.add_argument(
+        "--layers", type=int, help="fewer than the config's, for a machine with little memory"
+    )
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--steps", type=int, help="in a round (default: 6 for small, otherwise 2)")
     orders = ["shuffled", "grouped"]

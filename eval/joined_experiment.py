@@ -1,7 +1,8 @@
 """Do our own parser's supertags help? Pretrain `small` on English with them, without, and with gold ones.
 
     zsp parse books.txt --preset multi-probe-fast --language en -o books.jsonl
-    python eval/joined_experiment.py --parsed books.jsonl --masc en_masc --gum en_gum --pmb pmb/en -o joined
+    python eval/joined_experiment.py --parsed books.jsonl --masc en_masc --gum en_gum --pmb pmb/en \
+        --blimp blimp/data -o joined
 
 MASC's folder holds dev.trees and test.trees, a tree a line. Stop it at any time: the same command resumes.
 With --arms or --tests it does only that part, so that processes can share the work once the corpora exist.
@@ -36,7 +37,8 @@ ARMS = {
     "none": "No pretraining",
 }
 TASKS: dict[TaggingTask, str] = {"pos": "GUM POS accuracy", "supertag": "PMB CCG accuracy"}
-TESTS = (*TASKS, *PARSING_METHODS)
+TITLES = {**TASKS, **{method: f"Trees F1, {method}" for method in PARSING_METHODS}, "pairs": "BLiMP accuracy"}
+TESTS = tuple(TITLES)
 GOLD_SHARE = 0.1
 FINETUNING_EPOCHS = 3
 PMB_CATEGORY_COLUMN = 5
@@ -105,6 +107,16 @@ def tagging_score(args: argparse.Namespace, arm: str, task: TaggingTask) -> str:
     return cell(score(str(folder / "model"), corpus, column, config, folder / task))
 
 
+def pair_score(args: argparse.Namespace, arm: str) -> str:
+    """The arm's accuracy on minimal pairs, with its 95% interval. pairs.json has each phenomenon's."""
+    result = args.output / arm / "pairs.json"
+    if not result.exists():
+        run("pairs", args.blimp, "--model", args.output / arm / "model", "--dtype", args.dtype, "-o", result)
+    report = json.loads(result.read_bytes())
+    low, high = report["interval"]
+    return f"{report['accuracy']:.1f} ({low:.1f} to {high:.1f})"
+
+
 def row(args: argparse.Namespace, arm: str) -> list[str]:
     pretrain_arm(args, arm)
     heads, test = args.output / "data" / "heads.trees", args.masc / "test.trees"
@@ -112,6 +124,8 @@ def row(args: argparse.Namespace, arm: str) -> list[str]:
     for name in args.tests:
         if name in TASKS:
             cells.append(tagging_score(args, arm, name))
+        elif name == "pairs":
+            cells.append(pair_score(args, arm))
         else:
             cells.append(tree_score(args.output / arm, name, heads, test, *TREE_OPTIONS))
     return cells
@@ -127,11 +141,14 @@ def main(argv: list[str] | None = None) -> None:
     )
     for option in ("--masc", "--gum", "--pmb"):
         parser.add_argument(option, type=Path, required=True, metavar="DIR")
+    parser.add_argument("--blimp", type=Path, metavar="FILE|DIR", help="minimal pairs, for the test `pairs`")
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=list(ARMS), help="empty: only prepare")
     parser.add_argument("--tests", nargs="*", choices=TESTS, default=TESTS, help="empty: only pretrain")
     parser.add_argument("--epochs", type=float, default=2, help="of pretraining (default: 2)")
     add_training_options(parser)
     args = parser.parse_args(argv)
+    if "pairs" in args.tests and not args.blimp:
+        parser.error("the test `pairs` needs --blimp")
     keep_freed_memory()
     use_compilation_cache()
     try:
@@ -140,7 +157,7 @@ def main(argv: list[str] | None = None) -> None:
         rows = [row(args, arm) for arm in args.arms]
     except (ZspError, OSError) as error:
         sys.exit(str(error))
-    print(markdown(["Pretraining", *(TASKS.get(name, f"Trees F1, {name}") for name in args.tests)], rows))
+    print(markdown(["Pretraining", *(TITLES[name] for name in args.tests)], rows))
     if len(args.arms) == len(ARMS) and len(args.tests) == len(TESTS):
         for baseline in ("right", "left", "random"):
             printed = run(

@@ -9,6 +9,10 @@ from .evaluation.results import Evaluation as Evaluation
 from .evaluation.results import evaluate as evaluate
 from .models.encoder import Encoder as Encoder
 from .models.huggingface.loading import load_model as load_model
+from .pairs.reading import Pair as Pair
+from .pairs.reading import read_pairs as read_pairs
+from .pairs.report import PairReport as PairReport
+from .pairs.scoring import score_pairs as score_pairs
 from .parsing.device_scorer import DeviceScorer as DeviceScorer
 from .parsing.output import write_parses as write_parses
 from .parsing.output import write_report as write_report

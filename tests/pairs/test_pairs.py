@@ -1,5 +1,6 @@
 """Minimal pairs: scores against a plain PyTorch loop, the report, the files and the command."""
 
+import csv
 import gzip
 import json
 
@@ -10,6 +11,7 @@ from family_models import write_model
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from zsp_jax import InputError, ZspError, load_model
+from zsp_jax.cli.main import main
 from zsp_jax.pairs import scoring
 from zsp_jax.pairs.during_training import pair_accuracy
 from zsp_jax.pairs.likelihood import language_model_params
@@ -110,6 +112,9 @@ RECORD = {"sentence_good": "Yes, it is.", "sentence_bad": "Yes, it are.", "lingu
 FILES = {
     "blimp.jsonl": json.dumps(RECORD | {"UID": "be"}),
     "array.json": json.dumps([RECORD | {"paradigm": "be"}], indent=2),
+    "excel.csv": "Mine;;;\r\nGood;Bad;Phenomenon;UID\r\nYes, it is.;Yes, it are.;s-selection;be\r\n;;;",
+    "pandas.csv": ',good,bad,phenomenon,UID\n0,"Yes, it is.","Yes, it are.",s-selection,be\n',
+    "table.tsv": "bad\tgood\tphenomenon\tparadigm\nYes, it are.\tYes, it is.\ts-selection\tbe\n",
 }
 
 
@@ -129,6 +134,10 @@ def test_each_kind_of_file_gives_the_same_pair(name, tmp_path):
         ('{"good": " ", "bad": "b"}', ":1: the good sentence is empty"),
         ('{"good": "a", "bad": ["b"]}', ":1: the bad sentence is empty, or is not text"),
         ('[["a", "b"]]', ":1: expected an object"),
+        ("It is.\tIt are.\n", ":1: expected JSON records, or a table with a header"),
+        ("good,bad\nYes, it is.,Yes, it are.\n", ":2: this row has 4 cells"),
+        ("good,bad\nIt is.\n", ':2: no field called "bad"'),
+        ("good,bad,Good\na,b,c\n", ":1: two columns are called 'good'"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line(content, message, tmp_path):
@@ -143,6 +152,16 @@ def test_the_command_and_a_runs_log_agree_with_the_library(tiny_bert, tmp_path, 
     file.write_text("\n".join(map(json.dumps, records)))
     expected = score_pairs(PAIRS, tiny_bert)
     assert 0 < expected.accuracy < 100
+
+    table = tmp_path / "scores.csv"
+    assert main(["pairs", str(file), "--model", str(tiny_bert), "--json", "--per-pair", str(table)]) == 0
+    printed = capsys.readouterr().out
+    report = json.loads(printed)
+    assert (report["accuracy"], report["pairs"]) == (expected.accuracy, 4)
+    assert report["by_phenomenon"]["y"]["accuracy"] == 100 * expected.is_right[1::2].mean()
+    rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
+    assert [float(row["bad_score"]) for row in rows] == pytest.approx(expected.scores[:, 1])
+    assert str(tmp_path.parent) not in printed + table.read_text()
 
     model = load_model(tiny_bert)
     accuracy = pair_accuracy(file, model.config, tiny_bert, "float32")

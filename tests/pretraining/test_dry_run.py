@@ -74,6 +74,9 @@ def test_the_plan_for_a_pod_is_what_its_hosts_would_make(corpus, tmp_path, capsy
     assert plan["real_tokens_per_device"] == pytest.approx(real.sum() / 12 / 16)
     assert "too small" in plan["advice"][0] and "4 host" in plan["devices"]
     assert [plan[name] for name in ("estimated_cycles", "estimated_mfu", "memory_bytes")] == [None] * 3
+    weights = 4 * sum(plan["parameters"].values())
+    shares = {mode: size / weights for mode, size in plan["state_bytes"].items()}
+    assert shares == pytest.approx({"none": 3, "optimizer": 1 + 2 / 16, "full": 3 / 16}, rel=0.05)
     assert os.environ["TPU_SKIP_MDS_QUERY"] == "1"
 
 

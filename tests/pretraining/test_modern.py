@@ -1,6 +1,7 @@
 """Rotary tagBERT, and runs that start from another."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import jax
@@ -9,14 +10,18 @@ import optax
 import pytest
 import torch
 import transformers
+from family_models import write_model
 from torch.utils.flop_counter import FlopCounterMode
 from training_samples import CONFIG
 
+from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.models.flops import block_flops
+from zsp_jax.pairs.scoring import score_pairs
 from zsp_jax.pretraining import architecture
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.dry_run import memory_bytes
 from zsp_jax.pretraining.export import export_run
 from zsp_jax.pretraining.origin import Origin
 from zsp_jax.pretraining.run import Pretraining, pretrain
@@ -33,13 +38,25 @@ from zsp_jax.treebanks.tagged import read_tagged
 MODERN = replace(
     CONFIG, architecture="modernbert", local_attention=4, rope_theta=50.0, attention_dropout=0, schedule="wsd"
 )
+IDS = np.arange(5, 45)[None]
+
+
+def word_logits(model, params):
+    """The logits at every token of `IDS`."""
+    places = np.arange(IDS.size)
+    everywhere = Targets(places, np.zeros_like(places))
+    batch = TagBertBatch(Rows(IDS, places[None], np.ones_like(IDS)), everywhere, everywhere)
+    return jax.jit(model.forward)(params, batch).logits["word"]
 
 
 @pytest.fixture(scope="module")
 def modern(corpus, tmp_path_factory):
     """A finished run's folder, its export, and what it returned."""
     folder = tmp_path_factory.mktemp("modern")
-    trained = pretrain(corpus, MODERN, folder / "run")
+    pairs = [f"{name} sees the old ferry .,{name} the sees old ferry ." for name in ("Anna", "Lima", "She")]
+    pairs += [f"the {noun} leaves .,leaves {noun} the ." for noun in ("ferry", "dog", "cat", "child")]
+    (folder / "pairs.csv").write_text("\n".join(["good,bad", *pairs]))
+    trained = pretrain(corpus, replace(MODERN, pairs=str(folder / "pairs.csv")), folder / "run")
     export_run(folder / "run", folder / "model")
     return folder / "run", folder / "model", trained
 
@@ -51,12 +68,9 @@ def test_it_learns_and_its_export_has_our_logits_in_transformers(modern, corpus)
     assert type(model).__name__ == "ModernBertForMaskedLM" and not any(info.values())
     assert model.config.rope_parameters["full_attention"]["rope_theta"] == 50
 
-    ids = np.arange(5, 45)[None]
-    everywhere = Targets(np.arange(40), np.zeros(40, int))
-    batch = TagBertBatch(Rows(ids, np.arange(40)[None], np.ones_like(ids)), everywhere, everywhere)
     blocked = Pretraining(corpus, replace(MODERN, attention="blocked")).model
-    ours = jax.jit(blocked.forward)(trained.params, batch).logits["word"]
-    np.testing.assert_allclose(ours, model(torch.tensor(ids)).logits[0].detach(), atol=1e-4)
+    ours = word_logits(blocked, trained.params)
+    np.testing.assert_allclose(ours, model(torch.tensor(IDS)).logits[0].detach(), atol=1e-4)
 
 
 def test_the_export_tags_as_the_run_did(modern, tagged):
@@ -64,6 +78,31 @@ def test_the_export_tags_as_the_run_did(modern, tagged):
     predicted = [tag for tags in Tagger.load(modern[1]).tag_all(s.words for s in dev) for tag in tags]
     gold = [tag for sentence in dev for tag in sentence.tags]
     assert modern[2].dev["tag_accuracy"] == pytest.approx(100 * np.mean(np.equal(gold, predicted)))
+
+
+def test_the_run_logs_the_accuracy_that_its_export_has_on_minimal_pairs(modern):
+    run, model, _ = modern
+    first, *_, last = read_metrics(locate(run))
+    expected = score_pairs(run.with_name("pairs.csv"), model).accuracy
+    assert last["dev_pair_accuracy"] == pytest.approx(expected) and "start_dev_pair_accuracy" in first
+
+
+def test_heads_can_be_selected_in_the_export(modern, synthetic_trees, tmp_path, capsys):
+    preset, options = str(tmp_path / "preset.json"), ["--method", "paper", "--score", "pair-hellinger"]
+    command = ["select", str(synthetic_trees / "dev.trees"), "--model", str(modern[1]), *options]
+    assert main([*command, "--no-controls", "-o", preset]) == 0
+    capsys.readouterr()
+    assert main(["parse", "--preset", preset, "--text", "Anna sees Lima", "--format", "jsonl"]) == 0
+    assert json.loads(capsys.readouterr().out)["words"] == ["Anna", "sees", "Lima"]
+
+
+def test_published_weights_are_continued_in_their_own_shape(corpus, tmp_path):
+    source = write_model("modernbert", tmp_path)
+    shutil.copytree(corpus / "tokenizer", tmp_path, dirs_exist_ok=True)
+    changes = {"start_from": str(tmp_path), "tag_block": 1, "dtype": "float32", "batch_size": 16}
+    tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated(changes))
+    ours = word_logits(tagbert.model, tagbert.task.params)
+    np.testing.assert_allclose(ours, source(torch.tensor(IDS)).logits[0].detach(), atol=1e-4)
 
 
 def test_an_export_is_continued_with_all_its_weights(modern, corpus):
@@ -135,3 +174,12 @@ def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus
     text = lower_step(task, jax.devices(), platform).as_text()
     assert ("tpu_custom_call" in text) == (platform == "tpu")
     assert "all_gather" in text and "reduce_scatter" in text and "1024x1024x" not in text
+
+
+@pytest.mark.slow
+def test_three_base_blocks_train_on_a_row_of_8192_tokens_in_under_3_gb(corpus):
+    """Nothing runs. eval/benchmark_training.py counts the same with ModernBERT's large vocabulary."""
+    changes = {"layers": 3, "tag_block": 2, "row_tokens": 8192, "batch_size": 256, "dtype": "float32"}
+    tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated(changes))
+    assert tuple(tagbert.stream.template.shape) == (1, 1, 8192)
+    assert memory_bytes(lower_step(tagbert.task, jax.devices()).compile()) < 3e9

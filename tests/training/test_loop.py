@@ -62,6 +62,14 @@ def test_it_learns_logs_and_prunes(tmp_path):
     assert b"fit_accuracy" in events.read_bytes()
 
 
+def test_the_step_is_compiled_once(tmp_path, caplog):
+    """If the state were placed otherwise than `pmap` returns it, the second step would compile again."""
+    with jax.log_compiles():
+        train(regression(), Schedule(3), tmp_path)
+    compiled = [message for message in caplog.messages if message.startswith("Compiling")]
+    assert sum("float32[1,2,8,3]" in message for message in compiled) == 1  # the batch's shape
+
+
 def test_a_run_can_be_watched(tmp_path, capsys):
     def slow_batch_at(step):
         time.sleep(0.05)

@@ -29,6 +29,7 @@ COMMANDS = {
     "prepare": "turn text and tagged sentences into a pretraining corpus",
     "pretrain": "pretrain tagBERT, or resume a run",
     "export": "write a run as a folder that transformers loads",
+    "pairs": "test a language model's grammar on minimal pairs",
     "finetune": "fine-tune an encoder as a tagger",
     "tag": "label text with a tagger",
     "extract": "extract supertags from treebanks, and axiom links from Alpino's",

@@ -1,7 +1,7 @@
 """Read minimal pairs from JSON records or tables. No JAX."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from zsp_jax.errors import InputError
 from zsp_jax.files.finding import files_below, plain_suffix, readable_name
 from zsp_jax.files.json_records import read_json_records
-from zsp_jax.files.reading import StrPath, peek_lines, read_lines
+from zsp_jax.files.reading import Line, StrPath, peek_lines, read_lines
+from zsp_jax.text.tables import SEPARATORS
+from zsp_jax.treebanks.delimited import TITLE_ROWS, Header, find_header, table_rows
 
 # The names that each field may have, in any letter case. The second are BLiMP's.
 _GOOD = ("good", "sentence_good", "good_sentence", "grammatical", "sen")
@@ -33,11 +35,16 @@ class Pair(NamedTuple):
     line: int = 0
 
 
-def read_pairs(paths: StrPath | Sequence[StrPath]) -> list[Pair]:
-    """Read the pairs of JSON, CSV or TSV files, or of folders of them. Each file must have some."""
+def read_pairs(paths: StrPath | Sequence[StrPath], encoding: str | None = None) -> list[Pair]:
+    """Read minimal pairs, in the order of their files. Each file must have some.
+
+    Args:
+        paths: JSON, CSV or TSV files with the fields "good" and "bad", or BLiMP's; or folders of them.
+        encoding: That of the files, if it is not UTF-8 and they have no byte order mark.
+    """
     pairs = []
     for file in pair_files(paths):
-        found = [_pair_of(record, file, line) for line, record in _records(file)]
+        found = [_pair_of(record, file, line) for line, record in _records(file, encoding)]
         if not found:
             raise InputError(file, None, "it has no pairs")
         pairs += found
@@ -60,9 +67,38 @@ def _files_of(path: StrPath) -> list[str]:
     return files
 
 
-def _records(file: str) -> Iterator[tuple[int, Any]]:
-    opening, lines = peek_lines(read_lines(file), 1)
-    return read_json_records(file, lines)
+def _records(file: str, encoding: str | None) -> Iterator[tuple[int, Any]]:
+    """A table is known by its header, whatever the file is called."""
+    opening, lines = peek_lines(read_lines(file, encoding), TITLE_ROWS)
+    filled = [line for line in opening if line[1].strip()]
+    if not filled or filled[0][1].lstrip().startswith(("{", "[")):
+        return read_json_records(file, lines)
+    header = find_header(filled, SEPARATORS, _names_both_sentences)
+    if header is None:
+        cause = 'expected JSON records, or a table with a header that has the columns "good" and "bad"'
+        raise InputError(file, filled[0][0], cause)
+    return _table_records(file, lines, header)
+
+
+def _names_both_sentences(header: Header) -> bool:
+    names = set(map(_plain, header.names))
+    return not names.isdisjoint(_GOOD) and not names.isdisjoint(_BAD)
+
+
+def _table_records(file: str, lines: Iterable[Line], header: Header) -> Iterator[tuple[int, dict[str, str]]]:
+    names = header.names
+    for name in (*_GOOD, *_BAD):
+        if list(map(_plain, names)).count(name) > 1:
+            raise InputError(file, header.line, f"two columns are called {name!r}; rename one")
+    body = (line for line in lines if line[0] > header.line)
+    for number, cells in table_rows(file, body, header.separator, len(names)):
+        is_blank = not any(map(str.strip, cells))
+        if is_blank or cells == names:  # files that were joined repeat their header
+            continue
+        if any(map(str.strip, cells[len(names) :])):
+            cause = f"this row has {len(cells)} cells, but the table has {len(names)} columns"
+            raise InputError(file, number, f"{cause}; a cell with {header.separator!r} needs quotes")
+        yield number, dict(zip(names, cells, strict=False))
 
 
 def _pair_of(record: Any, file: str, line: int) -> Pair:

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from scipy.stats import binomtest
 
 from zsp_jax import __version__
+from zsp_jax.files.finding import name_shortener
 from zsp_jax.pairs.reading import Pair
 
 FORMAT_VERSION = 1
@@ -68,6 +69,7 @@ class PairReport:
 
     def to_dict(self) -> dict[str, Any]:
         """Give the object that `zsp pairs --json` prints."""
+        files = self._files()
         return {
             "version": FORMAT_VERSION,
             **Accuracy.of(self.is_right)._asdict(),
@@ -78,14 +80,16 @@ class PairReport:
             "commit": self.commit,
             "method": self.method,
             "dtype": self.dtype,
-            "files": list(dict.fromkeys(pair.source for pair in self.pairs if pair.source)),
+            "files": list(map(name_shortener(files), files)),
             "zsp-jax": __version__,
         }
 
     def records(self) -> Iterator[dict[str, Any]]:
         """Give each pair with its two scores, and whether it is right."""
+        shorten = name_shortener(self._files())
         for pair, (good, bad) in zip(self.pairs, self.scores.tolist(), strict=True):
-            yield pair._asdict() | {"good_score": good, "bad_score": bad, "right": good > bad}
+            fields = pair._replace(source=shorten(pair.source))._asdict()
+            yield fields | {"good_score": good, "bad_score": bad, "right": good > bad}
 
     def __repr__(self) -> str:
         groups = self.by_phenomenon or self.by_paradigm
@@ -101,6 +105,9 @@ class PairReport:
         if self.ties:
             lines.append(f"Ties count as wrong, and there are {self.ties:,}.")
         return "\n".join(lines)
+
+    def _files(self) -> list[str]:
+        return list(dict.fromkeys(pair.source for pair in self.pairs if pair.source))
 
     def _by(self, names: Sequence[str]) -> dict[str, Accuracy]:
         if not any(names):

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.finding import name_shortener, readable_name
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType, EncoderConfig
@@ -47,7 +48,8 @@ def score_pairs(
     params = language_model_params(loaded)
     tokenizer = load_tokenizer(loaded.folder, word_by_word=False)
     scorer = PairScorer(given, loaded.config, tokenizer, method, dtype)
-    return PairReport(given, scorer.scores(params), str(model), commit_of(model), scorer.method, dtype)
+    name = name_shortener([model])(readable_name(model))
+    return PairReport(given, scorer.scores(params), name, commit_of(model), scorer.method, dtype)
 
 
 class PairScorer:

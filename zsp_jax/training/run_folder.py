@@ -71,7 +71,7 @@ class RunFolder:
         self._on_first_host(draft)
 
     def _on_first_host(self, action: Callable[[OutputFolder], None]) -> None:
-        agree(self._name, lambda: self._folder and action(self._folder))
+        agree(self._name, lambda: action(self._folder) if self._folder else None)
 
 
 @contextmanager

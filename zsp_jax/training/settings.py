@@ -173,7 +173,8 @@ def check_same_run(
 def check_settings(run: epath.Path, saved: Mapping[str, Any], current: Mapping[str, Any]) -> None:
     """Refuse a change to any setting that is not `ADJUSTABLE`."""
     fixed = [name for name in saved if name in current and name not in ADJUSTABLE]
-    if changes := differences(*({name: settings[name] for name in fixed} for settings in (saved, current))):
+    before, now = ({name: settings[name] for name in fixed} for settings in (saved, current))
+    if changes := differences(before, now):
         advice = "Leave a setting out to keep the run's own, or choose another folder for a new run"
         raise InputError(run, None, f"cannot resume, because {'; '.join(changes)}. {advice}")
 

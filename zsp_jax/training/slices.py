@@ -51,7 +51,7 @@ class Slice(struct.PyTreeNode, nn.meta.AxisMetadata):
         """Gather the weight from all devices."""
         return gather(self.part, self.shape)
 
-    def replace_boxed(self, val: Array) -> "Slice":
+    def replace_boxed(self, val: Any) -> "Slice":
         """Keep this device's slice of `val`."""
         return self.replace(part=own_slice(val))
 

@@ -105,9 +105,8 @@ def _update(optimizer: Any, layout: Layout, state: State, gradients: Params) -> 
     if layout.mode == "none":
         gradients = jax.lax.psum(gradients, AXIS) if jax.lax.axis_size(AXIS) > 1 else gradients
         updates, moments = optimizer.update(gradients, state.optimizer, state.params)
-        return State(optax.apply_updates(state.params, updates), moments, state.key), optax.tree.norm(
-            gradients
-        )
+        params = optax.apply_updates(state.params, updates)
+        return State(params, moments, state.key), optax.tree.norm(gradients)
 
     params = state.params
     if layout.mode == "optimizer":

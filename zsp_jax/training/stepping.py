@@ -121,7 +121,7 @@ def device_shapes(task: Task, device_count: int) -> State:
         return jax.tree.map(lambda x: x.update(shape=slices.slice_shape(x.shape, device_count)), tree)
 
     parts = zip(whole_shapes(task), _SLICED[task.sharding], strict=True)
-    return State(*(sliced(part) if is_sliced else part for part, is_sliced in parts))
+    return State._make(sliced(part) if is_sliced else part for part, is_sliced in parts)
 
 
 def to_devices(task: Task, state: State) -> State:

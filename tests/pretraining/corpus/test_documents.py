@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from corpus_contents import stored
+from corpus_contents import stored, write_tagged
 from training_samples import CONFIG
 
 from zsp_jax.cli.main import main
+from zsp_jax.errors import ZspWarning
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.steps import shards
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
@@ -56,6 +57,17 @@ def test_documents_stay_whole_and_one_is_set_aside(form, tiny_bert, tmp_path, mo
     # The sentence that dev shares with the others has left them, and only that.
     expected = [text.removesuffix(" The dog leaves .") for text in WHOLE if text != dev]
     assert dev in WHOLE and sorted(stored(tmp_path / "data")) == expected
+
+
+def test_documents_stay_whole_through_parse_and_extract(tiny_probe, tiny_bert, tmp_path):
+    _, text, *language = write_documents(tmp_path, "rows.jsonl")
+    trees, tagged, data = (str(tmp_path / name) for name in ("trees.jsonl", "tagged.tsv", "data"))
+    assert main(["parse", text, *language, "--preset", tiny_probe, "-o", trees]) == 0
+    assert main(["extract", trees, "--punctuation", "-o", tagged]) == 0
+    dev = write_tagged(tmp_path / "dev.tsv", "old boats")
+    with pytest.warns(ZspWarning, match="same column"):  # its tags are made up
+        prepare([tagged], [dev], data, PrepareOptions(str(tiny_bert), documents=True))
+    assert sorted(stored(data)) == WHOLE
 
 
 def test_long_documents_are_cut_between_sentences_and_fill_rows_of_the_asked_length(tiny_bert, tmp_path):
