@@ -6,6 +6,7 @@
 boundaries found in running text: a paragraph's sentences joined by spaces, or the whole file's if it marks no
 paragraphs. The ends of paragraphs, which any splitter gets right, are not scored.
 
+By default our splitter is scored twice: given the language, and left to identify it.
 `--splitter` adds other libraries, which must be installed: sentencex and icu are; pysbd, moses
 (sentence-splitter) and blingfire are not. The script uses only public names, so PYTHONPATH can point it at
 another release.
@@ -23,6 +24,10 @@ Splitter = Callable[[str, str], list[str]]
 
 def split_zsp(text: str, language: str) -> list[str]:
     return ["".join(sentence.words) for sentence in split_sentences(text, language=language)]
+
+
+def split_zsp_without_language(text: str, _: str) -> list[str]:
+    return ["".join(sentence.words) for sentence in split_sentences(text)]
 
 
 def split_sentencex(text: str, language: str) -> list[str]:
@@ -60,6 +65,7 @@ def split_blingfire(text: str, _: str) -> list[str]:
 
 SPLITTERS: dict[str, Splitter] = {
     "zsp": split_zsp,
+    "zsp-no-language": split_zsp_without_language,
     "sentencex": split_sentencex,
     "icu": split_icu,
     "pysbd": split_pysbd,
@@ -105,7 +111,7 @@ def boundary_f1(split: Splitter, paragraphs: list[list[str]], language: str) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("files", nargs="+", metavar="LANGUAGE=FILE")
-    parser.add_argument("--splitter", nargs="+", choices=SPLITTERS, default=["zsp"])
+    parser.add_argument("--splitter", nargs="+", choices=SPLITTERS, default=["zsp", "zsp-no-language"])
     args = parser.parse_args()
     print("language", *(f"{name} cut %\t{name} F1" for name in args.splitter), sep="\t")
     for language, _, path in (file.partition("=") for file in args.files):
