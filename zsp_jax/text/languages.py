@@ -9,11 +9,17 @@ import regex
 
 from zsp_jax.errors import ZspError
 
-_SAMPLE = 5_000  # characters from which a file's language is identified
-_PASSAGE_SAMPLE = 300  # and a passage's
+_SAMPLE = 3_000  # characters from which a file's language is identified
+_PASSAGE_SAMPLE = 120  # and a passage's
 _MOST_OF_THE_TEXT = 60  # percent
 _UNREADABLE = regex.compile(r"[\p{Cc}\p{Cn}\p{Cs}]")  # CLD2 refuses these
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+# A stop that is not the last, an apostrophe, a colon or hyphen before an ending, or Japanese.
+_TELLING_MARK = re.compile(
+    r"""[-.!?:'’´`ぁ-ヿ]
+    (?: (?<=[.!?])(?!\d|\W*+$) | (?<=['’´`ぁ-ヿ]) | (?<=:)[a-z] | (?<=-)(?:t-|je|tu|il|elle|[nv]ous|ce) )""",
+    re.VERBOSE,
+)
 _OLD_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 
 _log = logging.getLogger(__name__)
@@ -27,7 +33,7 @@ class Language(NamedTuple):
 
     def of(self, passage: str) -> str | None:
         """Return the code of the language whose rules split this passage."""
-        if not self.is_identified:
+        if not self.is_identified or not _may_depend_on_language(passage):
             return self.code
         return identify_language(passage[:_PASSAGE_SAMPLE], likely=self.code) or self.code
 
@@ -88,6 +94,11 @@ def known_code(given: str) -> str | None:
     if not code or not langcodes.tag_is_valid(code[1]) or code[1] in ("mis", "mul", "und", "zxx"):
         return None
     return langcodes.Language.get(code[1]).prefer_macrolanguage().language
+
+
+def _may_depend_on_language(passage: str) -> bool:
+    """Identifying a short sentence takes as long as splitting it, and most come out the same either way."""
+    return bool(_TELLING_MARK.search(passage)) or "Im " in passage or "dont" in passage
 
 
 def _spelt_out(code: str) -> str:

@@ -83,7 +83,9 @@ def _with_passage_ends(lines: Iterable[Line]) -> Iterator[tuple[Line, bool]]:
         text = line[1]
         above = previous[1] if previous else ""
         marker = _ITEM.match(text)
-        if marker and (in_list or _begins_list(marker, above)):
+        if not (marker or in_list) and text[:1].isalpha() and above[:1].isalpha():
+            starts_passage = False
+        elif marker and (in_list or _begins_list(marker, above)):
             in_list, starts_passage = True, True
         elif _stands_apart(text) or _stands_apart(above) or _UNDERLINE.match(above):
             in_list, starts_passage = False, True

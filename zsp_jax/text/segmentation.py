@@ -15,7 +15,7 @@ import regex
 from zsp_jax.errors import ZspError
 from zsp_jax.text.languages import identify_language, language_code
 from zsp_jax.text.rules.abbreviations import is_abbreviation
-from zsp_jax.text.rules.english import FUSED_WORDS, with_clipped_words
+from zsp_jax.text.rules.english import APOSTROPHES, FUSED_WORDS, with_clipped_words
 from zsp_jax.trees.tree import Span
 
 # Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
@@ -56,9 +56,11 @@ _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
 _ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|[IVXivx]{1,5}\.|(?:\p{L}{1,3}\.){2,}")
 _FOOTNOTED = regex.compile(r"(\p{L}{2,})\.[\d,⁰¹²³⁴-⁹-]{1,9}")
 _SUFFIX_COLON = regex.compile(r":(?=\p{L})")
+_MAY_BE_UNSPACED = re.compile(
+    "[ʼ\u0e00-\u1dff\u2e80-\U0010ffff]"
+)  # or to have an apostrophe that is a letter
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 _UNSPACED = regex.compile(UNSPACED)
-_APOSTROPHE_AT_AN_EDGE = re.compile(r"['’‘´`](?:(?!\w)|(?<!\w.))")
 
 # Each pattern ends where a word is cut in two.
 _ELISION = (
@@ -84,46 +86,58 @@ _COLON_SUFFIXES = (None, "fi", "sv", "se", "et")  # the languages in which EU:n 
 
 def split_words(sentence: str, language: str | None = None) -> list[str]:
     """Split a sentence into its words. `language` is a code such as "en"; by default it is identified."""
-    spans = find_words(sentence, language_code(language) or identify_language(sentence))
-    return [sentence[start:end] for start, end in spans]
+    return list(words_and_offsets(sentence, language_code(language) or identify_language(sentence))[0])
 
 
 def find_words(sentence: str, language: str | None = None, shift: int = 0) -> list[Span]:
-    """Find where words lie, `shift` characters on. Every character but white space is in exactly one.
+    """Find where a sentence's words lie, `shift` characters on."""
+    return list(words_and_offsets(sentence, language, shift)[1])
+
+
+def words_and_offsets(
+    sentence: str, language: str | None, shift: int = 0
+) -> tuple[tuple[str, ...], tuple[Span, ...]]:
+    """Give the words and where they lie. Every character but white space is in exactly one.
 
     Without a language, the rules of English, French and Italian all apply.
     """
     last_letter = _LAST_LETTER.search(sentence)
     letters_end = shift + (last_letter.end() if last_letter else 0)
-    japanese = not sentence.isascii() and _needs_mecab(sentence, language)
+    is_spaced = sentence.isascii() or not _MAY_BE_UNSPACED.search(sentence)
+    japanese = not is_spaced and _needs_mecab(sentence, language)
     is_english = language in (None, "en")
-    fused = FUSED_WORDS if is_english else {}
-    spans = []
+    fused = FUSED_WORDS if is_english else ()
+    words: list[str] = []
+    spans: list[Span] = []
     start = shift
     # No word has a plain space in it, and most of what lies between two spaces has been seen before.
     for chunk in sentence.split(" "):
         end = start + len(chunk)
-        if chunk.isalnum() and chunk.isascii() and chunk not in fused:
+        if chunk.isalnum() and (is_spaced or chunk.isascii()) and chunk not in fused:
+            words.append(chunk)
             spans.append((start, end))
         elif chunk:
             find = _find_in_short_chunk if len(chunk) <= _LONGEST_CACHED and not japanese else _find_in_chunk
-            space = " " if end < shift + len(sentence) else ""
-            for first, last in find(chunk + space, language, japanese, end >= letters_end):
+            for first, last in find(chunk, language, japanese, end >= letters_end):
+                words.append(chunk[first:last])
                 spans.append((start + first, start + last))
         start = end + 1
-    if is_english and _APOSTROPHE_AT_AN_EDGE.search(sentence):
-        return with_clipped_words(sentence, spans, shift)
-    return spans
+    if is_english and not APOSTROPHES.isdisjoint(words):
+        spans = with_clipped_words(words, spans)
+        words = [sentence[start - shift : end - shift] for start, end in spans]
+    return tuple(words), tuple(spans)
 
 
 def _find_in_chunk(chunk: str, language: str | None, japanese: bool, ends_sentence: bool) -> list[Span]:
     last_letter = _LAST_LETTER.search(chunk)
     spans: list[Span] = []
-    for token in _TOKEN.finditer(chunk):
+    for token in _TOKEN.finditer(chunk if ends_sentence else chunk + " "):
         start, end = token.span()
         if token.lastgroup == "unspaced":
             spans += _segment(chunk, start, end, japanese)
-        elif token.lastgroup != "word":
+        elif token.lastgroup != "word" or (
+            token[0].isalnum() and token[0].isascii() and token[0] not in FUSED_WORDS
+        ):
             spans.append((start, end))
         else:
             is_last = ends_sentence and (last_letter is None or last_letter.end() <= end)

@@ -16,7 +16,7 @@ from zsp_jax.text.markup.inline import markup_edits
 from zsp_jax.text.markup.passage import Dialect, Passage
 from zsp_jax.text.rules.hyphens import NearbyWords, joining_edits, may_be_divided
 from zsp_jax.text.running import check_length, running_sentences, text_sentences
-from zsp_jax.text.segmentation import UNSPACED, find_words
+from zsp_jax.text.segmentation import UNSPACED, words_and_offsets
 from zsp_jax.text.tables import Row
 from zsp_jax.treebanks.records import checked_spans
 from zsp_jax.trees.tree import Span
@@ -180,13 +180,11 @@ class Splitter:
         try:
             if may_be_divided(text) and (edits := joining_edits(text, language, document)):
                 joined = EditedText(text, edits)
-                spans = find_words(joined.text.replace("\n", " "), language)
-                words = [joined.text[start:end] for start, end in spans]
-                return tuple(words), tuple(joined.original_spans(spans, shift))
-            spans = find_words(text.replace("\n", " "), language, shift)
+                words, spans = words_and_offsets(joined.text.replace("\n", " "), language)
+                return words, tuple(joined.original_spans(spans, shift))
+            return words_and_offsets(text.replace("\n", " "), language, shift)
         except ZspError as error:
             raise InputError(self.path, None, str(error)) from None
-        return tuple([text[start - shift : end - shift] for start, end in spans]), tuple(spans)
 
 
 def _given_tokens(line: str) -> _Words:

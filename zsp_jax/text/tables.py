@@ -136,8 +136,8 @@ def record_row(path: StrPath, number: int, record: Mapping[str, Any], columns: C
     # Tools that save a table write null for a field that only other rows have.
     names = list(record)
     if columns.text is None:
-        lists = [name for name in names if _is_list_of_strings(record[name])]
-        texts = [name for name in names if isinstance(record[name], str | list)]
+        texts = [name for name in names if isinstance(record[name], (str, list))]
+        lists = [name for name in texts if _is_list_of_strings(record[name])]
         text_name = _named(lists, _WORD_NAMES) if lists else None
         text_name = text_name or _named(texts, _TEXT_NAMES)
         text_name = text_name or _text_name(path, number, names, _WORD_NAMES + _TEXT_NAMES)
@@ -148,13 +148,17 @@ def record_row(path: StrPath, number: int, record: Mapping[str, Any], columns: C
     else:
         text_name = _text_name(path, number, names, _wanted(columns))
     id_name = _id_name(path, number, names, columns)
-    document = next((record[name] for name in _DOCUMENT_NAMES if name in record and name != text_name), None)
+    document = None
+    for name in _DOCUMENT_NAMES:
+        if name in record and name != text_name:
+            document = _document_name(_plain(record[name]))
+            break
     fields = {wanted: _plain(record.get(_named(names, [wanted]) or "")) for wanted in columns.keep}
-    name = _plain(record[id_name]) if id_name else None
-    if isinstance(name, float) and name.is_integer():  # pandas saves a column with gaps as floats
-        name = int(name)
+    row_id = _plain(record[id_name]) if id_name else None
+    if isinstance(row_id, float) and row_id.is_integer():  # pandas saves a column with gaps as floats
+        row_id = int(row_id)
     spans = record.get("required_spans")
-    return Row(number, name, record[text_name], spans, text_name, _document_name(_plain(document)), fields)
+    return Row(number, row_id, record[text_name], spans, text_name, document, fields)
 
 
 def read_parquet(path: StrPath, columns: Columns) -> Iterator[Row]:

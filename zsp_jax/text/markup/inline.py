@@ -24,7 +24,7 @@ _REPLACEMENTS |= dict.fromkeys(BLOCKS | {"title"}, "\n\n") | dict.fromkeys(_INLI
 # The other names may be placeholders, as in "Dear <title>", unless they are closed.
 _NEED_NO_END = frozenset("b br div em hr i li ol p span strong td tr u ul wbr".split())  # noqa: SIM905
 
-_MAY_HAVE_MARKUP = re.compile(r"[<&*_`\[#~\\]|--|==|::::")
+_MAY_HAVE_MARKUP = re.compile(r"[<&*_`\[#~\\]")
 _ATTRIBUTES = r"""(?:\s++(?:[\w:-]++\s*+=\s*+(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>]++)|hidden|nowrap))*+"""
 _ESCAPED_ATTRIBUTES = r"""(?:\s++[\w:-]++=(?:"[^"<>]*+"|&quot;[^<>]{0,1000}?&quot;))*+"""
 _HTML = rf"""
@@ -72,9 +72,7 @@ _TABLE_BORDER = re.compile(r"(?<!\\)\|(?: *+:?-++:? *+(?=\||$))?")
 
 def markup_edits(text: str, dialect: Dialect) -> list[Edit]:
     """List the edits that leave what a reader would see. A block becomes a paragraph."""
-    if dialect != "markdown" and not _MAY_HAVE_MARKUP.search(text):
-        return []
-    edits = list(_inline_edits(text, dialect))
+    edits = list(_inline_edits(text, dialect)) if _MAY_HAVE_MARKUP.search(text) or "::::" in text else []
     if dialect == "markdown" or (dialect == "cell" and "\n" in text.strip()):
         edits += _heading_edits(text)
     if dialect == "markdown":

@@ -5,6 +5,7 @@ joins many sentences; it therefore sees the text without them. Rules then correc
 dev files of Universal Dependencies, which eval/sentence_splitting.py measures.
 """
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -18,6 +19,8 @@ from zsp_jax.trees.tree import Span
 _WINDOW, _LOOKAHEAD = 10_000, 1_000  # characters given to sentencex, and those at the end that it sees again
 _CONTEXT = 60  # characters before a stop that the rules look at
 
+# Text with no mark that could end a sentence in any language, but at its end, needs none of the rules.
+_ONE_SENTENCE = re.compile(r"""(?=\s*\S)[-\w\s,'"()’‘“”„«»%$€£&/–—]*+[.!?]?["'”’)]?\s*""")
 # Quotation marks, brackets and marks of emphasis, but not the apostrophe within a word.
 _PAIRED_MARK = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>*_](?<!\p{L}['’_](?=\p{L}))""")
 # What still belongs to a sentence after its stop: closing marks, a footnote, emoji.
@@ -91,6 +94,20 @@ _MISSED_IN_ENGLISH = regex.compile(
     regex.VERBOSE,
 )
 
+_BEFORE_NO_CAPITAL = regex.compile(
+    r"\.(?=\s++(?:(?P<digit>\d)|\p{Ll}))(?<=\b(?P<word>\p{L}\p{Ll}{3,40})\)?\.)"
+)
+# sentencex takes many words of these languages for abbreviations, such as mar, via and top.
+_HAS_TOO_MANY_ABBREVIATIONS = ("es", "fr", "it", "nl", "pt")
+_BEFORE_A_CAPITAL = regex.compile(r"\.(?=\s++[\"“«¿¡]?\p{Lu})(?<=[\s'’](\p{Ll}{2,9}|\p{Lu}{3,9})\.)")
+# In these, a stop after a word that is no known abbreviation ends a sentence even before a small letter.
+_FEW_ABBREVIATIONS = (None, "en", "ga", "id", "ms")
+# Abbreviations are short, and seldom end in a vowel.
+_WHOLE_WORD = regex.compile(r"\p{L}{6,}|\p{L}{3,}[aeiouyäöаеиоуыяі]")
+
+# These are found far quicker than the pairs below.
+_OPENING_BRACKET = re.compile(r"[(\[（]")
+_OPENING_QUOTE = re.compile(r"""["“„«»‘'”「『](?<![a-z.,!?]['”"])""")
 # The brackets of :( and of b) are no halves of a pair, nor are the marks of '90s and 30".
 _BRACKETED = regex.compile(
     r"(?<![:;]-?)\([^()]{1,300}+\)(?<![:;]-?\)|\s\w\))|\[[^\[\]]{1,300}+\]|（[^（）]{1,300}+）"
@@ -112,6 +129,8 @@ def find_sentences(text: str, language: str | None = None, known_ends: Sequence[
 
     One also ends at each of `known_ends`, which are in rising order.
     """
+    if not known_ends and _ONE_SENTENCE.fullmatch(text):
+        return [(0, len(text))]
     stops = sorted({*_proposed_stops(text, language), *_missed_stops(text, language)})
     enclosed = _enclosed_stops(text, stops)
     cuts = [0]
@@ -150,13 +169,22 @@ def _proposed_stops(text: str, language: str | None) -> Iterator[int]:
 
 
 def _missed_stops(text: str, language: str | None) -> Iterator[int]:
-    for stop in _FULL_WIDTH_STOP.finditer(text):
+    for stop in () if text.isascii() else _FULL_WIDTH_STOP.finditer(text):
         yield stop.end()
     for footnote in _FOOTNOTE.finditer(text):
         if not is_abbreviation(footnote[1], language):
             yield footnote.end()
     if language in (None, "en"):
         for stop in _MISSED_IN_ENGLISH.finditer(text):
+            yield stop.end()
+        return
+    for stop in _BEFORE_NO_CAPITAL.finditer(text):
+        if _is_whole_word(stop["word"], language) or (
+            stop["digit"] and not is_abbreviation(stop["word"], language)
+        ):
+            yield stop.end()
+    if language in _HAS_TOO_MANY_ABBREVIATIONS:
+        for stop in _BEFORE_A_CAPITAL.finditer(text):
             yield stop.end()
 
 
@@ -166,8 +194,10 @@ def _enclosed_stops(text: str, stops: list[int]) -> set[int]:
     A pair of marks around several stops is a speech, or else no pair at all, and is split like other text.
     """
     enclosed: set[int] = set()
-    for pattern in (_BRACKETED, _QUOTED):
-        for pair in pattern.finditer(text):
+    for pattern, opening_mark in ((_BRACKETED, _OPENING_BRACKET), (_QUOTED, _OPENING_QUOTE)):
+        if not (mark := opening_mark.search(text)):
+            continue
+        for pair in pattern.finditer(text, mark.start()):
             first = bisect_right(stops, pair.start())
             inside = stops[first : bisect_right(stops, pair.end() - 1)]
             if inside and not text[inside[-1] : pair.end() - 1].strip():  # the last one ends the pair
@@ -199,6 +229,8 @@ def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -
             return True
         if is_trailing(word, language) and not first.isupper():
             return True
+        if language == "pt" and len(word) == 1 and word.isupper() and end == stop:
+            return True  # sentencex knows no Portuguese initials
         if (
             language in _WRITES_ORDINALS
             and end == stop
@@ -206,9 +238,14 @@ def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -
         ):
             return True
     if first.islower():
-        is_careless = language in (None, "en") or _NEXT.match(text, start)["first"].islower()
+        is_careless = language in _FEW_ABBREVIATIONS or _NEXT.match(text, start)["first"].islower()
+        is_careless = is_careless or (last["stop"] == "." and _is_whole_word(word, language))
         return not is_careless or end > stop or bool(following["dash"] or following["open"])
     return False
+
+
+def _is_whole_word(word: str, language: str | None) -> bool:
+    return bool(_WHOLE_WORD.fullmatch(word)) and not is_abbreviation(word, language)
 
 
 def _is_ordinal(number: str, before: str | None, first_of_next: str, language: str | None) -> bool:

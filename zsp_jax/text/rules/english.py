@@ -1,6 +1,7 @@
 """English as people type it: contractions without an apostrophe, fused words, and clipped words."""
 
 import re
+from collections.abc import Sequence
 
 from zsp_jax.trees.tree import Span
 
@@ -21,7 +22,7 @@ _ENDS_IN_IN = frozenset(
     "begin within cabin cousin skin thin twin win spin grin chin sin tin bin pin gin kin ruin "  # noqa: SIM905
     "origin margin basin dolphin penguin login admin plugin latin berlin".split()
 )
-APOSTROPHES = "'’‘´`"
+APOSTROPHES = frozenset("'’‘´`")
 
 
 def _spellings() -> dict[str, int]:
@@ -37,15 +38,12 @@ def _spellings() -> dict[str, int]:
 FUSED_WORDS = _spellings()  # each with the length of its first part
 
 
-def with_clipped_words(sentence: str, spans: list[Span], shift: int) -> list[Span]:
+def with_clipped_words(words: Sequence[str], spans: Sequence[Span]) -> list[Span]:
     """Give the apostrophe of 'cause or talkin' to its word, unless it is one of a pair of quotation marks.
 
-    `spans` lie `shift` characters on, and have each apostrophe at a word's edge as a token of its own.
+    In `words`, each apostrophe at a word's edge is a token of its own. The result is the new spans.
     """
-    words = [sentence[start - shift : end - shift] for start, end in spans]
     marks = [at for at, word in enumerate(words) if word in APOSTROPHES]
-    if not marks:
-        return spans
 
     def precedes_word(at: int) -> bool:
         is_free = at == 0 or spans[at - 1][1] < spans[at][0] or not words[at - 1][-1].isalnum()

@@ -1,5 +1,6 @@
 """Join the halves of a word that a line break divides, and keep its hyphen only if it is the word's own."""
 
+import re
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from functools import cache
@@ -21,7 +22,19 @@ _DIVISION = regex.compile(
     """,
     regex.VERBOSE,
 )
-_WORD = regex.compile(rf"{_PART}++(?:[-‐]{_PART}++)*+")
+_AT_LINE_END = re.compile(f"[-‐]{_LINE_BREAK}")
+_ENDINGS = (
+    "",
+    *".,;:!?)”’'\"s",
+    "'s",
+    "’s",
+    "s.",
+    "s,",
+    '."',
+    ".”",
+    ',"',
+    ",”",
+)  # that a word may have in a text
 _NEARBY_LINES = 2_000  # on each side, in which a divided word is looked for
 _MOST_WORDS = 500_000  # that are remembered
 
@@ -69,7 +82,7 @@ class NearbyWords:
     def __contains__(self, word: object) -> bool:
         if len(self._ahead) < _NEARBY_LINES // 2:
             self._index()
-        return word in self._words
+        return any(f"{word}{ending}" in self._words for ending in _ENDINGS)
 
     def _index(self) -> None:
         following = list(islice(self._lines, _NEARBY_LINES))
@@ -78,13 +91,14 @@ class NearbyWords:
             self._words.clear()
         text = "\n".join([*self._behind, *(text for _, text in following)])
         self._behind.clear()
-        for chunk in set(text.lower().split()):
-            self._words.update([chunk] if chunk.isalnum() else _WORD.findall(chunk))
+        self._words.update(text.lower().split())
 
 
 def may_be_divided(text: str) -> bool:
     """Tell quickly whether `joining_edits` could find anything."""
-    return "\xad" in text or ("\n" in text and ("-" in text or "‐" in text))
+    return "\xad" in text or (
+        "\n" in text and ("-" in text or "‐" in text) and bool(_AT_LINE_END.search(text))
+    )
 
 
 def joining_edits(text: str, language: str | None, document: Container[str]) -> list[Edit]:
@@ -130,7 +144,7 @@ def _is_own_hyphen(division: regex.Match[str], language: str, document: Containe
         return False
     if language == "en" and not is_in_compound and (left in _ENGLISH_AFFIXES or right in _ENGLISH_AFFIXES):
         return False
-    return is_in_compound or all(half in words or half in document for half in (left, right))
+    return is_in_compound or (left in words and right in words)
 
 
 @cache

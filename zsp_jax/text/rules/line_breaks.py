@@ -4,7 +4,7 @@ A break before a lower-case word shows the width at which a paragraph is wrapped
 short of that width, before a capital, was ended on purpose: it is a title, or a sentence of its own.
 """
 
-from itertools import pairwise
+from itertools import accumulate
 from statistics import median_high
 from typing import Literal, NamedTuple
 
@@ -55,6 +55,7 @@ _OPENING = _by_language(
 
 
 class _Break(NamedTuple):
+    line: int  # the one above, counted from 0
     above: str
     length: int  # of the line above
     next_word: str
@@ -73,59 +74,68 @@ class LineBreaks:
         lines = paragraph.rstrip().split("\n")
         if len(lines) < 2:
             return []
-        breaks = [_break_between(above, below) for above, below in pairwise(lines)]
-        breaks[0] = breaks[0]._replace(length=breaks[0].length + column)
-        decisions = self._decide(lines, breaks, language or "en")
-        ends = []
-        position = -1
-        for line, is_end in zip(lines, decisions, strict=False):
-            position += len(line) + 1
-            if is_end:
-                ends.append(position)
-        return ends
+        language = language or "en"
+        lengths = list(map(len, lines))
+        positions = list(accumulate(lengths))  # of the breaks, less the breaks before them
+        lengths[0] += column
+        doubtful = [at for at in range(len(lines) - 1) if not lines[at + 1][:2].islower()]
+        if 2 * len(doubtful) < len(lines) and not lines[0][:1].islower():  # the usual, wrapped paragraph
+            self._width = median_high(lengths[:-1])
+            breaks = [_break_after(at, lines, lengths) for at in doubtful]
+            ends = self._short_lines(breaks, self._width, language)
+        else:
+            breaks = [_break_after(at, lines, lengths) for at in range(len(lines) - 1)]
+            ends = self._ends_by_layout(lines, breaks, language)
+        return [positions[found.line] + found.line for found in ends]
 
-    def _decide(self, lines: list[str], breaks: list[_Break], language: str) -> list[bool]:
+    def _ends_by_layout(self, lines: list[str], breaks: list[_Break], language: str) -> list[_Break]:
         unstopped = [found for found in breaks if not found.follows_stop]
         lengths = sorted(map(len, lines))
         wrapped = [found.length for found in unstopped if _is_wrap(found, longest=lengths[-1])]
         has_no_stop = len(unstopped) == len(breaks) and not _STOP_AT_END.search(lines[-1][-8:])
         if has_no_stop and _is_lower_case_list(lines, breaks):
-            return [True] * len(breaks)
+            return breaks
         if len(wrapped) >= max(len(unstopped) / 4, len(breaks) / 10):
             self._width = median_high(wrapped)
         elif sum(found.case == "upper" for found in breaks) >= max(_LIST, len(breaks) / 2):
-            return [found.case != "lower" and not _binds(found, language, in_list=True) for found in breaks]
+            return [
+                found
+                for found in breaks
+                if found.case != "lower" and not _binds(found.above, language, in_list=True)
+            ]
         elif has_no_stop and not any(map(_STOP_INSIDE.search, lines)):
-            return [found.case != "lower" and not _binds(found, language) for found in breaks]
-        width = self._width or lengths[len(lengths) * 3 // 4]
-        decisions: list[bool] = []
+            return [found for found in breaks if found.case != "lower" and not _binds(found.above, language)]
+        return self._short_lines(breaks, self._width or lengths[len(lengths) * 3 // 4], language)
+
+    def _short_lines(self, breaks: list[_Break], width: int, language: str) -> list[_Break]:
+        """The breaks after lines that are too short to have been wrapped, or too long, or titles."""
+        ends: list[_Break] = []
         for found in breaks:
-            if found.case == "lower" or _binds(found, language):
-                decisions.append(False)
-                continue
-            starts_sentence = not decisions or decisions[-1]
             is_short = found.length + 1 + len(found.next_word) < _FULL * width
             if found.case == "upper" and self._width is None:
                 is_short = is_short or found.length < _NARROWEST
             is_too_long = found.length > max(_WIDEST, (self._width or 0) / _FULL)
-            decisions.append(is_short or is_too_long or (starts_sentence and _is_title(found, language)))
-        return decisions
+            starts_sentence = found.line == (ends[-1].line + 1 if ends else 0)
+            stands_out = is_short or is_too_long or (starts_sentence and _is_title(found, language))
+            if stands_out and found.case != "lower" and not _binds(found.above, language):
+                ends.append(found)
+        return ends
 
 
 def is_unfinished(line: str, language: str | None) -> bool:
     """Tell whether a line ends in a word that needs another after it, such as "the" or "Dr."."""
-    return _binds(_break_between(line, ""), language or "en")
+    return _binds(line.rstrip(), language or "en")
 
 
-def _break_between(above: str, below: str) -> _Break:
-    above = above.rstrip()
-    word = _FIRST_WORD.match(below)[1]
+def _break_after(line: int, lines: list[str], lengths: list[int]) -> _Break:
+    above = lines[line].rstrip()
+    word = _FIRST_WORD.match(lines[line + 1])[1]
     follows_stop = not above[-1:].isalnum() and bool(_STOP_AT_END.search(above[-8:]))
     if word[:1].islower() and not word[1:2].isupper():  # iPhone counts as a capital
-        return _Break(above, len(above), word, "lower", follows_stop)
+        return _Break(line, above, lengths[line], word, "lower", follows_stop)
     if word[:1].isupper() or word[:1].islower():
-        return _Break(above, len(above), word, "upper", follows_stop)
-    return _Break(above, len(above), word[:4], "none", follows_stop)  # its script may have no spaces
+        return _Break(line, above, lengths[line], word, "upper", follows_stop)
+    return _Break(line, above, lengths[line], word[:4], "none", follows_stop)  # its script may have no spaces
 
 
 def _is_wrap(found: _Break, longest: int) -> bool:
@@ -135,8 +145,8 @@ def _is_wrap(found: _Break, longest: int) -> bool:
     return _FULL * longest < found.length <= _WIDEST and bool(_STOP_INSIDE.search(found.above))
 
 
-def _binds(found: _Break, language: str, in_list: bool = False) -> bool:
-    last_word = found.above[found.above.rfind(" ") + 1 :]
+def _binds(line: str, language: str, in_list: bool = False) -> bool:
+    last_word = line[line.rfind(" ") + 1 :]
     if last_word.endswith("."):
         word = last_word[:-1]
         is_title = 1 < len(word) < 5 and word.isalpha() and word.istitle() and not is_trailing(word, language)
