@@ -270,3 +270,10 @@ def test_a_dict_is_one_json_record():
 def test_what_is_no_sentence_is_refused_with_its_number(given):
     with pytest.raises(ZspError, match="^sentence 7: "):
         as_sentence(given, 7)
+
+
+@pytest.mark.parametrize("header", ["", "word\tpos\n", "Woord\tWoordsoort\n"])
+def test_a_tsv_file_of_tagged_words_gives_its_sentences(header, tmp_path):
+    (tmp_path / "gold.tsv").write_text(header + "Owls\tNOUN\nhoot\tVERB\n\nMice\tNOUN\nhide\tVERB\n")
+    found = [sentence.words for sentence in read_sentences(tmp_path / "gold.tsv")]
+    assert found == [("Owls", "hoot"), ("Mice", "hide")]

@@ -104,14 +104,53 @@ def test_a_pipe_is_read_whole(tmp_path):
     assert len(read_for_task(pipe, Layout(), "pos")) == 3000
 
 
+def test_missing_blank_lines_are_named(tmp_path):
+    with pytest.warns(ZspWarning, match=":1: .*blank lines"):
+        read(tmp_path, "Owls\tN\nhoot\tV\n.\tP\n" * 30)
+
+
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [("Owls\tN\nhoot\tV\n.\tP\n" * 30, "blank lines"), ("Wort\tWortart\n" + "Eule\tNN\n" * 30, "a header")],
-    ids=["no blank lines", "unknown header"],
+    "header",
+    [
+        "Woord\tWoordsoort",
+        "Gair\tRhan ymadrodd",
+        "Uilen van 2019\nSõna\tSõnaliik",
+        "語\t種別",
+        "Titel\nword\tPOS",
+    ],
 )
-def test_a_likely_mistake_is_named(text, message, tmp_path):
-    with pytest.warns(ZspWarning, match=f":1: .*{message}"):
-        read(tmp_path, text)
+def test_a_header_in_any_language_is_passed_over(header, tmp_path):
+    rows = "Uilen\tN\nroepen\tWW\n.\tLET\n\n"
+    again = header.split("\n")[-1]
+    found = read(tmp_path, f"{header}\n{rows}{again}\n{rows}")
+    assert found == [(("Uilen", "roepen", "."), ("N", "WW", "LET"))] * 2
+
+
+def test_a_foreign_header_chooses_columns_and_may_stand_above_numbers_or_small_letters(tmp_path):
+    assert read(tmp_path, "Nr\tWortart\tWort\tLemma\n1\tNN\tEulen\tEule\n") == [(("Eulen",), ("NN",))]
+    numbered = "Rhif\tGair\tMath\n" + "1\tMae\tVERB\n2\thi\tPRON\n\n" * 10
+    assert read(tmp_path, numbered) == [(("Mae", "hi"), ("VERB", "PRON"))] * 10
+    assert (
+        read(tmp_path, "Termo\tClasse\n" + "o\tart\nrio\tn\n\n" * 10) == [(("o", "rio"), ("art", "n"))] * 10
+    )
+
+
+@pytest.mark.parametrize("first", ["And\tconj", "Wort\tNN", "Go\tS[b]", "Oslo\tB-location"])
+def test_an_odd_first_tag_is_no_header(first, tmp_path):
+    assert read(tmp_path, f"{first}\nowls\tNP\nhoot\tS\n.\tO\n")[0][0][0] == first.split("\t")[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """,tokens,tags\n0,"['Owls', ""don't"", ',']","['N', 'V', 'P']"\n1,['Hush'],['V']\n""",
+        """tags\twords\n['N', 'V', 'P']\t['Owls', "don't", ',']\n\n['V']\t['Hush']\n""",
+        """Owls;\ntokens;ner_tags\n"['Owls' ""don't""\n ',']";['N' 'V' 'P']\n['Hush'];['V']\n""",
+    ],
+    ids=["pandas", "tabs", "NumPy"],
+)
+def test_a_row_of_lists_is_a_sentence(text, tmp_path):
+    assert read(tmp_path, text) == [(("Owls", "don't", ","), ("N", "V", "P")), (("Hush",), ("V",))]
 
 
 def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
@@ -129,6 +168,9 @@ def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
         ("O\tfly\nO\tto\nB-LOC\tOslo\n", {}, ":1: column 1 holds tags, not words"),
         ("doc7 0 a X\n" * 30, {}, ":1: column 1 is 'doc7' on every line"),
         ('{"tokens": ["a"], "ner_tags": [3]}', {}, "these are numbers"),
+        ("tokens,tags\n['a'],[3]\n", {}, ":2: expected 'tags'.* these are numbers"),
+        ("tokens,tags\n['a'],['X']\n['a' 'b'],['X']\n", {}, ":3: 2 words but 1 tags"),
+        ("tokens,tags\n['a'],['X']\nb,X\n", {}, ":3: expected 'tokens'"),
         ("a,X\n", {}, ":1: column 1 would be both word and tag"),
         ("a\tX\n", {"tag_column": 5}, ":1: column 5 was asked for, but there are only 2"),
         ('{"words": ["a"], "tags": ["X", "Y"]}', {}, ":1: 1 words but 2 tags"),

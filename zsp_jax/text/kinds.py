@@ -111,6 +111,13 @@ def kind_by_content(path: StrPath, opening: Sequence[Line], columns: Columns) ->
     return "markdown" if _LIGHT_MARKUP.search(text) else "text"
 
 
+def holds_tagged_words(opening: Sequence[Line]) -> bool:
+    """Tell whether a TSV file has a word and its tags in each row, and no column of text."""
+    filled = [(number, line[:_SIGN_CHARACTERS]) for number, line in opening if line.strip()]
+    rows = [line for _, line in filled if not line.startswith("#")]
+    return _are_tagged_words(rows) and named_header(filled, Columns()) is None
+
+
 def _has_header(opening: Sequence[Line], columns: Columns) -> bool:
     if columns.text and columns.text.isdecimal() and not _are_tagged_words([text for _, text in opening]):
         return find_separator(opening, SEPARATORS) is not None

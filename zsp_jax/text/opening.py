@@ -20,6 +20,7 @@ from zsp_jax.text.kinds import (
     OPENING_LINES,
     TABLE_KINDS,
     Kind,
+    holds_tagged_words,
     kind_by_content,
     kind_by_name,
 )
@@ -77,14 +78,16 @@ class OpenedInput(NamedTuple):
 
 def file_kind(path: str, options: TextOptions) -> Kind | None:
     """Tell what a file will be read as. None for a pipe whose kind only reading it would show."""
-    if kind := options.kind or kind_by_name(path):
+    kind = options.kind or kind_by_name(path)
+    may_be_tagged = kind == "tsv" and not (options.kind or options.column)
+    if (kind and not may_be_tagged) or not os.path.isfile(path):
         return kind
-    if not os.path.isfile(path):
-        return None
     with open_bytes(path) as stream:
         if stream.read(5) == b"PAR1\x15":
             return "parquet"
     opening, _ = peek_lines(read_lines(path, options.encoding, MAX_DOCUMENT_CHARACTERS), OPENING_LINES)
+    if may_be_tagged:
+        return "conll" if holds_tagged_words(opening) else "tsv"
     return kind_by_content(path, opening, options.columns)
 
 

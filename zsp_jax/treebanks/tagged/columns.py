@@ -1,4 +1,4 @@
-"""Files with a word a line and a blank line after each sentence."""
+"""Tables of tagged words: a word a line with a blank line after each sentence, or a sentence a row."""
 
 import re
 import unicodedata
@@ -9,7 +9,8 @@ from itertools import chain
 from zsp_jax.errors import InputError, ZspWarning
 from zsp_jax.files.limits import MAX_SENTENCE_ROWS
 from zsp_jax.files.reading import Line, StrPath, block_lines
-from zsp_jax.treebanks.tagged.layout import Layout, TaggedSentence
+from zsp_jax.treebanks.delimited import listed_items, table_rows
+from zsp_jax.treebanks.tagged.layout import Layout, TaggedSentence, checked_strings
 from zsp_jax.treebanks.tagged.shape import SEPARATORS, Shape, column_names, find_shape, row_number
 
 _OPENING_ROWS = 1_000
@@ -21,9 +22,11 @@ _LONG_SENTENCE, _MANY_STOPS = 1_000, 20
 def read_columns(
     path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool, task: str | None
 ) -> Iterator[TaggedSentence]:
+    """Stream a column file's sentences. With `tags` off, only the words need be there."""
     shape, lines = column_shape(path, lines, layout, tags, task)
     if shape:
-        for sentence in _checked_sentences(path, lines, shape):
+        read = _listed_sentences if shape.holds_lists else _checked_sentences
+        for sentence in read(path, lines, shape):
             yield sentence if tags else sentence._replace(tags=())
 
 
@@ -81,6 +84,21 @@ def _checked_sentences(path: StrPath, lines: Iterator[Line], shape: Shape) -> It
             cause = f"this sentence has {len(words):,} words; are the blank lines between sentences missing?"
             warnings.warn(f"{path}:{sentence.line}: {cause}", ZspWarning, stacklevel=2)
         yield sentence
+
+
+def _listed_sentences(path: StrPath, lines: Iterator[Line], shape: Shape) -> Iterator[TaggedSentence]:
+    body = (line for line in lines if line[0] > shape.header_line)
+    for number, cells in table_rows(path, body, shape.separator, shape.width):
+        if not any(map(str.strip, cells)) or _is_header_again(cells, shape):
+            continue
+        cells += [""] * (shape.width - len(cells))
+        words, tags = (
+            checked_strings(path, number, listed_items(cells[column]), repr(shape.header[column]))
+            for column in (shape.word_column, shape.tag_column)
+        )
+        if len(words) != len(tags):
+            raise InputError(path, number, f"{len(words)} words but {len(tags)} tags")
+        yield TaggedSentence(words, tags, number)
 
 
 def _trimmed(lines: Iterable[Line]) -> Iterator[Line]:

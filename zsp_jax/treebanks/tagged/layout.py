@@ -1,9 +1,10 @@
 """Where a tagged file keeps its words and tags, and what people call those columns."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
-from zsp_jax.errors import ZspError
+from zsp_jax.errors import InputError, ZspError
+from zsp_jax.files.reading import StrPath
 
 TaggedFormat = Literal["columns", "conllu", "ccgbank", "jsonl"]
 Quoting = Literal["spreadsheet", "none"]
@@ -51,3 +52,12 @@ class Layout:
             raise ZspError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.quoting not in (None, *QUOTINGS):
             raise ZspError(f"unknown quoting {self.quoting!r}; choose from {', '.join(QUOTINGS)}")
+
+
+def checked_strings(path: StrPath, number: int, values: Any, names: str) -> tuple[str, ...]:
+    """Return a record's words or tags. If they are no list of strings, the error calls them `names`."""
+    if isinstance(values, list) and values and all(isinstance(value, str) and value for value in values):
+        return tuple(values)
+    are_numbers = isinstance(values, list) and any(isinstance(value, int) for value in values)
+    hint = "; these are numbers, so save the labels' names" if are_numbers else ""
+    raise InputError(path, number, f"expected {names}: a list of strings, none empty{hint}")

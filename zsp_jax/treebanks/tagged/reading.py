@@ -18,6 +18,7 @@ from zsp_jax.treebanks.tagged.layout import (
     Layout,
     TaggedFormat,
     TaggedSentence,
+    checked_strings,
 )
 from zsp_jax.trees.spelling import unescape
 
@@ -133,8 +134,10 @@ def _read_json(
         fields = (
             {name.casefold(): value for name, value in record.items()} if isinstance(record, dict) else {}
         )
-        words = _strings(path, number, fields.get("words", fields.get("tokens")), '"words" or "tokens"')
-        labels = _strings(path, number, _tags_in(fields, task), _tag_fields(task)) if tags else ()
+        words = checked_strings(
+            path, number, fields.get("words", fields.get("tokens")), '"words" or "tokens"'
+        )
+        labels = checked_strings(path, number, _tags_in(fields, task), _tag_fields(task)) if tags else ()
         if tags and len(words) != len(labels):
             raise InputError(path, number, f"{len(words)} words but {len(labels)} tags")
         yield TaggedSentence(words, labels, number)
@@ -152,11 +155,3 @@ def _tags_in(fields: dict[str, Any], task: str | None) -> Any:
 def _tag_fields(task: str | None) -> str:
     names = ("tags", "types", *TAG_NAMES_BY_TASK.get(task or "", ())[:1])
     return " or ".join(f'"{name}"' for name in names)
-
-
-def _strings(path: StrPath, number: int, values: Any, names: str) -> tuple[str, ...]:
-    if isinstance(values, list) and values and all(isinstance(value, str) and value for value in values):
-        return tuple(values)
-    are_numbers = isinstance(values, list) and any(isinstance(value, int) for value in values)
-    hint = "; these are numbers, so save the labels' names" if are_numbers else ""
-    raise InputError(path, number, f"expected {names}: a list of strings, none empty{hint}")

@@ -1,15 +1,22 @@
 """Work out from a column file's first rows how its lines divide, and which cells hold words and tags."""
 
-import csv
 import re
-import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from zsp_jax.errors import InputError, ZspWarning
+from zsp_jax.errors import InputError
 from zsp_jax.files.finding import plain_suffix
 from zsp_jax.files.reading import Line, StrPath
+from zsp_jax.treebanks.delimited import (
+    TITLE_ROWS,
+    Header,
+    find_header,
+    find_separator,
+    listed_items,
+    split_cells,
+    table_rows,
+)
 from zsp_jax.treebanks.tagged.layout import (
     ALL_TAG_NAMES,
     ANY_TAG_NAMES,
@@ -22,7 +29,18 @@ from zsp_jax.treebanks.tagsets import PENN_TAGS, UNIVERSAL_TAGS
 SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", " ": "spaces"}
 
 _SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_#", "sentence", "sent")
-_TITLE_ROWS = 10  # that may stand above a header
+_WORD_NAMES = (
+    *WORD_NAMES,
+    *"wort wortform woord mot forme palabra palavra parola forma ord orð sana szó słowo slovo слово "  # noqa: SIM905
+    "kelime kata từ 単語 词 詞 단어".split(),
+)
+_FOREIGN_TAG_NAMES = tuple(
+    "wortart kategorie woordsoort étiquette catégorie etiqueta categoría categoria etichetta ordklass "  # noqa: SIM905
+    "ordklasse tagg sanaluokka szófaj znacznik značka тег метка etiket nhãn 品詞 词性 詞性 품사".split()
+)
+_TAG_NAMES = ALL_TAG_NAMES.union(_FOREIGN_TAG_NAMES)
+_NAME = re.compile(r"[^\W\d_]{2}[\w -]*")
+_LIST_OF_STRINGS = re.compile(r"""\[\s*['"]""")
 _MOST = 0.75  # of the first cells are numbers, in a file whose rows are numbered
 _ENTITY_LABEL = re.compile(r"O|[BIESLU]-(.+)")
 _QUOTED = re.compile(r'"((?:[^"]|"")++)"')
@@ -46,17 +64,17 @@ class Shape:
     numbers_restart: bool = False  # with each sentence, so that they show where one ends
     unquotes: bool = False
     unquotes_all: bool = False
+    holds_lists: bool = False  # a row is a sentence, as pandas saves columns of lists
 
     @property
     def blank_lines_divide(self) -> bool:
         """Whether blank lines, and nothing else, say where sentences end."""
-        return self.sentence_column is None and not self.numbers_restart
+        return self.sentence_column is None and not self.numbers_restart and not self.holds_lists
 
     def cells(self, line: str) -> list[str]:
-        if self.separator == " ":  # not str.split(), which would also split a word at a no-break space
-            return [cell for cell in line.replace("\t", " ").split(" ") if cell]
+        """Divide a row into its cells. Between tabs, a quotation mark may be a word."""
         if self.separator != "\t":
-            return _csv_cells(line, self.separator)
+            return _without_empty_end(split_cells(line, self.separator))
         cells = line.split("\t")
         return [self._unquote(cell) for cell in cells] if self.unquotes and '"' in line else cells
 
@@ -69,20 +87,27 @@ class Shape:
 
 
 def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, task: str | None) -> Shape:
-    """`opening` are the first lines that are neither blank nor comments."""
-    shape = _find_header(opening) or Shape(_separator(path, opening))
+    """Find a file's shape from `opening`, its first lines that are neither blank nor comments."""
+    header = find_header(opening, "".join(SEPARATORS), lambda row: _names_words_and_tags(row, opening))
+    is_named = header is not None
+    # Words are often commas, so only a file's name or its header can show that commas separate.
+    marks = ",;" if plain_suffix(path) == ".csv" else ""
+    separator = header.separator if header else find_separator(opening, marks) or " "
+    header = header or _header_of_unknown_names(opening, separator, layout)
+    shape = Shape(separator)
+    if header:
+        shape = replace(shape, header=column_names(_without_empty_end(header.names)), header_line=header.line)
     lines = [line for line in opening if line[0] > shape.header_line]
     shape = _with_quoting(shape, [text for _, text in lines], layout)
     rows = [cells for _, text in lines if any(cells := shape.cells(text))]
     first_line = shape.header_line or opening[0][0]
-    widths = Counter(map(len, rows))
-    width = len(shape.header) or max(widths, key=widths.__getitem__, default=0)
+    width = len(shape.header) or _usual_width(rows)
     rows = [row for row in rows if len(row) == width]
     shape = replace(shape, width=width, first_row=opening[0][0])
-    if not shape.header and width > 1:
+    if not is_named and width > 1:
         shape = _with_numbering(shape, [row_number(row[0]) for row in rows])
 
-    word = layout.word_column or _named(shape.header, WORD_NAMES) or (2 if shape.is_numbered else 1)
+    word = layout.word_column or _named(shape.header, _WORD_NAMES) or (2 if shape.is_numbered else 1)
     tag = (layout.tag_column or _default_tag_column(shape, rows, task)) if tags else word
     if max(word, tag) > width:
         raise InputError(
@@ -91,14 +116,15 @@ def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, t
     if tags and word == tag:
         cause = f"column {word} would be both word and tag; separate columns by tabs or spaces"
         raise InputError(path, first_line, f"{cause}, or choose them with --word-column and --tag-column")
-    if not shape.header and not layout.word_column:
+    if not is_named and not layout.word_column:
         _check_words(
             path, first_line, word, [row[word - 1] for row in rows], [row[-1] for row in rows], width
         )
-    if not shape.header and tags and len(rows) >= _ROWS_FOR_A_PATTERN:
-        _warn_of_header(path, first_line, [row[tag - 1] for row in rows])
     sentence = _named(shape.header, _SENTENCE_NAMES)
-    return replace(shape, word_column=word - 1, tag_column=tag - 1, sentence_column=sentence and sentence - 1)
+    shape = replace(
+        shape, word_column=word - 1, tag_column=tag - 1, sentence_column=sentence and sentence - 1
+    )
+    return replace(shape, holds_lists=_holds_lists(path, lines, shape))
 
 
 def row_number(cell: str) -> int | None:
@@ -111,40 +137,62 @@ def row_number(cell: str) -> int | None:
 
 
 def column_names(cells: list[str]) -> tuple[str, ...]:
+    """Spell a header's names as our lists of names do."""
     return tuple(re.sub(r"[ -]", "_", cell.strip().strip('"').casefold()) for cell in cells)
 
 
-def _find_header(opening: list[Line]) -> Shape | None:
-    """A row that names both a column of words and one of tags."""
-    for number, text in opening[:_TITLE_ROWS]:
-        for separator in SEPARATORS:
-            names = column_names(Shape(separator).cells(text))
-            # "text POS" and "word LABEL" can be rows of a file, so only a first row may have that form.
-            may_be_a_row = len(names) < 4 and number > opening[0][0] and text.split()[-1].isupper()
-            if _named(names, WORD_NAMES) and ALL_TAG_NAMES.intersection(names) and not may_be_a_row:
-                return Shape(separator, header=names, header_line=number)
-    return None
+def _names_words_and_tags(row: Header, opening: list[Line]) -> bool:
+    names = column_names(row.names)
+    if not _named(names, _WORD_NAMES) or _TAG_NAMES.isdisjoint(names):
+        return False
+    # "text POS" and "word LABEL" can be words with their tags, and are so below other such rows.
+    above = [split_cells(text, row.separator) for number, text in opening[:TITLE_ROWS] if number < row.line]
+    follows_rows = any(len(_without_empty_end(cells)) == len(names) for cells in above)
+    return not (follows_rows and len(names) < 4 and row.names[-1].isupper())
 
 
-def _separator(path: StrPath, opening: list[Line]) -> str:
-    texts = [text for _, text in opening]
-    if "\t" in texts[0] or sum("\t" in text for text in texts) > len(texts) / 2:
-        return "\t"
-    if plain_suffix(path) == ".csv":
-        for separator in ",;":
-            if all(separator in text for text in texts):
-                return separator
-    return " "
+def _header_of_unknown_names(opening: list[Line], separator: str, layout: Layout) -> Header | None:
+    """The first full row, if a name stands in it where all later rows have a tag."""
+    rows = [(number, Shape(separator).cells(text)) for number, text in opening]
+    width = _usual_width([cells for _, cells in rows])
+    full = [(number, cells) for number, cells in rows if len(cells) == width]
+    if width < 2 or len(full) < 3 or (layout.tag_column or 0) > width:
+        return None
+    number, names = full[0]
+    column = (layout.tag_column or width) - 1
+    tags = [cells[column].strip('"') for _, cells in full if cells != names]
+    return Header(number, separator, names) if _is_name_above(names[column].strip('" '), tags) else None
 
 
-def _csv_cells(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # a cell past the library's limit; the line is then refused for its width
-        return [line]
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return cells
+def _is_name_above(cell: str, tags: list[str]) -> bool:
+    """Tags are codes in one letter case, so a word that is spelt otherwise is their column's name."""
+    if not _NAME.fullmatch(cell) or cell in tags:
+        return False
+    is_pattern = len(tags) >= _ROWS_FOR_A_PATTERN
+    if all(tag.isascii() and tag == tag.upper() for tag in tags) and any(map(str.isupper, tags)):
+        return not cell.isascii() or (not cell.isupper() and (is_pattern or len(cell) > len("conj")))
+    are_lower_case = all(tag == tag.lower() for tag in tags) and any(map(str.islower, tags))
+    return is_pattern and are_lower_case and cell.istitle() and len(set(tags)) <= len(tags) / 2
+
+
+def _holds_lists(path: StrPath, lines: list[Line], shape: Shape) -> bool:
+    if not shape.header or shape.separator == " " or not lines or not _LIST_OF_STRINGS.search(lines[0][1]):
+        return False
+    _, cells = next(table_rows(path, lines, shape.separator, shape.width))
+    return len(cells) > shape.word_column and bool(listed_items(cells[shape.word_column]))
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=widths.__getitem__, default=0)
+
+
+def _without_empty_end(cells: list[str]) -> list[str]:
+    """Spreadsheets fill each row up to the widest."""
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
 
 
 def _with_quoting(shape: Shape, texts: list[str], layout: Layout) -> Shape:
@@ -185,10 +233,9 @@ def _is_known_tag(cell: str) -> bool:
 
 
 def _default_tag_column(shape: Shape, rows: list[list[str]], task: str | None) -> int:
-    if shape.header:
+    if named_columns := [at for at, name in enumerate(shape.header, 1) if name in _TAG_NAMES]:
         wanted = (*TAG_NAMES_BY_TASK.get(task or "", ()), *ANY_TAG_NAMES)
-        last_of_tags = max(at for at, name in enumerate(shape.header, 1) if name in ALL_TAG_NAMES)
-        return _named(shape.header, wanted) or last_of_tags
+        return _named(shape.header, wanted) or named_columns[-1]
     if shape.is_numbered and shape.width == 4:
         outer, inner = _entity_types(rows, 2), _entity_types(rows, 3)
         if outer and inner is not None and (not inner or inner & outer):
@@ -207,10 +254,3 @@ def _entity_types(rows: list[list[str]], column: int) -> set[str] | None:
 
 def _named(header: tuple[str, ...], names: tuple[str, ...]) -> int | None:
     return next((header.index(name) + 1 for name in names if name in header), None)
-
-
-def _warn_of_header(path: StrPath, line: int, tags: list[str]) -> None:
-    """A header in another language has names that we do not know."""
-    if tags[0] != tags[0].upper() and all(tag == tag.upper() for tag in tags[1:]):
-        message = f"{path}:{line}: {tags[0]!r} is read as a tag; if this line is a header, begin it with '# '"
-        warnings.warn(message, ZspWarning, stacklevel=2)
