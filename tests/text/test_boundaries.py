@@ -55,6 +55,9 @@ def test_without_a_language(marked):
         ("pl", "- Kto tam? - spytał ojciec.¦ - To ja."),
         ("fr", "Il salue M. Roux.¦ « Entrez ! » dit-il."),
         ("nl", ",, Het is klaar. ''¦ Hij ging weg."),
+        ("es", "Vimos el mar.¦ Luego llegó el Sr. Ruiz."),
+        ("pt", "Falou com J. Tavares.¦ Depois saiu."),
+        ("fi", "Ostin esim. leipää kaupasta.¦ sitten lähdin.¦ 12 euroa jäi."),
     ],
 )
 def test_with_a_language(language, marked):

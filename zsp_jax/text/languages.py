@@ -20,6 +20,17 @@ _TELLING_MARK = re.compile(
     (?: (?<=[.!?])(?!\d|\W*+$) | (?<=['’´`ぁ-ヿ]) | (?<=:)[a-z] | (?<=-)(?:t-|je|tu|il|elle|[nv]ous|ce) )""",
     re.VERBOSE,
 )
+# A passage with one of these is in its file's language, and need not be identified.
+_OWN_WORDS = {
+    "de": (" und ", " nicht ", " mit "),
+    "en": (" the ", " and ", " with "),
+    "es": (" los ", " las ", " muy "),
+    "fr": (" aux ", " dans ", " pour "),
+    "it": (" che ", " della ", " gli "),
+    "nl": (" het ", " een ", " niet "),
+    "pt": (" não ", " uma ", " em "),
+    "sv": (" och ", " att ", " är "),
+}
 _OLD_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 
 _log = logging.getLogger(__name__)
@@ -33,9 +44,15 @@ class Language(NamedTuple):
 
     def of(self, passage: str) -> str | None:
         """Return the code of the language whose rules split this passage."""
-        if not self.is_identified or not _may_depend_on_language(passage):
+        if not self.is_identified:
             return self.code
-        return identify_language(passage[:_PASSAGE_SAMPLE], likely=self.code) or self.code
+        sample = passage[:_PASSAGE_SAMPLE]
+        for word in _OWN_WORDS.get(self.code or "", ()):
+            if word in sample:
+                return self.code
+        if not _may_depend_on_language(passage):
+            return self.code
+        return identify_language(sample, likely=self.code) or self.code
 
 
 def choose_language(

@@ -196,7 +196,7 @@ def _named_rows(path: str, rows: Iterable[Row], options: TextOptions, by_line: b
     for count, row in enumerate(rows, 1):
         if row.id is None or options.for_corpus:
             row = Row(row.line, row.line if by_line else count, *row[2:])
-        elif not isinstance(row.id, int | str):
+        elif not isinstance(row.id, (int, str)):
             raise InputError(path, row.line, '"id" must be a string or a whole number')
         yield row
 

@@ -56,9 +56,8 @@ _INITIALS = regex.compile(r"(?:\p{L}\.){2,}")
 _ORDINAL_OR_DOTTED = regex.compile(r"\d\d?\.|[IVXivx]{1,5}\.|(?:\p{L}{1,3}\.){2,}")
 _FOOTNOTED = regex.compile(r"(\p{L}{2,})\.[\d,⁰¹²³⁴-⁹-]{1,9}")
 _SUFFIX_COLON = regex.compile(r":(?=\p{L})")
-_MAY_BE_UNSPACED = re.compile(
-    "[ʼ\u0e00-\u1dff\u2e80-\U0010ffff]"
-)  # or to have an apostrophe that is a letter
+# The scripts that may be written without spaces, and the apostrophe that counts as a letter.
+_MAY_BE_UNSPACED = re.compile("[ʼ\u0e00-\u1dff\u2e80-\U0010ffff]")
 _HIRAGANA = regex.compile(r"\p{Hiragana}")
 _UNSPACED = regex.compile(UNSPACED)
 

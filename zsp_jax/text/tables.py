@@ -5,6 +5,7 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -133,26 +134,19 @@ def read_json(path: StrPath, lines: Iterable[Line], columns: Columns) -> Iterato
 
 def record_row(path: StrPath, number: int, record: Mapping[str, Any], columns: Columns) -> Row:
     """Pick the words or the text, the id and the kept fields out of a JSON record."""
-    # Tools that save a table write null for a field that only other rows have.
-    names = list(record)
-    if columns.text is None:
-        texts = [name for name in names if isinstance(record[name], (str, list))]
-        lists = [name for name in texts if _is_list_of_strings(record[name])]
-        text_name = _named(lists, _WORD_NAMES) if lists else None
-        text_name = text_name or _named(texts, _TEXT_NAMES)
-        text_name = text_name or _text_name(path, number, names, _WORD_NAMES + _TEXT_NAMES)
-        if text_name in _WORD_NAMES and isinstance(record[text_name], str):
-            raise InputError(
-                path, number, f'"{text_name}" must be a list of strings; a string goes in "text"'
-            )
-    else:
-        text_name = _text_name(path, number, names, _wanted(columns))
-    id_name = _id_name(path, number, names, columns)
-    document = None
-    for name in _DOCUMENT_NAMES:
-        if name in record and name != text_name:
-            document = _document_name(_plain(record[name]))
-            break
+    names = tuple(record)
+    text_names, id_name, document_name = _record_names(names, columns)
+    text_name = _filled_name(record, text_names) if columns.text is None else None
+    if text_name is None:
+        text_name = _text_name(path, number, names, _WORD_NAMES * (columns.text is None) + _wanted(columns))
+        if columns.text is None and text_name in _WORD_NAMES and isinstance(record[text_name], str):
+            cause = f'"{text_name}" must be a list of strings; a string goes in "text"'
+            raise InputError(path, number, cause)
+    if id_name is None and columns.id is not None:
+        _id_name(path, number, names, columns)  # refuses
+    document = (
+        None if document_name in (None, text_name) else _document_name(_plain(record[document_name or ""]))
+    )
     fields = {wanted: _plain(record.get(_named(names, [wanted]) or "")) for wanted in columns.keep}
     row_id = _plain(record[id_name]) if id_name else None
     if isinstance(row_id, float) and row_id.is_integer():  # pandas saves a column with gaps as floats
@@ -200,6 +194,24 @@ def kept_names(path: StrPath, line: int | None, names: Sequence[str], keep: Sequ
             )
         found[wanted] = name
     return found
+
+
+@lru_cache(maxsize=256)
+def _record_names(
+    names: tuple[str, ...], columns: Columns
+) -> tuple[list[tuple[str, bool]], str | None, str | None]:
+    """The fields that may hold the content, each with whether it is for words; the id's; the document's."""
+    found = [(_named(names, [name]), name in _WORD_NAMES) for name in _WORD_NAMES + _TEXT_NAMES]
+    contents = [(name, is_for_words) for name, is_for_words in found if name is not None]
+    return contents, _named(names, [columns.id or "id"]), _named(names, _DOCUMENT_NAMES)
+
+
+def _filled_name(record: Mapping[str, Any], contents: list[tuple[str, bool]]) -> str | None:
+    """Tools that save a table write null for a field that only other rows have."""
+    for name, is_for_words in contents:
+        if _is_list_of_strings(record[name]) if is_for_words else isinstance(record[name], (str, list)):
+            return name
+    return None
 
 
 def _unnamed_header(opening: Sequence[Line], columns: Columns) -> Header:

@@ -22,7 +22,10 @@ _CONTEXT = 60  # characters before a stop that the rules look at
 # Text with no mark that could end a sentence in any language, but at its end, needs none of the rules.
 _ONE_SENTENCE = re.compile(r"""(?=\s*\S)[-\w\s,'"()’‘“”„«»%$€£&/–—]*+[.!?]?["'”’)]?\s*""")
 # Quotation marks, brackets and marks of emphasis, but not the apostrophe within a word.
-_PAIRED_MARK = regex.compile(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>*_](?<!\p{L}['’_](?=\p{L}))""")
+# They are listed for `re`, which scans text several times as fast as `regex` but knows no categories.
+_PAIRED = regex.findall(r"""[\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>*_]""", "".join(map(chr, range(0x10000))))
+_PAIRED_MARK = re.compile(rf"[{re.escape(''.join(_PAIRED))}](?<![^\W\d_]['’_](?=[^\W\d_]))")
+_BETWEEN_PLAIN_WORDS = re.compile(r"(?<=[a-z]{2}\.) [A-Z]")
 # What still belongs to a sentence after its stop: closing marks, a footnote, emoji.
 _TAIL = regex.compile(
     r"""
@@ -134,11 +137,15 @@ def find_sentences(text: str, language: str | None = None, known_ends: Sequence[
     stops = sorted({*_proposed_stops(text, language), *_missed_stops(text, language)})
     enclosed = _enclosed_stops(text, stops)
     cuts = [0]
+    length = len(text.rstrip())
     known = list(reversed(known_ends))
     for stop in stops:
         while known and known[-1] <= stop:
             cuts.append(max(known.pop(), cuts[-1]))
-        if stop <= cuts[-1] or stop in enclosed:
+        if stop <= cuts[-1] or stop in enclosed or stop == length:
+            continue
+        if _is_plain_end(text, cuts[-1], stop, language):
+            cuts.append(stop)
             continue
         end = _TAIL.match(text, stop).end()
         if text.startswith(' " ', end) and text.count('"', max(cuts[-1], end - _WINDOW), end) % 2:
@@ -208,6 +215,15 @@ def _enclosed_stops(text: str, stops: list[int]) -> set[int]:
             if len(inside) == 1:
                 enclosed.update(inside)
     return enclosed
+
+
+def _is_plain_end(text: str, start: int, stop: int, language: str | None) -> bool:
+    """Whether a full stop stands between an ordinary word and a capital, as most do."""
+    if not _BETWEEN_PLAIN_WORDS.match(text, stop):
+        return False
+    space = text.rfind(" ", max(start + 1, stop - _CONTEXT), stop)
+    word = text[space + 1 : stop - 1] if space > 0 else ""
+    return word.isalpha() and not is_leading(word, language)
 
 
 def _goes_on(text: str, start: int, stop: int, end: int, language: str | None) -> bool:

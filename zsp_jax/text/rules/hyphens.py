@@ -23,18 +23,8 @@ _DIVISION = regex.compile(
     regex.VERBOSE,
 )
 _AT_LINE_END = re.compile(f"[-‐]{_LINE_BREAK}")
-_ENDINGS = (
-    "",
-    *".,;:!?)”’'\"s",
-    "'s",
-    "’s",
-    "s.",
-    "s,",
-    '."',
-    ".”",
-    ',"',
-    ",”",
-)  # that a word may have in a text
+# What may follow a word before the next space.
+_ENDINGS = ("", *".,;:!?)”’'\"s", "'s", "’s", "s.", "s,", '."', ".”", ',"', ",”")
 _NEARBY_LINES = 2_000  # on each side, in which a divided word is looked for
 _MOST_WORDS = 500_000  # that are remembered
 

@@ -76,16 +76,25 @@ class LineBreaks:
             return []
         language = language or "en"
         lengths = list(map(len, lines))
-        positions = list(accumulate(lengths))  # of the breaks, less the breaks before them
         lengths[0] += column
         doubtful = [at for at in range(len(lines) - 1) if not lines[at + 1][:2].islower()]
         if 2 * len(doubtful) < len(lines) and not lines[0][:1].islower():  # the usual, wrapped paragraph
             self._width = median_high(lengths[:-1])
-            breaks = [_break_after(at, lines, lengths) for at in doubtful]
+            shortest = _FULL * self._width
+            breaks = [
+                _break_after(at, lines, lengths)
+                for at in doubtful
+                # A full line ends a sentence only as a title: first, or below a line that ends one.
+                if at == 0
+                or not (shortest <= lengths[at] <= _WIDEST and shortest <= lengths[at - 1] <= _WIDEST)
+            ]
             ends = self._short_lines(breaks, self._width, language)
         else:
             breaks = [_break_after(at, lines, lengths) for at in range(len(lines) - 1)]
             ends = self._ends_by_layout(lines, breaks, language)
+        if not ends:
+            return []
+        positions = list(accumulate(map(len, lines)))  # of the breaks, less the breaks before them
         return [positions[found.line] + found.line for found in ends]
 
     def _ends_by_layout(self, lines: list[str], breaks: list[_Break], language: str) -> list[_Break]:
@@ -164,9 +173,10 @@ def _is_title(found: _Break, language: str) -> bool:
         return False
     if found.next_word in _OPENING.get(language, ()):
         return True
+    if "," in found.above or found.next_word.isupper():
+        return False
     long_words = [word for word in found.above.split() if len(word) > 4 and word[0].isalpha()]
-    is_capitalised = len(long_words) >= 3 and all(word[0].isupper() for word in long_words)
-    return is_capitalised and "," not in found.above and not found.next_word.isupper()
+    return len(long_words) >= 3 and all(word[0].isupper() for word in long_words)
 
 
 def _is_lower_case_list(lines: list[str], breaks: list[_Break]) -> bool:
