@@ -9,7 +9,7 @@ import importlib
 import io
 import os
 import shutil
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -31,6 +31,7 @@ BY_METAVAR = {
     "PATH": "TREES",
     "FILE": "TEXT",
     "PATTERN": "NP",
+    "PAIRS": "PAIRS",
     "RUN": "RUN",
     "NAME|DIR": "MODEL",
     "DIR|NAME": "MODEL",
@@ -56,19 +57,19 @@ network = { width = 8, heads = 1, cross_width = 8, feed_forward = 8, decoder_lay
 """
 
 
-def writing_commands():
-    """Yield the name and the arguments of each command or subcommand that has an `-o`."""
+def every_command():
+    """Yield the name and the argument parser of each command and subcommand."""
     for name in COMMANDS:
         parser = argparse.ArgumentParser()
         importlib.import_module(f"zsp_jax.cli.{name}").add_arguments(parser)
-        parsers = {name: parser}
+        yield name, parser
         for action in parser._actions:
             if isinstance(action, argparse._SubParsersAction):
-                parsers |= {f"{name} {word}": inner for word, inner in action.choices.items()}
-        yield from ((name, each) for name, each in parsers.items() if "-o" in each._option_string_actions)
+                yield from ((f"{name} {word}", inner) for word, inner in action.choices.items())
 
 
-WRITERS = dict(writing_commands())
+PARSERS = dict(every_command())
+WRITERS = {name: parser for name, parser in PARSERS.items() if "-o" in parser._option_string_actions}
 
 
 def made_up_arguments(parser):
@@ -85,7 +86,8 @@ def inputs(tmp_path_factory, exported, pretrained, corpus, text_preset):
     """Absolute paths, by their names in capitals. The files' own names promise no format."""
     folder = tmp_path_factory.mktemp("inputs")
     sentences = [tree for tree in islice(generate(), 200) if 4 < len(list(tree.words())) <= 8][:24]
-    texts = {"PROOFNET.toml": PROOFNET}
+    texts = {"PROOFNET.toml": PROOFNET, "PAIRS": "good,bad\nAnna waits,Anna wait\n"}
+    texts["OTHER_PAIRS"] = texts["PAIRS"] + "Lima turns,turns Lima\n"
     for prefix, some in (("", sentences[:12]), ("OTHER_", sentences[12:])):
         texts[f"{prefix}TREES"] = "".join(f"{tree.brackets()}\n" for tree in some)
         texts[f"{prefix}TEXT"] = "".join(f"{tree.prose()}\n" for tree in some[:3])
@@ -134,6 +136,12 @@ class Command:
         assert snapshot(watched) == before
         return errors
 
+    @property
+    def other_settings(self):
+        """The first of CHANGES that the command has, as a flag and its value."""
+        options = self.parser._option_string_actions
+        return next(((flag, value) for flag, value in CHANGES.items() if flag in options), ())
+
     def restore(self):
         shutil.rmtree(self.folder)
         for path, content in self.first.items():
@@ -158,9 +166,8 @@ def command(written):
 
 def test_the_commands_are_found():
     assert {"parse", "prepare", "export", "proofnet train"} < set(WRITERS) and "presets" not in WRITERS
-    assert [
-        name for name, parser in WRITERS.items() if "--overwrite" not in parser._option_string_actions
-    ] == []
+    for name, parser in PARSERS.items():
+        assert ("--overwrite" in parser._option_string_actions) == (name in WRITERS), name
 
 
 def test_a_strangers_file_is_refused(command):
@@ -171,6 +178,17 @@ def test_a_strangers_file_is_refused(command):
         stranger = output / min(path.name for path in command.output.glob("[!.]*") if path.is_file())
     stranger.write_text("(S (NP Owls) (VP hoot))\n")
     assert "theirs" in command.check_refused(output=output)
+
+
+def test_no_other_option_replaces_a_strangers_file(command):
+    """Such an option may read its file or write it, so the command may fail or succeed."""
+    stranger = command.folder / "theirs"
+    stranger.write_text("Owls hoot.\n")
+    for action in command.parser._actions:
+        if action.option_strings and action.metavar in ("FILE", "MODEL"):
+            with suppress(SystemExit):  # it may not go with the other options
+                command.run(action.option_strings[-1], stranger)
+            assert stranger.read_text() == "Owls hoot.\n", action.option_strings
 
 
 def test_an_edited_output_is_kept_unless_it_is_to_be_overwritten(command):
@@ -194,24 +212,20 @@ def test_an_input_is_never_the_output(command):
 
 
 def test_other_settings_replace_only_a_file_that_is_quickly_made_again(command):
-    options = [
-        [flag, value] for flag, value in CHANGES.items() if flag in command.parser._option_string_actions
-    ]
     if command.output.is_dir() and any(word in command.inputs for word in command.words):
-        assert "--overwrite" in command.check_refused(*options[0])
+        assert "--overwrite" in command.check_refused(*command.other_settings)
         return
     words = [f"OTHER_{word}" if f"OTHER_{word}" in command.inputs else word for word in command.words]
-    status, errors = command.run(*(options[0] if words == command.words else ()), words=words)
+    status, errors = command.run(*(command.other_settings if words == command.words else ()), words=words)
     assert status == 0 and snapshot(command.folder) != command.first, errors
     assert command.run()[0] == 0  # which makes the first output ours again
 
 
 def test_a_failure_midway_leaves_the_earlier_output(command):
-    """A finished run may have nothing left to write, and so succeed."""
     with file_size_limit(40):
-        status, errors = command.run("--overwrite")
+        status, errors = command.run("--overwrite", *command.other_settings)
+    assert status == 1 and "zsp: error" in errors, errors
     assert snapshot(command.folder) == command.first
-    assert (status == 1 and "zsp: error" in errors) or (status == 0 and command.output.is_dir()), errors
 
 
 def test_no_output_holds_an_absolute_path(command):
