@@ -1,7 +1,7 @@
 """CKY as a scan over span widths, and the paper's two algorithms between trees and distances.
 
-A chart is indexed [start, end] by the edges of words, which are one more than the words; the gaps between
-words are one fewer. It may be padded beyond the sentence. Any further axes hold independent
+A chart is indexed [start, end] by fenceposts. A sentence of n words has n + 1 of them, and the n - 1 inner
+ones are its split points. A chart may be padded beyond the sentence. Any further axes hold independent
 charts of that sentence; they stay last, where the hardware vectorises them.
 """
 
@@ -26,19 +26,19 @@ Combine = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 
 class Splits(NamedTuple):
-    """A binary tree: for each gap between two words, the span that is split there.
+    """A binary tree: for each split point between two words, the span that is split there.
 
-    Gap g follows word g. Gaps past the sentence's end have the empty span (0, 0).
+    Split point g follows word g. Those past the sentence's end have the empty span (0, 0).
     """
 
-    start: Int[Array, "gaps *charts"]
-    end: Int[Array, "gaps *charts"]
+    start: Int[Array, "split_points *charts"]
+    end: Int[Array, "split_points *charts"]
 
 
 def cky(
-    scores: Float[Array, "edges edges *charts"], length: Int[Array, ""]
-) -> tuple[Splits, Float[Array, "gaps *charts"]]:
-    """The tree with the highest total, and at each gap the total of the subtree split there.
+    scores: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
+) -> tuple[Splits, Float[Array, "split_points *charts"]]:
+    """Find the tree with the highest total, and at each split point the total of the subtree split there.
 
     With negated costs as scores, the negated totals are Algorithm 1's syntactic distances.
     Ties go to the most even split, so a chart that says nothing favours no branching direction.
@@ -48,10 +48,10 @@ def cky(
     return tree, _look_up(totals, tree)
 
 
-def follow_splits(left_widths: Int[Array, "edges words *charts"], length: Int[Array, ""]) -> Splits:
-    """The tree in a filled chart. Every gap walks down from the root until it is the split."""
-    _, words, *charts = left_widths.shape
-    origin = jnp.zeros((words - 1, *charts), int)
+def follow_splits(left_widths: Int[Array, "fenceposts words *charts"], length: Int[Array, ""]) -> Splits:
+    """Read the tree out of a filled chart. Each split point walks down from the root to its own span."""
+    words = left_widths.shape[1]
+    origin = jnp.zeros_like(left_widths[0, 1:]) + jnp.zeros_like(length)  # sharded as both inputs are
     boundary = along_first(jnp.arange(1, words), origin)
 
     def descend(_: int, span: Splits) -> Splits:
@@ -64,14 +64,15 @@ def follow_splits(left_widths: Int[Array, "edges words *charts"], length: Int[Ar
 
 
 def within_sentence(tree: Splits, length: Int[Array, ""]) -> Splits:
+    """Empty the spans at the split points that lie beyond the sentence."""
     boundary = along_first(jnp.arange(1, len(tree.start) + 1), tree.start)
-    return Splits(*(jnp.where(boundary < length, edge, 0) for edge in tree))
+    return Splits(*(jnp.where(boundary < length, side, 0) for side in tree))
 
 
-def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) -> Splits:
+def top_down(distances: Float[Array, "split_points *charts"], length: Int[Array, ""]) -> Splits:
     """Algorithm 2: split at the largest distance, the leftmost of equals, and recurse.
 
-    No recursion is needed: a gap's span reaches to the nearest gap on each side that is split earlier.
+    No recursion is needed: a point's span reaches to the nearest point on each side that is split earlier.
     """
     boundary = along_first(jnp.arange(1, len(distances) + 1), distances)
     other, others = boundary[:, None], distances[:, None]
@@ -83,26 +84,25 @@ def top_down(distances: Float[Array, "gaps *charts"], length: Int[Array, ""]) ->
     return Splits(jnp.where(inside, start, 0), jnp.where(inside, jnp.minimum(end, length), 0))
 
 
-def span_mask(tree: Splits) -> Bool[Array, "edges edges *charts"]:
-    """Which spans of two or more words the tree holds."""
+def span_mask(tree: Splits) -> Bool[Array, "fenceposts fenceposts *charts"]:
+    """Mark the tree's spans of two or more words in a chart."""
     size = len(tree.start) + 2
     charts = jnp.indices(tree.start.shape, sparse=True)[1:]
     mask = jnp.zeros((size, size, *tree.start.shape[1:]), bool)
     return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
 
 
-def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "edges edges"]]:
-    """The tree with the most votes from trees [gaps, members], and each span's share of the votes."""
+def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "fenceposts fenceposts"]]:
+    """Find the tree that `trees` [split_points, members] vote for, and each span's share of the votes."""
     votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
     return cky(votes, length)[0], votes / trees.start.shape[-1]
 
 
 def fill_chart(scores: Array, combine: Combine) -> tuple[Array, Array]:
-    """By [width, start]: each span's total, and the choice that `combine` made there."""
+    """Run CKY's recursion. Returns, by [width, start], each span's total and the choice made there."""
     words, charts = scores.shape[0] - 1, scores.shape[2:]
     corner = (0,) * len(charts)
-    widths, starts = jnp.indices((words + 1, words))
-    by_width = scores[starts, jnp.minimum(starts + widths, words)]
+    by_width = by_width_and_start(scores)
     stages = list(pairwise(sorted({2 + (words - 1) * stage // _STAGES for stage in range(_STAGES + 1)})))
 
     def step(shape: tuple[int, ...], tables: tuple[Array, Array], width: Array) -> Any:
@@ -117,14 +117,22 @@ def fill_chart(scores: Array, combine: Combine) -> tuple[Array, Array]:
 
     # Totals are stored twice, so that all left children are one slice and all right children another.
     size = words + max(stop - first for first, stop in stages)
-    by_start = _with_single_words(by_width.shape, row=1)
-    by_end = _with_single_words((size, size, *charts), row=words - 1)
-    choices = jnp.zeros(by_width.shape, int)
+    zero = jnp.zeros_like(scores[0, 0])  # sharded as the scores are, which a scan asks of its carry
+    by_start = _with_single_words(by_width.shape, row=1) + zero
+    by_end = _with_single_words((size, size, *charts), row=words - 1) + zero
+    choices = [jnp.zeros_like(by_start[:2], int)]  # spans of under two words have no split
     for first, stop in stages:
         stage = partial(step, (stop - 2, words - first + 1, *charts))
         (by_start, by_end), found = jax.lax.scan(stage, (by_start, by_end), jnp.arange(first, stop))
-        choices = choices.at[first:stop, : words - first + 1].set(found)
-    return by_start, choices
+        choices.append(jnp.pad(found, [(0, 0), (0, first - 1), *[(0, 0)] * len(charts)]))
+    return by_start, jnp.concatenate(choices)
+
+
+def by_width_and_start(chart: Float[Array, "fenceposts fenceposts *charts"]) -> Array:
+    """Index a chart by [width, start], as CKY's tables are."""
+    words = len(chart) - 1
+    widths, starts = jnp.indices((words + 1, words))
+    return chart[starts, jnp.minimum(starts + widths, words)]
 
 
 def _fill_with_best(scores: Array) -> tuple[Array, Array]:
@@ -162,8 +170,8 @@ def _fill_batch(
     sentences: int, is_batched: Any, scores: Array
 ) -> tuple[tuple[Array, ...], tuple[bool, bool]]:
     """`vmap` would put the sentences first. As further charts on the last axis they fill twice as fast."""
-    _, edges, _, *charts = scores.shape
-    tables = _fill_with_batch_last(jnp.moveaxis(scores, 0, 2).reshape(edges, edges, -1))
+    _, size, _, *charts = scores.shape
+    tables = _fill_with_batch_last(jnp.moveaxis(scores, 0, 2).reshape(size, size, -1))
     tables = [table.reshape(*table.shape[:2], sentences, *charts) for table in tables]
     return tuple(jnp.moveaxis(table, 2, 0) for table in tables), (True, True)
 
@@ -174,4 +182,5 @@ _fill_charts_side_by_side.defjvp(lambda scores, changes: jax.jvp(_fill_with_best
 
 
 def along_first(values: Array, like: Array) -> Array:
+    """Reshape a vector so that it broadcasts along the first axis of `like`."""
     return values.reshape(-1, *(1,) * (like.ndim - 1))

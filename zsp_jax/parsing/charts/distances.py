@@ -50,7 +50,10 @@ def _norms(rows: Float[Array, "*rows width"]) -> Float[Array, "*rows"]:
 
 
 def hellinger(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Array, "m n"]:
-    """One matrix product. Rows need not sum to 1, and do not once special tokens are dropped."""
+    """Compute the Hellinger distance between each pair of rows, in one matrix product.
+
+    Rows need not sum to 1, and do not once special tokens are dropped.
+    """
     overlap = safe_sqrt(p) @ safe_sqrt(q).T
     return safe_sqrt(jnp.maximum((p.sum(-1)[:, None] + q.sum(-1)) / 2 - overlap, 0))
 
@@ -68,19 +71,22 @@ def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Floa
 
 
 def cosine(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
+    """Compute one less the cosine of the angle between each pair of rows."""
     norms = jnp.outer(_norms(p), _norms(q))
     return 1 - p @ q.T / jnp.where(norms > 0, norms, 1)
 
 
 def l1(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
+    """Compute the Manhattan distance between each pair of rows."""
     return jnp.abs(p[:, None] - q).sum(-1)
 
 
 def l2(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
+    """Compute the Euclidean distance between each pair of rows."""
     return _norms(p[:, None] - q)
 
 
-def neighbour_distances(rows: Float[Array, "words keys"], distance: Distance) -> Float[Array, " gaps"]:
+def neighbour_distances(rows: Float[Array, "words keys"], distance: Distance) -> Float[Array, " split_points"]:
     """The paper's syntactic distances, d_i = f(g(w_i), g(w_i+1))."""
     return jax.vmap(distance)(rows[:-1, None], rows[1:, None])[:, 0, 0]
 

@@ -21,6 +21,7 @@ def pooling_matrix(
 def sum_over_keys(
     attention: Float[Array, "heads queries tokens"], word_index: Int[Array, " tokens"], words: int
 ) -> Float[Array, "heads queries words"]:
+    """Add up the attention that each word's tokens receive."""
     return attention @ (word_index[:, None] == jnp.arange(words)).astype(attention.dtype)
 
 

@@ -24,11 +24,11 @@ from zsp_jax.parsing.charts.span_sums import (
 
 Attention = Float[Array, "words words"]
 Length = Int[Array, ""]
-Chart = Float[Array, "edges edges"]
+Chart = Float[Array, "fenceposts fenceposts"]
 SpanScore = Callable[[Array, Array], Array]
 
-# The padding that turns an axis of words into an axis of edges, holding the word named.
-_WORD_AT_EDGE = {"first": (0, 1), "after": (0, 1), "before": (1, 0), "last": (1, 0)}
+# The padding that turns an axis of words into an axis of fenceposts, holding the word named.
+_WORD_AT_FENCEPOST = {"first": (0, 1), "after": (0, 1), "before": (1, 0), "last": (1, 0)}
 # Added under a square root, whose slope at zero would magnify rounding errors.
 _LEAK = 1e-3
 
@@ -75,6 +75,7 @@ def root_inflow(attention: Attention, length: Length) -> Chart:
 
 
 def root_outflow(attention: Attention, length: Length) -> Chart:
+    """Outflow's square root."""
     return -jnp.sqrt(_LEAK + jnp.maximum(-outflow(attention, length), 0))
 
 
@@ -101,13 +102,14 @@ def contrast(distances: Attention, length: Length) -> Chart:
 
 def left_edge(attention: Attention, length: Length) -> Chart:
     """The distance across the span's left edge. A sentence's edge takes the largest there is."""
-    gaps = jnp.diagonal(_distances(attention, length), 1)
-    edge = jnp.arange(len(attention) + 1)
-    values = jnp.where((edge > 0) & (edge < length), jnp.pad(gaps, 1), gaps.max())
-    return jnp.broadcast_to(values[:, None], (len(edge), len(edge)))
+    between = jnp.diagonal(_distances(attention, length), 1)
+    fencepost = jnp.arange(len(attention) + 1)
+    values = jnp.where((fencepost > 0) & (fencepost < length), jnp.pad(between, 1), between.max())
+    return jnp.broadcast_to(values[:, None], (len(values), len(values)))
 
 
 def right_edge(attention: Attention, length: Length) -> Chart:
+    """The distance across the span's right edge."""
     return left_edge(attention, length).T
 
 
@@ -115,12 +117,12 @@ def link(
     roots: Attention, length: Length, left: Literal["first", "before"], right: Literal["last", "after"]
 ) -> Chart:
     """How strongly two words attend to each other: one at the span's left edge and one at its right."""
-    return jnp.pad(roots + roots.T, (_WORD_AT_EDGE[left], _WORD_AT_EDGE[right]))
+    return jnp.pad(roots + roots.T, (_WORD_AT_FENCEPOST[left], _WORD_AT_FENCEPOST[right]))
 
 
 def mass(attention: Attention, length: Length, word: Literal["first", "last"]) -> Chart:
     """How much of its attention the span's first or last word gives to words, not special tokens."""
-    values = jnp.pad(attention.sum(1), _WORD_AT_EDGE[word])
+    values = jnp.pad(attention.sum(1), _WORD_AT_FENCEPOST[word])
     return jnp.broadcast_to(values[:, None] if word == "first" else values, (len(values), len(values)))
 
 
@@ -133,7 +135,7 @@ def lookahead(roots: Attention, length: Length) -> Chart:
 def lookback(normalised: Attention, length: Length) -> Chart:
     """The word after a phrase looks little into it."""
     before = words_before(len(normalised))
-    following = jnp.pad(normalised, (_WORD_AT_EDGE["after"], (0, 0)))
+    following = jnp.pad(normalised, (_WORD_AT_FENCEPOST["after"], (0, 0)))
     return -(1 - before) @ (following * before).T
 
 
@@ -151,6 +153,7 @@ def unmasked(attention: Attention, length: Length) -> Attention:
 
 
 def causal(attention: Attention, length: Length, score: SpanScore) -> Chart:
+    """Apply `score` to a causal head, with the shape of its mask taken out."""
     return score(unmasked(attention, length), length)
 
 

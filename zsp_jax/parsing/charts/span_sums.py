@@ -5,12 +5,13 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 
-def span_widths(words: int) -> Int[Array, "edges edges"]:
-    edges = jnp.arange(words + 1)
-    return edges - edges[:, None]
+def span_widths(words: int) -> Int[Array, "fenceposts fenceposts"]:
+    """Give each cell of a chart its end less its start."""
+    fenceposts = jnp.arange(words + 1)
+    return fenceposts - fenceposts[:, None]
 
 
-def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "edges edges"]:
+def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "fenceposts fenceposts"]:
     """The spans of two or more words that lie within the sentence."""
     return (span_widths(words) > 1) & (jnp.arange(words + 1) <= length)
 
@@ -21,17 +22,18 @@ def spans_by_end(words: int) -> tuple[np.ndarray, np.ndarray]:
     return starts, ends
 
 
-def words_before(words: int) -> Float[Array, "edges words"]:
-    """For each edge, ones at the words to its left."""
+def words_before(words: int) -> Float[Array, "fenceposts words"]:
+    """For each fencepost, ones at the words to its left."""
     return jnp.tri(words + 1, words, -1)
 
 
-def span_sums(values: Float[Array, " words"]) -> Float[Array, "edges edges"]:
+def span_sums(values: Float[Array, " words"]) -> Float[Array, "fenceposts fenceposts"]:
+    """Sum a value of each word over every span."""
     prefix = words_before(len(values)) @ values
     return prefix - prefix[:, None]
 
 
-def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "edges edges"]:
+def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "fenceposts fenceposts"]:
     """The sum over all pairs of a span's words.
 
     Folded into the upper triangle, a pair is inside if its row is not before the start and its column
@@ -42,8 +44,8 @@ def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "edges edge
 
 
 def centre_by_width(
-    chart: Float[Array, "edges edges"], length: Int[Array, ""]
-) -> Float[Array, "edges edges"]:
+    chart: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""]
+) -> Float[Array, "fenceposts fenceposts"]:
     """Subtract the mean of the sentence's spans of the same width, so that no width is favoured."""
     size = len(chart)
     real = real_spans(size - 1, length)

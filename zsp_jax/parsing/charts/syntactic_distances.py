@@ -9,9 +9,9 @@ from zsp_jax.parsing.charts.span_sums import real_spans
 
 
 def chart_distances(
-    scores: Float[Array, "edges edges members"], length: Int[Array, ""]
-) -> Float[Array, "gaps members"]:
-    """CKY and Algorithm 1: at each gap, the cost of the whole subtree that is split there."""
+    scores: Float[Array, "fenceposts fenceposts members"], length: Int[Array, ""]
+) -> Float[Array, "split_points members"]:
+    """CKY and Algorithm 1: at each split point, the cost of the whole subtree that is split there."""
     # A parent must cost no less than its child. The paper's scores are never positive, and stay as they are.
     real = real_spans(len(scores) - 1, length)[..., None]
     _, totals = cky(scores - scores.max((0, 1), where=real, initial=0), length)
@@ -19,22 +19,22 @@ def chart_distances(
 
 
 def add_right_bias(
-    distances: Float[Array, " gaps"], length: Int[Array, ""], weight: float
-) -> Float[Array, " gaps"]:
-    """Kim et al. (2020): earlier gaps get more, up to `weight` times the mean distance."""
-    gap = jnp.arange(len(distances))
-    earliness = 1 - gap / jnp.maximum(length - 2, 1)
-    return distances + weight * distances.mean(where=gap < length - 1) * earliness
+    distances: Float[Array, " split_points"], length: Int[Array, ""], weight: float
+) -> Float[Array, " split_points"]:
+    """Kim et al. (2020): earlier split points get more, up to `weight` times the mean distance."""
+    point = jnp.arange(len(distances))
+    earliness = 1 - point / jnp.maximum(length - 2, 1)
+    return distances + weight * distances.mean(where=point < length - 1) * earliness
 
 
-def coo_order(distances: Float[Array, " gaps"], length: Int[Array, ""]) -> Float[Array, " gaps"]:
+def coo_order(distances: Float[Array, " split_points"], length: Int[Array, ""]) -> Float[Array, " split_points"]:
     """Distances under which each split is followed by one after the next word (Dyer et al. 2019)."""
-    gap = jnp.arange(len(distances))
+    point = jnp.arange(len(distances))
 
     def split(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:
         turn, chosen = step
-        due = ((gap == chosen) | (gap == chosen + 1)) & jnp.isinf(order) & jnp.isinf(order[chosen])
-        return jnp.where(due, 2 * turn + gap - chosen, order), None
+        due = ((point == chosen) | (point == chosen + 1)) & jnp.isinf(order) & jnp.isinf(order[chosen])
+        return jnp.where(due, 2 * turn + point - chosen, order), None
 
-    turns = jnp.argsort(jnp.where(gap < length - 1, -distances, jnp.inf))
-    return -jax.lax.scan(split, jnp.full(len(gap), jnp.inf), (gap, turns))[0]
+    turns = jnp.argsort(jnp.where(point < length - 1, -distances, jnp.inf))
+    return -jax.lax.scan(split, jnp.full(len(point), jnp.inf), (point, turns))[0]

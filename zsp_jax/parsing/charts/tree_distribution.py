@@ -12,6 +12,7 @@ from zsp_jax.parsing.charts.cky import (
     IMPOSSIBLE,
     Splits,
     along_first,
+    by_width_and_start,
     fill_chart,
     follow_splits,
     within_sentence,
@@ -20,7 +21,7 @@ from zsp_jax.parsing.charts.span_sums import real_spans
 
 
 def log_partition(
-    chart: Float[Array, "edges edges *charts"], length: Int[Array, ""]
+    chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
 ) -> Float[Array, "*charts"]:
     """The inside algorithm: the log of the sum, over all trees, of the exponential of their totals."""
 
@@ -33,8 +34,8 @@ def log_partition(
 
 
 def marginals(
-    chart: Float[Array, "edges edges *charts"], length: Int[Array, ""]
-) -> Float[Array, "edges edges *charts"]:
+    chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
+) -> Float[Array, "fenceposts fenceposts *charts"]:
     """The probability that the tree holds each span, which is the gradient of `log_partition`.
 
     As in `span_mask`, single words have 0.
@@ -42,7 +43,7 @@ def marginals(
     return jax.grad(lambda chart: log_partition(chart, length).sum())(jnp.asarray(chart, float))
 
 
-def sample_tree(chart: Float[Array, "edges edges *charts"], length: Int[Array, ""], key: Array) -> Splits:
+def sample_tree(chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""], key: Array) -> Splits:
     """One exact draw from each chart. Every span draws its own split, and the root's are followed."""
 
     def draw_split(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
@@ -54,52 +55,84 @@ def sample_tree(chart: Float[Array, "edges edges *charts"], length: Int[Array, "
     return follow_splits(left_widths, length)
 
 
-def k_best(
-    chart: Float[Array, "edges edges"], length: Int[Array, ""], k: int
-) -> tuple[Splits, Float[Array, " k"]]:
-    """The `k` trees with the highest totals as [gaps, k], best first, and those totals.
+def flat_log_partition(
+    log_odds: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""]
+) -> Float[Array, ""]:
+    """Sum over flat trees: the log of the total, over all sets of spans that do not cross, of their odds.
 
-    If the sentence has fewer trees, the rest are empty and have a total of -inf.
+    Single words and the whole sentence are spans like any other. Each set is counted once, by reading
+    a phrase as its first child, which is a word or a phrase, and then the rest, which need not be either.
     """
+    chart = _readable(log_odds, length)
+    is_wide = jnp.arange(len(chart))[:, None] > 1
+    share_as_phrase = jnp.where(is_wide, by_width_and_start(jax.nn.log_sigmoid(chart)), 0)
+
+    def sum_splits(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
+        splits, starts = left.shape
+        total = jax.nn.logsumexp(left + share_as_phrase[1 : splits + 1, :starts] + right, 0)
+        return total, jnp.zeros(total.shape, int)
+
+    totals, _ = fill_chart(jax.nn.softplus(chart), sum_splits)
+    is_word = jnp.arange(len(chart) - 1) < length
+    single_words = jax.nn.softplus(jnp.where(is_word, jnp.diagonal(log_odds, 1), IMPOSSIBLE))
+    return totals[jnp.maximum(length, 1), 0] + single_words.sum()
+
+
+def k_best(
+    chart: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""], k: int, flat: bool = False
+) -> tuple[Splits, Float[Array, " k"]]:
+    """Find the `k` trees with the highest totals as [split_points, k], best first, and those totals.
+
+    If the sentence has fewer trees, the rest are empty and have a total of -inf. With `flat`, a phrase
+    may have any number of children, and a split point that starts no phrase of its own has an empty span.
+    """
+    chart = _readable(chart, length)
     rank = jnp.arange(k)
 
     def keep_best(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
         splits, starts, _ = left.shape
         left_width = along_first(jnp.arange(1, splits + 1), left)
+        start = jnp.arange(starts)[:, None]
+        is_word = left_width == width - 1
         # A single word has one tree, not k.
         left = jnp.where((left_width == 1) & (rank > 0), IMPOSSIBLE, left)
-        right = jnp.where((left_width == width - 1) & (rank > 0), IMPOSSIBLE, right)
-        pairs = left[..., :, None] + right[..., None, :]
+        right = jnp.where(is_word & (rank > 0), IMPOSSIBLE, right)
+        rights = [right + chart[start + left_width, start + width]]
+        if flat:  # ranks from k on stand for further children of the same phrase
+            rights.append(jnp.where(is_word, IMPOSSIBLE, right))
+        left += chart[start, start + left_width]
+        pairs = left[..., :, None] + jnp.concatenate(rights, -1)[..., None, :]
         best, choice = jax.lax.top_k(pairs.swapaxes(0, 1).reshape(starts, -1), k)
         return best, choice
 
-    by_rank = jnp.repeat(_readable(chart, length)[..., None], k, axis=-1)
-    totals, choices = fill_chart(by_rank, keep_best)
-    total = totals[length, 0]
+    # The tables hold the totals of a span's children. Its own score is added by its parent.
+    totals, choices = fill_chart(jnp.repeat(jnp.zeros_like(chart)[..., None], k, axis=-1), keep_best)
+    total = totals[length, 0] + chart[0, length]
     exists = (total > IMPOSSIBLE / 2) & ((length > 1) | (rank == 0))
-    trees = _follow_ranks(choices, length)
-    return Splits(*(jnp.where(exists, edge, 0) for edge in trees)), jnp.where(exists, total, -jnp.inf)
+    trees = _follow_ranks(choices, length, 2 * k if flat else k)
+    return Splits(*(jnp.where(exists, side, 0) for side in trees)), jnp.where(exists, total, -jnp.inf)
 
 
-def _follow_ranks(choices: Int[Array, "edges words k"], length: Int[Array, ""]) -> Splits:
+def _follow_ranks(
+    choices: Int[Array, "fenceposts words k"], length: Int[Array, ""], right_ranks: int
+) -> Splits:
     """As `follow_splits`, but each choice also says which of each child's k trees it is made of."""
     _, words, k = choices.shape
     boundary = jnp.arange(1, words)[:, None]
 
     def descend(_: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         start, end, rank = state
-        place, ranks = jnp.divmod(choices[end - start, start, rank], k * k)
-        left_rank, right_rank = jnp.divmod(ranks, k)
+        place, ranks = jnp.divmod(choices[end - start, start, rank % k], k * right_ranks)
+        left_rank, right_rank = jnp.divmod(ranks, right_ranks)
         split = start + place + 1
         goes_left, goes_right = split > boundary, split < boundary
         rank = jnp.where(goes_left, left_rank, jnp.where(goes_right, right_rank, rank))
         return jnp.where(goes_right, split, start), jnp.where(goes_left, split, end), rank
 
-    origin = jnp.zeros((words - 1, k), int)
-    start, end, _ = jax.lax.fori_loop(
-        0, words - 2, descend, (origin, origin + length, origin + jnp.arange(k))
-    )
-    return within_sentence(Splits(start, end), length)
+    origin = jnp.zeros_like(choices[0, 1:]) + jnp.zeros_like(length)
+    root = (origin, origin + length, origin + jnp.arange(k))
+    start, end, rank = jax.lax.fori_loop(0, words - 2, descend, root)
+    return within_sentence(Splits(jnp.where(rank < k, start, 0), jnp.where(rank < k, end, 0)), length)
 
 
 def _readable(chart: Array, length: Array) -> Array:
