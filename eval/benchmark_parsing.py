@@ -22,11 +22,11 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from zsp_jax.parsing.pipeline.sources import EncoderSource
 
 import zsp_jax
 from zsp_jax import Parser, Preset, load_model, read_gold, read_trees, select
 from zsp_jax.cli.options.runtime import use_compilation_cache
-from zsp_jax.parsing.pipeline.sources import EncoderSource
 
 MBERT = "google-bert/bert-base-multilingual-cased"
 SENTENCE = "The old ferry leaves before dawn."

@@ -26,9 +26,12 @@ gc.set_threshold(50_000, 20)
 # Every call into these packages has its arrays checked against the shapes in its signature.
 SHAPED = [
     "parsing.charts",
-    "parsing.methods",
+    "parsing.decoding",
+    "parsing.ensembles",
+    "parsing.features",
     "parsing.members",
-    "parsing.pipeline",
+    "parsing.span_parser",
+    "tuning.heads",
     "tokens.rows",
     "models.encoder",
     "models.rotary",

@@ -12,7 +12,6 @@ import pytest
 import zsp_jax
 from zsp_jax import arrays, training, typelogic
 from zsp_jax.cli.main import main
-from zsp_jax.parsing import methods
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "train" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,16 +25,10 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    """A block to save in the package goes to a folder that stands in for its own."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
-    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
     names = {"__name__": "example"}
-    for comment, code in examples(page):
-        if comment.startswith("save as "):
-            Path(Path(comment).name).write_text(code)
-        else:
-            exec(compile(code, page.name, "exec"), names)
+    for _, code in examples(page):
+        exec(compile(code, page.name, "exec"), names)
 
 
 @pytest.mark.slow
@@ -88,7 +81,7 @@ def test_the_api_page_lists_exactly_the_public_names(module):
             {"jax", "transformers"},
         ),
         (
-            "from zsp_jax import Parser, select",
+            "from zsp_jax import Parser, evaluate",
             {"torch", "tensorflow_datasets", "orbax.checkpoint", "zsp_jax.training", "zsp_jax.typelogic"},
         ),
     ],

@@ -1,6 +1,7 @@
-"""The package keeps its shape: imports point one way, folders stay small, and methods stay in their table."""
+"""The package keeps its shape: imports point one way and make no circle, and folders stay small."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,6 @@ from jaxtyping import TypeCheckError
 
 import zsp_jax
 from zsp_jax.arrays import hellinger
-from zsp_jax.parsing.methods import METHODS
 
 PACKAGE = Path(zsp_jax.__file__).parent
 MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")}
@@ -19,7 +19,18 @@ MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for pat
 ORDER = [
     *("errors", "progress", "streams", "held_out"),
     *("files", "trees", "treebanks", "search", "text", "tokens", "models", "training"),
-    *("parsing", "arrays", "evaluation", "pairs", "pretraining", "tagging", "typelogic", "cli", "__main__"),
+    *(
+        "parsing",
+        "tuning",
+        "arrays",
+        "evaluation",
+        "pairs",
+        "pretraining",
+        "tagging",
+        "typelogic",
+        "cli",
+        "__main__",
+    ),
 ]
 WITHOUT_JAX = ORDER[: ORDER.index("models")]
 
@@ -65,14 +76,14 @@ def test_no_folder_has_over_fifteen_modules():
     assert {str(folder) for folder in folders if folders.count(folder) > 15} == set()
 
 
-def test_only_the_table_names_a_method():
-    for path, module in MODULES.items():
-        if path.parts[:2] != ("parsing", "methods") and part_of(path) not in ("typelogic", "pretraining"):
-            strings = {node.value for node in ast.walk(module) if isinstance(node, ast.Constant)}
-            assert strings.isdisjoint(METHODS) or path.name == "proofnet.py", path  # a config is called paper
-            assert not any(
-                name.startswith(info.module) for info in METHODS.values() for name in imports(module)
-            ), path
+def test_no_modules_import_each_other_in_a_circle():
+    names = {".".join(("zsp_jax", *path.with_suffix("").parts)): module for path, module in MODULES.items()}
+    graph = {}
+    for name, module in names.items():
+        imported = {part for full in imports(module) for part in (full, full.rpartition(".")[0])}
+        # A tree's methods draw and search it, with modules that take a tree.
+        graph[name] = set() if name == "zsp_jax.trees.tree" else imported & names.keys()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(names)
 
 
 def test_the_tests_check_shapes():

@@ -3,8 +3,8 @@
 import string
 
 
-def write_tiny_bert(folder, max_tokens=128, seed=0):
-    """Three layers of four heads, with a vocabulary of characters and a few words."""
+def write_tiny_bert(folder, max_tokens=128, seed=0, words=()):
+    """Three layers of four heads, whose vocabulary has characters, a few words and any further `words`."""
     import torch
     from transformers import BertConfig, BertForMaskedLM, BertTokenizer
 
@@ -12,7 +12,7 @@ def write_tiny_bert(folder, max_tokens=128, seed=0):
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *characters]
     tokens += [f"##{character}" for character in characters]
     tokens += ["The", "the", "old", "ferry", "leaves", "before", "dawn", "word", "cat", "dog", "sees"]
-    vocab = {token: index for index, token in enumerate(tokens)}
+    vocab = {token: index for index, token in enumerate(dict.fromkeys([*tokens, *words]))}
     BertTokenizer(vocab=vocab, do_lower_case=False).save_pretrained(folder)
     torch.manual_seed(seed)
     config = BertConfig(

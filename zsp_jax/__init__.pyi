@@ -13,16 +13,17 @@ from .pairs.reading import Pair as Pair
 from .pairs.reading import read_pairs as read_pairs
 from .pairs.report import PairReport as PairReport
 from .pairs.scoring import score_pairs as score_pairs
+from .parsing.decoding import Outputs as Outputs
 from .parsing.device_scorer import DeviceScorer as DeviceScorer
+from .parsing.inputs.adapters import AttentionSource as AttentionSource
+from .parsing.inputs.adapters import PrecomputedAttention as PrecomputedAttention
+from .parsing.inputs.batch import Batch as Batch
 from .parsing.output import write_parses as write_parses
 from .parsing.output import write_report as write_report
 from .parsing.parser import Parser as Parser
-from .parsing.pipeline.sources import AttentionSource as AttentionSource
-from .parsing.pipeline.sources import PrecomputedAttention as PrecomputedAttention
 from .parsing.preset import Options as Options
 from .parsing.preset import Preset as Preset
 from .parsing.preset import shipped_presets as shipped_presets
-from .parsing.selection import select as select
 from .pretraining.config import PretrainConfig as PretrainConfig
 from .pretraining.corpus.options import PrepareOptions as PrepareOptions
 from .pretraining.corpus.preparation import prepare as prepare
@@ -42,5 +43,8 @@ from .treebanks.reading import read_trees as read_trees
 from .treebanks.supertags.reading import read_supertags as read_supertags
 from .treebanks.tagged import Layout as Layout
 from .trees.tree import Tree as Tree
+from .tuning.selection import select as select
+from .tuning.spans.config import TrainConfig as TrainConfig
+from .tuning.spans.run import train_parser as train_parser
 
 __version__: str

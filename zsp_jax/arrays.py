@@ -7,7 +7,13 @@ from zsp_jax.parsing.charts.pooling import word_attention
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, centred, characteristic, pair
 from zsp_jax.parsing.charts.span_sums import inside_sums, span_sums, span_widths
 from zsp_jax.parsing.charts.syntactic_distances import chart_distances
-from zsp_jax.parsing.charts.tree_distribution import k_best, log_partition, marginals, sample_tree
+from zsp_jax.parsing.charts.tree_distribution import (
+    flat_log_partition,
+    k_best,
+    log_partition,
+    marginals,
+    sample_tree,
+)
 
 __all__ = [
     "SPAN_SCORES",
@@ -18,6 +24,7 @@ __all__ = [
     "chart_distances",
     "cky",
     "cosine",
+    "flat_log_partition",
     "hellinger",
     "inside_sums",
     "jensen_shannon",

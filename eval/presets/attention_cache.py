@@ -3,21 +3,18 @@
 import json
 import sqlite3
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.marked import Marked
+from zsp_jax.models.random_weights import random_weights
+from zsp_jax.parsing.batching.batcher import Batcher, SentenceFunction
+from zsp_jax.parsing.inputs.adapters import Sentences
+from zsp_jax.parsing.inputs.sentences import ChartSentence
 from zsp_jax.parsing.members import Ensemble, Head
-from zsp_jax.parsing.pipeline.programs import SentenceProgram
-from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.pipeline.sources import EncoderSource, Sentences, all_heads
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.tuning.candidates import candidates
+from zsp_jax.tuning.heads.candidates import candidates
 
 
 class CachedAttention:
@@ -26,31 +23,30 @@ class CachedAttention:
     def __init__(self, name: str, folder: Path, random: bool = False) -> None:
         model = load_model(name)
         if random:
-            tokens = np.ones((1, 2), np.int32)
-            fresh = jax.jit(Encoder(model.config).init)(jax.random.key(0), tokens, tokens, tokens)
-            model = replace(model, params=fresh["params"])
-        source = EncoderSource(model)
-        self.layers, self.heads = source.layers, source.heads
-        every_head = Ensemble(candidates([source], ["inflow"]))
-        self._reader = FeatureReader([source], every_head, Options())
-        self._program = SentenceProgram(lambda _, features: features.attention, len(every_head.heads))
+            model = model.with_params(random_weights(model.params))
+        self.layers, self.heads = model.config.layers, model.config.heads
+        every_head = Ensemble.of(candidates([model], ["inflow"]))
+        self._batcher = Batcher([model], every_head, Options(), "float32")
+        self._attention = SentenceFunction(
+            lambda _, length, features: features.attention, len(every_head.heads)
+        )
         folder.mkdir(parents=True, exist_ok=True)
         self._store = sqlite3.connect(folder / f"{name.replace('/', '--')}{'-random' * random}.sqlite")
         self._store.execute("CREATE TABLE IF NOT EXISTS attention (words TEXT PRIMARY KEY, data BLOB)")
 
     def fits(self, sentences: Sentences) -> list[bool]:
-        return self._reader.tokenize(_whole(sentences)).fits.tolist()
+        return self._batcher.builder.tokenize(_whole(sentences)).fits.tolist()
 
     def attention(self, sentences: Sentences, heads: Sequence[Head]) -> list[np.ndarray]:
-        everything = all_heads(self)
+        everything = self._batcher.builder.heads_of(0)
         keys = list(map(json.dumps, sentences))
         known = "SELECT 1 FROM attention WHERE words = ?"
         missing = [key for key in dict.fromkeys(keys) if not self._store.execute(known, [key]).fetchone()]
         for first in range(0, len(missing), 256):
             part = missing[first : first + 256]
-            marked = _whole([json.loads(key) for key in part])
+            whole = _whole([json.loads(key) for key in part])
             found = []
-            for sentence, padded in zip(marked, self._reader.map(self._program, marked), strict=True):
+            for sentence, padded in zip(whole, self._batcher.map(self._attention, whole), strict=True):
                 found.append(padded[:, : len(sentence.words), : len(sentence.words)])
             with self._store:
                 rows = zip(part, (attention.tobytes() for attention in found), strict=True)
@@ -63,5 +59,5 @@ class CachedAttention:
         return results
 
 
-def _whole(sentences: Sentences) -> list[Marked]:
-    return [Marked(tuple(words), (True,) * len(words)) for words in sentences]
+def _whole(sentences: Sentences) -> list[ChartSentence]:
+    return list(map(ChartSentence.whole, sentences))

@@ -15,7 +15,7 @@ from tune import PANEL, RANDOM, ROBERTA, ROBERTA_LARGE, XLMR, Work, pinned, prin
 
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
-from zsp_jax.parsing.pipeline.opening import open_source, with_random_weights
+from zsp_jax.parsing.inputs.loading import open_model, with_random_weights
 from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.treebanks.gold import Gold
 
@@ -31,7 +31,7 @@ def tuned(work: Work, name: str, gold: Gold | list[Gold], models: list[str], **s
         for model in models:
             if model.startswith(RANDOM):  # read only once, so not worth caching
                 sources[model] = with_random_weights(
-                    open_source(model.removeprefix(RANDOM), None, "float32", "mean")
+                    open_model(model.removeprefix(RANDOM), None, "float32", "mean")
                 )
             else:
                 sources[model] = work.source(model)

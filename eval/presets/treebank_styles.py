@@ -11,8 +11,9 @@ from dataclasses import replace
 from itertools import compress
 
 from zsp_jax import Tree, read_trees
-from zsp_jax.parsing.methods.probe.examples import UNKNOWN
 from zsp_jax.trees.tree import Span, category
+
+UNKNOWN = "?"  # a label or tag that training learns nothing from
 
 
 def _table(text: str) -> dict[str, str]:

@@ -22,10 +22,10 @@ from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
 from zsp_jax.models.huggingface.hub import commit_of
-from zsp_jax.parsing.methods import fit
 from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.treebanks.gold import Gold, PunctuationMode
 from zsp_jax.trees.scoring import scored_spans
+from zsp_jax.tuning.heads import fit
 
 PANEL = tomllib.loads((Path(__file__).parents[1] / "study" / "panel.toml").read_text())
 LANGUAGES, OPEN = list(PANEL["languages"]), PANEL["pooled_languages"]

@@ -19,15 +19,14 @@ from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.locks import Locked, locked
 from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import load_model
-from zsp_jax.parsing.marked import Marked, chart_lengths
+from zsp_jax.parsing.batching.batcher import Batcher
+from zsp_jax.parsing.inputs.loading import Model
+from zsp_jax.parsing.inputs.sentences import ChartSentence, chart_lengths, cut_into_pieces
 from zsp_jax.parsing.members import Ensemble
-from zsp_jax.parsing.methods import paper
-from zsp_jax.parsing.pieces import cut_into_pieces
-from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.pipeline.sources import AdapterSource, EncoderSource, Source
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.tuning.candidates import candidates
 from zsp_jax.treebanks.gold import Gold
+from zsp_jax.tuning.heads import paper
+from zsp_jax.tuning.heads.candidates import candidates
 
 FORMAT_VERSION = 1
 
@@ -118,49 +117,46 @@ class HeadCache:
             except Locked:
                 continue
 
-    def _source(self, model: str) -> Source:
+    def _source(self, model: str) -> Model:
         name = self.plan.models[model].name
-        if ".py:" in name:
-            return AdapterSource(self.plan.function(name)())
-        return EncoderSource(load_model(name))
+        return self.plan.function(name)() if ".py:" in name else load_model(name)
 
 
 class _Pass:
     """Reads all the scores from one encoder pass. It is kept between files, with its compiled programs."""
 
-    def __init__(self, plan: Plan, source: Source, scores: Sequence[str]) -> None:
+    def __init__(self, plan: Plan, source: Model, scores: Sequence[str]) -> None:
         own = {name: plan.function(reference) for name, reference in plan.scores.items()}
         options = Options(pooling=plan.pooling, renormalise=plan.renormalise)
         self.scores = scores
-        self.reader = FeatureReader([source], Ensemble(candidates([source], scores), own), options)
-        self.distance_reader = paper.DistanceReader(self.reader)
+        self.batcher = Batcher([source], Ensemble.of(candidates([source], scores), own), options, "float32")
 
     def run(self, gold: Gold) -> dict[str, HeadResults]:
         distances = self._distances(
-            [Marked(sentence.words, sentence.in_chart) for sentence in gold.sentences]
+            [ChartSentence(sentence.words, sentence.in_chart) for sentence in gold.sentences]
         )
         f1 = paper.member_f1(distances, [sentence.tree for sentence in gold.sentences], Options())
-        count = len(self.reader.ensemble.members) // len(self.scores)
-        heads = np.array([(member.layer, member.head) for member in self.reader.ensemble.members[:count]])
+        count = len(self.batcher.ensemble.members) // len(self.scores)
+        heads = np.array([(member.layer, member.head) for member in self.batcher.ensemble.members[:count]])
         rows = {score: slice(index * count, (index + 1) * count) for index, score in enumerate(self.scores)}
         return {
             score: HeadResults(heads, [d[own] for d in distances], f1[:, own]) for score, own in rows.items()
         }
 
-    def _distances(self, sentences: list[Marked]) -> list[np.ndarray]:
+    def _distances(self, sentences: list[ChartSentence]) -> list[np.ndarray]:
         """A sentence that is too long for the model is read in pieces, and split between them first."""
-        whole = self.reader.tokenize(sentences).fits.tolist()
+        whole = self.batcher.builder.tokenize(sentences).fits.tolist()
         if not all(whole):
             warnings.warn(f"reading {whole.count(False)} long sentences in pieces", ZspWarning, stacklevel=2)
         pieces = []
         for index, sentence in enumerate(sentences):
             parts = [(0, sentence)]
             if not whole[index]:
-                parts, _ = cut_into_pieces(sentence, self.reader.fits)
+                parts, _ = cut_into_pieces(sentence, self.batcher.builder.fits)
             pieces += [(index, *part) for part in parts]
-        members = len(self.reader.ensemble.members)
+        members = len(self.batcher.ensemble.members)
         found = [np.full((members, length - 1), np.inf, np.float32) for length in chart_lengths(sentences)]
-        distances = self.distance_reader.read([piece for _, _, piece in pieces])
+        distances = paper.read_distances(self.batcher, [piece for _, _, piece in pieces])
         for (index, start, _), part in zip(pieces, distances, strict=True):
             found[index][:, start : start + part.shape[1]] = part
         return [np.where(np.isinf(d), d.max(where=np.isfinite(d), initial=0) + 1, d) for d in found]

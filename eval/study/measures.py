@@ -11,12 +11,13 @@ from head_cache import HeadCache, Job
 from jaxtyping import Array
 
 from zsp_jax.evaluation.breakdown import label_recall
-from zsp_jax.parsing.methods import paper
-from zsp_jax.parsing.pipeline.programs import SentenceProgram
+from zsp_jax.parsing.batching.batcher import SentenceFunction, map_arrays
+from zsp_jax.parsing.ensembles import distance_tree
 from zsp_jax.parsing.preset import Options
 from zsp_jax.trees import scoring
 from zsp_jax.trees.baselines import BASELINES, baseline_trees
 from zsp_jax.trees.tree import Span
+from zsp_jax.tuning.heads import paper
 
 POOLED = "pooled"
 RANDOM_SEEDS = 5
@@ -54,7 +55,7 @@ class Measures:
         self.plan, self.cache = cache.plan, cache
         self.heads = lru_cache(maxsize=32)(cache.read)
         self.choose = lru_cache(maxsize=None)(self._choose)
-        self._trees = {coo: SentenceProgram(partial(_tree, coo=coo), charts=1) for coo in (False, True)}
+        self._trees = {coo: SentenceFunction(partial(_tree, coo=coo), charts=1) for coo in (False, True)}
         self._wanted = {
             key: [scoring.gold_spans(sentence.tree, self.plan.protocol) for sentence in gold.sentences]
             for key, gold in self.plan.gold.items()
@@ -111,7 +112,7 @@ class Measures:
         lengths = [mean.shape[1] + 1 for mean in means]
         return [
             {(start, end) for start, end in zip(*spans.tolist(), strict=True) if 1 < end - start < length}
-            for spans, length in zip(self._trees[coo](lengths, means), lengths, strict=True)
+            for spans, length in zip(map_arrays(self._trees[coo], lengths, means), lengths, strict=True)
         ]
 
     def _counts(self, spans: list[set[Span]], language: str, split: str) -> list[scoring.Counts]:
@@ -135,5 +136,5 @@ class Measures:
         return Result(fmean(run.sentence_f1 for run in runs), fmean(run.corpus_f1 for run in runs), recall)
 
 
-def _tree(length: Array, distances: Array, coo: bool) -> Array:
-    return jnp.stack(paper.distance_tree(distances[0], length, Options(coo=coo)))
+def _tree(_: None, length: Array, distances: Array, coo: bool) -> Array:
+    return jnp.stack(distance_tree(distances[0], length, Options(coo=coo)))

@@ -11,7 +11,7 @@ from typing import Any
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.settings import read_toml
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
-from zsp_jax.parsing.methods.paper import TOP_DOWN
+from zsp_jax.parsing.members import TOP_DOWN
 from zsp_jax.parsing.preset import Options, Pooling
 from zsp_jax.treebanks.gold import Gold, PunctuationMode, read_gold
 from zsp_jax.treebanks.reading import ReadOptions

@@ -17,8 +17,8 @@ from tokenizers import Tokenizer
 from tree_strategies import quick, words
 
 from zsp_jax.parsing.formats import FORMATS
-from zsp_jax.parsing.pipeline import sources
-from zsp_jax.parsing.windows import MAX_WORDS
+from zsp_jax.parsing.inputs import batch
+from zsp_jax.parsing.inputs.sentences import MAX_WORDS
 
 pytestmark = pytest.mark.filterwarnings("default::zsp_jax.errors.ZspWarning")
 
@@ -38,15 +38,15 @@ def model_input(monkeypatch, tiny_bert):
     """The subwords that the model is given for each sentence, with the index of the word of each."""
     seen, tokenizer = {}, Tokenizer.from_file(str(tiny_bert / "tokenizer.json"))
 
-    def tokenize(splitter, sentences, original=sources.tokenize):
-        tokenized = original(splitter, sentences)
+    def tokenize(splitter, sentences, special_tokens, original=batch.tokenize):
+        tokenized = original(splitter, sentences, special_tokens)
         for number, sentence in enumerate(sentences):
             alone = tokenized.take(np.array([number]))
             tokens = map(tokenizer.id_to_token, alone.ids.tolist())
             seen[tuple(sentence)] = list(zip(tokens, alone.labels.tolist(), strict=True))[1:-1]
         return tokenized
 
-    monkeypatch.setattr(sources, "tokenize", tokenize)
+    monkeypatch.setattr(batch, "tokenize", tokenize)
     return seen
 
 

@@ -13,7 +13,7 @@ from zsp_jax import InputError, Parser, ZspWarning
 from zsp_jax.arrays import word_attention
 from zsp_jax.cli.main import main
 from zsp_jax.models.huggingface.through_pytorch import PyTorchModel
-from zsp_jax.parsing.pipeline import opening
+from zsp_jax.parsing.inputs import loading
 
 OWN_CODE = """
 import numpy as np
@@ -49,7 +49,7 @@ def neox(tmp_path):
 
 def test_transformers_gives_the_trees_that_our_encoder_gives(tiny_bert):
     sentences, preset = random_sentences(8, 8), make_preset(tiny_bert)
-    adapter = opening.PyTorchAttention(PyTorchModel(tiny_bert), "mean")
+    adapter = loading.PyTorchAttention(PyTorchModel(tiny_bert), "mean")
     through_pytorch = Parser.load(preset, models={str(tiny_bert): pickle.loads(pickle.dumps(adapter))})
     assert list(through_pytorch.parse_all(sentences)) == list(Parser.load(preset).parse_all(sentences))
     assert adapter.fits([["old"] * 126, ["old"] * 127]) == [True, False] and not adapter.causal
@@ -65,17 +65,16 @@ def test_transformers_gives_the_trees_that_our_encoder_gives(tiny_bert):
 
 def test_another_architecture_runs_with_a_note(neox):
     with pytest.warns(ZspWarning, match="slower: the model type 'gpt_neox' is not supported$"):
-        source = opening.open_source(str(neox), None, "float32", "mean")
+        source = loading.open_model(str(neox), None, "float32", "mean")
     assert (source.layers, source.heads, source.causal) == (2, 4, True)
     own, untrained = (
-        model.adapter.attention([["a", "b"]], [(1, 1)])
-        for model in (source, opening.with_random_weights(source))
+        model.attention([["a", "b"]], [(1, 1)]) for model in (source, loading.with_random_weights(source))
     )
     assert not np.array_equal(own, untrained)
 
 
 def test_without_pytorch_the_extra_is_named(neox, monkeypatch):
-    monkeypatch.setattr(opening, "find_spec", lambda name: None)
+    monkeypatch.setattr(loading, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="'gpt_neox' is not supported.*the pytorch extra"):
         Parser.load(make_preset(neox))
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from parsing_samples import HEADS, VOCABULARY, make_preset, random_sentences
 
-from zsp_jax import Options, Parser, PrecomputedAttention, Preset, ZspError
+from zsp_jax import Parser, PrecomputedAttention, Preset, ZspError
 from zsp_jax.arrays import SPAN_SCORES
 from zsp_jax.parsing.preset import Member
 from zsp_jax.trees.scoring import scored_spans
@@ -93,7 +93,7 @@ def test_the_papers_method_matches_plain_code(parser, pytorch_view):
 
 
 def test_punctuation_as_context_is_read_but_stays_out_of_the_chart(parser, tiny_bert, pytorch_view):
-    context = Parser(replace(parser.preset, options=Options("context")), parser._reader)
+    context = Parser.load(parser.preset, punctuation="context")
     changed = 0
     for words in random_sentences(10, 8):
         marked = [words[0], ",", *words[1:], "!"]
@@ -117,7 +117,7 @@ def test_top_down_over_hidden_states_matches_plain_code(tiny_bert, pytorch_view)
 
 def test_vote_matches_plain_code_and_flattens_on_request(tiny_bert, pytorch_view):
     parser = Parser.load(make_preset(tiny_bert, "vote"))
-    sure = Parser(parser.preset, parser._reader, min_confidence=0.5)
+    sure = Parser.load(parser.preset, min_confidence=0.5)
     sentences = random_sentences(4, 8)
     for words, tree, flat in zip(
         sentences, parser.parse_all(sentences), sure.parse_all(sentences), strict=True
@@ -164,16 +164,16 @@ def test_fit_adds_up_its_members_own_charts():
             assert chart[start, end] == pytest.approx(expected, abs=1e-5)
 
 
-def test_neighbours_and_windows_change_no_tree(parser, monkeypatch):
+def test_neighbours_and_chunks_change_no_tree(parser, monkeypatch):
     sentences = [*random_sentences(40, 14, seed=1), VOCABULARY[:6] * 12]
     together = list(parser.parse_all(sentences))
     assert together == [parser.parse(words) for words in sentences]
-    monkeypatch.setattr(parser._reader, "budget", replace(parser._reader.budget, window_sentences=7))
+    monkeypatch.setattr(parser._batcher, "budget", replace(parser._batcher.budget, chunk_sentences=7))
     assert list(parser.parse_all(reversed(sentences))) == together[::-1]
 
 
 def test_input_is_streamed(parser, monkeypatch):
-    monkeypatch.setattr(parser._reader, "budget", replace(parser._reader.budget, window_sentences=4))
+    monkeypatch.setattr(parser._batcher, "budget", replace(parser._batcher.budget, chunk_sentences=4))
     sentences = iter(random_sentences(100, 8))
     next(parser.parse_all(sentences))
     assert len(list(sentences)) == 96
@@ -188,8 +188,8 @@ def test_device_count_changes_no_tree(tiny_bert, tmp_path, monkeypatch):
         ("vote", {}),
         ("fit", {"weights": (3.0, -1.0, 5.0, 2.0, 4.0), "bias": 6.0}),
     ):
-        make_preset(tiny_bert, method, **fields).save(tmp_path / method)
-        expected += map(str, map(Parser.load(tmp_path / method).parse, sentences))
+        make_preset(tiny_bert, method, **fields).save(tmp_path / f"{method}.json")
+        expected += map(str, map(Parser.load(tmp_path / f"{method}.json").parse, sentences))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "3")
     script = """if True:
         import json, sys, jax, zsp_jax
@@ -198,7 +198,12 @@ def test_device_count_changes_no_tree(tiny_bert, tmp_path, monkeypatch):
         for path in sys.argv[1:]:
             print(*zsp_jax.Parser.load(path).parse_all(sentences), sep="\\n")
     """
-    command = [sys.executable, "-c", script, *(tmp_path / method for method in ("paper", "vote", "fit"))]
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        *(tmp_path / f"{method}.json" for method in ("paper", "vote", "fit")),
+    ]
     done = subprocess.run(command, input=json.dumps(sentences), capture_output=True, text=True)
     assert done.stdout.splitlines() == expected, done.stderr
 

@@ -44,13 +44,13 @@ def test_version_1_loads_whole(tmp_path):
         1,
     )
     preset.save(tmp_path / "new.json")
-    assert json.loads((tmp_path / "new.json").read_text()) == VERSION_1
+    assert Preset.load(tmp_path / "new.json") == preset
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4}, "upgrade zsp-jax"),
+        ({"version": 5}, "upgrade zsp-jax"),
         ({"weights": [1e300, 1.0]}, "finite weights"),
         ({"method": "guess"}, "paper, vote, fit"),
         ({"members": [[1, 7, 10, "cohesion"]]}, "not a valid"),
@@ -103,7 +103,6 @@ def test_a_model_put_into_a_preset_does_not_inherit_its_revision(tmp_path, other
     swapped = replace(preset, models=(other,))
     assert swapped.pinned(0) == other
     swapped.save(tmp_path / "swapped.json")
-    assert json.loads((tmp_path / "swapped.json").read_text())["version"] == 1
     assert Preset.load(tmp_path / "swapped.json") == swapped
 
 

@@ -18,7 +18,6 @@ from zsp_jax.evaluation.results import PROTOCOLS, Evaluation, as_evalb_reads, ev
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import Output
 from zsp_jax.files.terminal import write_safely
-from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.preset import Preset, shipped_presets
 from zsp_jax.parsing.schemes import scheme_of
 from zsp_jax.treebanks.brackets import LEAF_FORMS
@@ -139,7 +138,7 @@ def _adjusted_preset(args: argparse.Namespace) -> Preset | None:
         raise ZspError("--min-confidence needs --preset")
     if not args.coo and args.right_bias is None:
         return preset
-    if preset is None or not method_info(preset.method).uses_distances:
+    if preset is None or preset.method != "paper":
         raise ZspError("--coo and --right-bias need a --preset of the paper's method, such as en-paper")
     bias = preset.options.right_bias if args.right_bias is None else args.right_bias
     return replace(

@@ -22,6 +22,7 @@ from zsp_jax.files.terminal import spell_out_controls
 COMMANDS = {
     "parse": "turn text into trees",
     "select": "tune a preset on gold trees, or on a teacher's",
+    "train": "train a span parser on treebanks, or on a teacher's trees",
     "evaluate": "score a preset, predictions or a baseline against gold trees",
     "heads": "score every attention head against gold trees, beside its controls",
     "presets": "list the shipped presets",
@@ -107,13 +108,17 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _naming_flags(message: str, args: argparse.Namespace) -> str:
-    """The library's advice names an argument, as in overwrite=True or encoder=DIR. Here that is a flag."""
+    """Replace the arguments that a library message names, as in encoder=DIR or `top_k`, with their flags."""
 
     def as_flag(found: re.Match[str]) -> str:
-        flag = f"--{found[1].replace('_', '-')} {found[2]}".removesuffix(" True")
-        return flag if hasattr(args, found[1]) else found[0]
+        argument = found["assigned"] or found["quoted"]
+        value = "" if found["value"] in (None, "True") else f" {found['value']}"
+        for name in (argument, argument.removesuffix("s")):  # a flag that repeats is in the singular
+            if hasattr(args, name):
+                return f"--{name.replace('_', '-')}{value}"
+        return found[0]
 
-    return re.sub(r"(?<= )(\w+)=(True|[A-Z]{3,})\b", as_flag, message)
+    return re.sub(r"(?<= )(?P<assigned>\w+)=(?P<value>True|[A-Z]{3,})\b|`(?P<quoted>\w+)`", as_flag, message)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -17,7 +17,6 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.cache import cache_folder
 from zsp_jax.files.writing import is_standard_output, is_stream
 from zsp_jax.parsing.formats import FORMATS, TABLES, choose_format
-from zsp_jax.parsing.methods import method_info
 from zsp_jax.parsing.output import write_parses
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES
@@ -44,6 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=0.0,
         metavar="0..1",
         help="flatten phrases of lower confidence (default: none, or what a labelled preset flattens)",
+    )
+    parser.add_argument(
+        "--n-best",
+        type=int,
+        metavar="K",
+        help="give the K likeliest distinct trees of each sentence, with their probabilities",
     )
     parser.add_argument("--format", choices=FORMATS, help="(default: brackets, or what OUT's extension says)")
     parser.add_argument(
@@ -79,17 +84,22 @@ def _parse(args: argparse.Namespace) -> None:
     format = choose_format(args.format, args.output, args.phrases)
     if args.explain and format != "html":
         raise ZspError("--explain needs --format html")
+    if args.n_best is not None and (args.n_best < 1 or format in TABLES):
+        raise ZspError("--n-best needs a number of 1 or more, and a format of trees, not a table of phrases")
     if args.keep and format not in ("jsonl", *TABLES):
         raise ZspError(f"--keep needs --format jsonl, csv or tsv; {format} has no place for fields")
     preset = Preset.load(args.preset).in_scheme(args.scheme)
     phrases = _known_labels(args.phrases, preset)
     output = claim_output(args, [*input_files(args), *preset.files])
-    total = None if is_stream(output) else check_input(args)
-    sentences = start_reading(args)
-    parser = load_parser(args, preset, punctuation=args.punctuation, min_confidence=args.min_confidence)
+    total = None if is_stream(output) else check_input(args, preset.language)
+    sentences = start_reading(args, preset.language)
+    decoding = {"min_confidence": args.min_confidence, "n_best": args.n_best or 0}
+    parser = load_parser(args, preset, punctuation=args.punctuation, **decoding)
+    # A stopped run's log holds these, under these names.
     settings = {"preset or --punctuation": parser.preset.sha256, "--min-confidence": args.min_confidence}
+    flags = {"--binary": args.binary, "--function-tags": args.function_tags, "--n-best": args.n_best}
+    settings |= {flag: value for flag, value in flags.items() if value}
     settings |= {"--dtype": args.dtype} if args.dtype != "float32" else {}
-    settings |= {"--binary": True} if args.binary else {}
     statuses = write_parses(
         sentences,
         parser.parse_all,
@@ -105,7 +115,7 @@ def _parse(args: argparse.Namespace) -> None:
     )
     if not is_standard_output(output) or args.text is None or statuses["ok"] < statuses.total():
         _print_count(statuses)
-    if not method_info(preset.method).labelled:
+    if not preset.labels:
         _mention_labels_once()
 
 

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from zsp_jax.parsing.methods import method_info
+from zsp_jax.files.terminal import spell_out_controls
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset, shipped_presets
 from zsp_jax.text.languages import language_code
 
@@ -53,7 +53,7 @@ def _print_advice(presets: list[Preset], language: str) -> None:
     labelled = [preset for preset in presets if preset.labels]
     unlabelled = [preset for preset in presets if not preset.labels]
     training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
-    training_free = [preset for preset in training_free if not method_info(preset.method).uses_distances]
+    training_free = [preset for preset in training_free if preset.method != "paper"]
     for purpose, among, choose in (
         ("labelled trees", labelled, most_accurate),
         ("the fastest", presets, fastest),
@@ -97,7 +97,7 @@ def _describe(preset: Preset) -> str:
     for corpus in preset.tuned_on:
         kind = "model-labelled trees" if corpus.teacher else "trees"
         lines.append(f"tuned on: {corpus.name}, {corpus.trees} {kind}; licence: {corpus.licence}")
-    return "\n".join(lines)
+    return "\n".join(map(spell_out_controls, lines))
 
 
 def _print_table(presets: list[Preset]) -> None:

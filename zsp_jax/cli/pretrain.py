@@ -2,12 +2,11 @@
 
 import argparse
 import json
-import tomllib
 from dataclasses import asdict
-from typing import Any
 
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.outputs import add_overwrite_option
+from zsp_jax.cli.options.settings import add_set_option
 from zsp_jax.errors import ZspError
 from zsp_jax.models.config import DTYPES
 from zsp_jax.pretraining.config import NAMED_CONFIGS, PretrainConfig
@@ -86,9 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--parse-preset", metavar="PRESET", help="with these heads (default: every layer votes)"
     )
     group.add_argument("--pairs", metavar="FILE|DIR", help="log the accuracy on these minimal pairs")
-    group.add_argument(
-        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other"
-    )
+    add_set_option(group)
     add_cluster_options(parser)
 
 
@@ -149,13 +146,3 @@ def _dry_run(args: argparse.Namespace, data: list[str] | dict[str, float], confi
 
         report = dry_run(data, config, topology)
     print(json.dumps(asdict(report)) if args.json else report)
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
-    try:
-        return name.strip(), tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return name.strip(), value

@@ -4,21 +4,22 @@ import argparse
 import sys
 
 from zsp_jax.cli.options.hosts import quiet_libraries
-from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
+from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.cli.options.own_code import models_from, scores_from
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.terminal import spell_out_controls
-from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, METHODS
-from zsp_jax.parsing.preset import CONSENSUS, POOLINGS, Options, Preset, tensor_file
-from zsp_jax.parsing.tuning.raw_text import read_raw_text
+from zsp_jax.parsing.preset import CONSENSUS, DEFAULT_METHOD, METHODS, POOLINGS, Options, Preset, tensor_file
 from zsp_jax.text.sentences import KINDS
 from zsp_jax.treebanks.gold import Gold
+from zsp_jax.treebanks.layouts import folder_splits
+from zsp_jax.tuning.raw_text import read_raw_text
 
 PAPER_SCORES = ("topdown", "pair", "characteristic")
 HIDDEN_DISTANCES = ("cos", "l1", "l2")
+_METHODS = [name for name in METHODS if name != "span"]  # which `zsp train` makes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="PRESET.json", help="for `zsp parse --preset`")
     add(
         "--method",
-        choices=METHODS,
-        help="; ".join(f"{name}: {info.supervision}" for name, info in METHODS.items())
-        + f" (default: {DEFAULT_METHOD}, or {DISTANCE_METHOD} if --score names one of the paper's)",
+        choices=_METHODS,
+        help="; ".join(f"{name}: {METHODS[name]}" for name in _METHODS)
+        + f" (default: {DEFAULT_METHOD}, or paper if --score names one of the paper's)",
     )
     add(
         "--score",
@@ -51,11 +52,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--distance",
-        choices=("hellinger", "jsd", *HIDDEN_DISTANCES),
-        help="for the paper's scores (default: hellinger)",
+        choices=("hellinger", "jsd", *HIDDEN_DISTANCES, "auto"),
+        help="for the paper's scores; auto takes the one that does best on TREES (default: hellinger)",
     )
-    sizes = ", ".join(f"{info.top_k} for {name}" for name, info in METHODS.items() if info.top_k)
-    add("--top-k", type=int, metavar="K", help=f"members to keep (default: {sizes})")
+    add(
+        "--top-k",
+        type=lambda text: text if text == "auto" else int(text),
+        metavar="K",
+        help="members to keep (default: 20 for paper, 40 for vote, 480 for probe); "
+        "with paper, auto takes the best of 5, 10, 20 and 30",
+    )
+    add("--no-special-tokens", action="store_true", help="run the model without [CLS], [SEP] and the like")
     add("--layers", type=int, metavar="N", help="use only the lowest N layers, for a faster preset")
     add("--thorough", action="store_true", help="try every span score: slower")
     add("--pooling", choices=POOLINGS, default="mean", help="over a word's query pieces (default: mean)")
@@ -77,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-controls", action="store_true", help="do not compare with baselines and random weights")
     add_dtype_option(parser)
     add_overwrite_option(parser)
-    add_treebank_options(parser)
+    add_treebank_options(parser, split="dev, or train for a probe")
     add = parser.add_argument_group("tuning without gold trees").add_argument
     add(
         "--teacher",
@@ -94,21 +101,31 @@ def run(args: argparse.Namespace) -> None:
     if not args.model and not start:
         raise ZspError("name a model with --model, or a preset to adapt with --start-from")
     method, scores = _method_and_scores(args, start)
-    if METHODS[method].labelled:
+    if method == "probe":
         args.punctuation = "keep"  # it parses punctuation as words
-    options = Options(args.punctuation, args.pooling, args.renormalise, args.coo, args.right_bias)
+        if not (args.dev or args.teacher or args.partial):
+            args.dev = [path for path in args.treebanks if {"train", "dev"} <= folder_splits(path).keys()]
+    options = Options(
+        args.punctuation,
+        args.pooling,
+        args.renormalise,
+        args.coo,
+        args.right_bias,
+        not args.no_special_tokens,
+    )
     teacher = args.teacher if args.teacher in (None, CONSENSUS) else Preset.load(args.teacher)
-    treebanks = [_read(args, path) for path in args.treebanks]
+    treebanks = [_read(args, path, method) for path in args.treebanks]
     dev_args = argparse.Namespace(**vars(args) | {"split": "dev"})
     dev = [read_gold_from(dev_args, [path]) for path in args.dev or ()]
 
-    outputs = [args.output, tensor_file(args.output) if METHODS[method].keeps_tensors else None]
     inputs = [*args.treebanks, *(args.dev or ()), *(args.model or ()), *(start.files if start else ())]
     inputs += teacher.files if isinstance(teacher, Preset) else []
     for treebank in treebanks + dev:
         inputs += treebank.files
     format_for(args.output, ("json",))
-    claim_outputs(args, outputs, inputs, costly=True)
+    if method == "probe":
+        tensor_file(args.output)  # refuses a name beside which no weights can lie
+    claim_output(args, inputs, costly=True)
     for treebank in treebanks:
         print(_describe_text(treebank) if teacher else treebank.describe(), file=sys.stderr)
     for treebank in dev:
@@ -116,7 +133,7 @@ def run(args: argparse.Namespace) -> None:
     keep_freed_memory()
     quiet_libraries()
     use_compilation_cache()
-    from zsp_jax.parsing.selection import select
+    from zsp_jax.tuning.selection import select
 
     preset = select(
         treebanks,
@@ -141,13 +158,14 @@ def run(args: argparse.Namespace) -> None:
     _report(args, preset)
 
 
-def _read(args: argparse.Namespace, path: str) -> Gold:
+def _read(args: argparse.Namespace, path: str, method: str) -> Gold:
     reading = {"kind": args.input, "language": args.language, "column": args.column}
     if args.teacher is not None:
         return read_raw_text(path, args.punctuation, args.max_words, encoding=args.encoding, **reading)
     if any(reading.values()):
         raise ZspError("--input, --language and --column are for raw text, which needs a --teacher")
-    return read_gold_from(args, [path])
+    usual = "train" if method == "probe" and "train" in folder_splits(path) else "dev"
+    return read_gold_from(argparse.Namespace(**vars(args) | {"split": args.split or usual}), [path])
 
 
 def _describe_text(text: Gold) -> str:
@@ -160,10 +178,13 @@ def _report(args: argparse.Namespace, preset: Preset) -> None:
     stream = sys.stderr if args.output == "-" else sys.stdout
     size = f"{len(preset.members)} members, {preset.describe_trees()}"
     print(f"{args.output}: {preset.method} ({preset.supervision}), {size}", file=stream)
+    if "auto" in (args.top_k, args.distance):
+        scores = ", ".join(dict.fromkeys(member.score for member in preset.members))
+        print(f"chosen on these trees: the top {len(preset.members)}, with {scores}", file=stream)
     if preset.options.coo or preset.options.right_bias:
         print("COO or the right bias is on: this favours right-branching trees", file=stream)
     how = "by cross-validation"
-    if "dev" in METHODS[preset.method].accepts:
+    if preset.labels:
         how = "unlabelled, on the dev trees" if args.dev else "unlabelled, on trees set aside"
     if args.teacher and not args.dev:
         how += ", against the teacher's trees"
@@ -178,15 +199,17 @@ def _method_and_scores(args: argparse.Namespace, start: Preset | None) -> tuple[
     scores = args.score or []
     from_paper = set(scores) & set(PAPER_SCORES)
     needs_distances = from_paper or args.distance or args.coo or args.right_bias
-    method = (
-        args.method or (start and start.method) or (DISTANCE_METHOD if needs_distances else DEFAULT_METHOD)
-    )
-    if METHODS[method].uses_distances and not scores:
+    method = args.method or (start and "probe") or ("paper" if needs_distances else DEFAULT_METHOD)
+    if method == "paper" and not scores:
         scores = ["topdown" if args.distance in HIDDEN_DISTANCES else "pair"]
     elif args.distance and not from_paper:
-        raise ZspError(
-            f"--distance applies only with --score {', '.join(PAPER_SCORES)} or --method {DISTANCE_METHOD}"
-        )
+        raise ZspError(f"--distance applies only with --score {', '.join(PAPER_SCORES)} or --method paper")
     if args.distance in HIDDEN_DISTANCES and scores != ["topdown"]:
         raise ZspError(f"--distance {args.distance} compares hidden states, which only --score topdown reads")
-    return method, [f"{s}-{args.distance or 'hellinger'}" if s in PAPER_SCORES else s for s in scores]
+    names = []
+    for score in scores:
+        distances = [args.distance or "hellinger"]
+        if args.distance == "auto":
+            distances = ["hellinger", "jsd", *(HIDDEN_DISTANCES if score == "topdown" else ())]
+        names += [f"{score}-{distance}" for distance in distances] if score in PAPER_SCORES else [score]
+    return method, names

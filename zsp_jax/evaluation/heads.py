@@ -15,25 +15,23 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface.hub import commit_of
+from zsp_jax.parsing.batching.batcher import Batcher, SentenceFunction
 from zsp_jax.parsing.charts.f1 import gold_masks
 from zsp_jax.parsing.charts.span_scores import CAUSAL_SCORES, SpanScore
-from zsp_jax.parsing.members import Ensemble
-from zsp_jax.parsing.methods import DEFAULT_METHOD, DISTANCE_METHOD, load_method
-from zsp_jax.parsing.pipeline.opening import Models, by_name, open_sources, with_random_weights
-from zsp_jax.parsing.pipeline.programs import SentenceProgram
-from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.pipeline.sources import Source
+from zsp_jax.parsing.inputs.loading import Model, Models, by_name, is_causal, open_model, with_random_weights
+from zsp_jax.parsing.members import STATE_SCORES, TOP_DOWN, Ensemble
 from zsp_jax.parsing.preset import Options
-from zsp_jax.parsing.tuning.candidates import (
+from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
+from zsp_jax.trees.scoring import scored_spans
+from zsp_jax.tuning.heads import paper, vote
+from zsp_jax.tuning.heads.candidates import (
     MAX_WORDS,
     candidates,
     distinct_scores,
     member_trees,
     usable_sentences,
 )
-from zsp_jax.parsing.tuning.controls import RANDOM_WEIGHTS, baseline_f1
-from zsp_jax.treebanks.gold import Gold, GoldSentence, read_gold
-from zsp_jax.trees.scoring import scored_spans
+from zsp_jax.tuning.heads.controls import RANDOM_WEIGHTS, baseline_f1
 
 _EXAMPLE_WORDS = range(6, 15)  # enough for a tree worth seeing, and few enough for a legible heat map
 
@@ -42,7 +40,7 @@ class Example(NamedTuple):
     """What a model's heads make of one sentence."""
 
     attention: Float[np.ndarray, "layers heads words words"]
-    trees: UInt8[np.ndarray, "scores layers heads gaps 2"]
+    trees: UInt8[np.ndarray, "scores layers heads split_points 2"]
 
 
 class HeadScores(NamedTuple):
@@ -137,32 +135,34 @@ def score_heads(
         raise ZspError("layers must be 1 or more, and examples 0 or more")
     gold = gold if isinstance(gold, Gold) else read_gold(gold, options.punctuation, split="dev")
     models = by_name(models)
-    sources = open_sources(models, layers, dtype, options.pooling)
-    names = distinct_scores(scores or _default_scores(list(sources.values())))
+    if not models:
+        raise ZspError("name a model in `models`")
+    opened = {name: open_model(model, layers, dtype, options.pooling) for name, model in models.items()}
+    names = distinct_scores(scores or _default_scores(list(opened.values())))
     functions = scores if isinstance(scores, Mapping) else None
 
-    def reader_of(*sources: Source) -> FeatureReader:
-        return FeatureReader(sources, Ensemble(candidates(sources, names, layers), functions), options)
+    def batcher_of(*models: Model) -> Batcher:
+        return Batcher(models, Ensemble.of(candidates(models, names, layers), functions), options, dtype)
 
-    all_models = reader_of(*sources.values())
-    for name in names:
-        all_models.ensemble.score_function(name)  # refuses an unknown one
+    all_models = batcher_of(*opened.values())
+    if unfit := [name for name in names if name in (*TOP_DOWN, *STATE_SCORES)]:
+        raise ZspError(f"{unfit[0]} gives no chart, so it is no span score to rank heads by")
     sentences = usable_sentences(gold, all_models, MAX_WORDS, "scoring")
     shown = _choose_examples(sentences, examples)
 
     results = []
-    for name, source in sources.items():
-        trained = _score(reader_of(source), sentences, shown)
-        twin = with_random_weights(source)
-        untrained = _score(reader_of(twin), sentences, shown) if twin else None
+    for name, model in opened.items():
+        trained = _score(batcher_of(model), sentences, shown)
+        twin = with_random_weights(model)
+        untrained = _score(batcher_of(twin), sentences, shown) if twin else None
         results.append(ModelScores(name, commit_of(models[name]), trained, untrained))
     baselines = baseline_f1([sentence.tree for sentence in sentences])
     return HeadReport(gold, len(sentences), names, results, baselines, [sentences[index] for index in shown])
 
 
-def _default_scores(sources: Sequence[Source]) -> list[str]:
-    scores = [*load_method(DISTANCE_METHOD).SCORES, *load_method(DEFAULT_METHOD).SCORES]
-    return [*scores, *CAUSAL_SCORES] if any(source.causal for source in sources) else scores
+def _default_scores(models: Sequence[Model]) -> list[str]:
+    scores = [*paper.SCORES, *vote.SCORES]
+    return [*scores, *CAUSAL_SCORES] if any(map(is_causal, models)) else scores
 
 
 def _choose_examples(sentences: Sequence[GoldSentence], count: int) -> list[int]:
@@ -176,11 +176,11 @@ def _choose_examples(sentences: Sequence[GoldSentence], count: int) -> list[int]
     return sorted(set(suitable[middles.astype(int)].tolist()))
 
 
-def _score(reader: FeatureReader, sentences: Sequence[GoldSentence], shown: list[int]) -> HeadScores:
-    _, depth, last_head = reader.ensemble.heads[-1]
+def _score(batcher: Batcher, sentences: Sequence[GoldSentence], shown: list[int]) -> HeadScores:
+    _, depth, last_head = batcher.ensemble.heads[-1]
     grid = (depth, last_head + 1)
-    total, shown_trees = np.zeros(len(reader.ensemble.members)), []
-    for index, spans in enumerate(member_trees(reader, sentences)):
+    total, shown_trees = np.zeros(len(batcher.ensemble.members)), []
+    for index, spans in enumerate(member_trees(batcher, sentences)):
         ((gold,),) = gold_masks([sentences[index].tree])
         matched = gold[spans[..., 0], spans[..., 1]].sum(1)
         both = spans.shape[1] - 1 + gold.sum()  # the whole sentence is no prediction
@@ -188,10 +188,10 @@ def _score(reader: FeatureReader, sentences: Sequence[GoldSentence], shown: list
         if index in shown:
             shown_trees.append(spans.reshape(-1, *grid, *spans.shape[1:]))
 
-    program = SentenceProgram(lambda _, features: features.attention, len(reader.ensemble.heads))
+    function = SentenceFunction(lambda _, __, features: features.attention, len(batcher.ensemble.heads))
     examples = []
     for padded, trees in zip(
-        reader.map(program, [sentences[index] for index in shown]), shown_trees, strict=True
+        batcher.map(function, [sentences[index] for index in shown]), shown_trees, strict=True
     ):
         words = trees.shape[-2] + 1
         examples.append(Example(padded[:, :words, :words].reshape(*grid, words, words), trees))

@@ -53,12 +53,21 @@ class Encoder(nn.Module):
         positions: Int[Array, "batch tokens"],
         segments: Int[Array, "batch tokens"],
         train: bool = False,
+        added_embeddings: Float[Array, "batch tokens width"] | None = None,
     ) -> EncoderOutput:
-        """A row holds any number of sentences. `segments` tells them apart and is 0 on padding."""
+        """A row holds any number of sentences. `segments` tells them apart and is 0 on padding.
+
+        `added_embeddings` are added to the first block's input, to tell it what the tokens do not.
+        """
         config = self.config
         if isinstance(config, RotaryConfig):
-            return self._rotary_stack(config, ids, positions, segments, train)
-        embedded = Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)
+            embedded = RotaryEmbeddings(config, self.dtype, name="embeddings")(ids, train)
+        else:
+            embedded = Embeddings(config, self.dtype, name="embeddings")(ids, positions, train)
+        if added_embeddings is not None:
+            embedded += added_embeddings.astype(embedded.dtype)
+        if isinstance(config, RotaryConfig):
+            return self._rotary_stack(config, embedded, positions, segments, train)
         blocks = self._scan_blocks if self.scan and not self.is_initializing() else self._unroll_blocks
         outputs, attention = blocks(embedded, segments, train)
         hidden = [embedded, *outputs]
@@ -68,11 +77,10 @@ class Encoder(nn.Module):
 
     @nn.nowrap
     def _rotary_stack(
-        self, config: RotaryConfig, ids: Array, positions: Array, segments: Array, train: bool
+        self, config: RotaryConfig, x: Array, positions: Array, segments: Array, train: bool
     ) -> EncoderOutput:
         """These blocks differ from layer to layer, so they are never scanned."""
         block = nn.remat(RotaryBlock, static_argnums=(4,)) if self.remat else RotaryBlock
-        x = RotaryEmbeddings(config, self.dtype, name="embeddings")(ids, train)
         hidden, attention = [x], []
         for layer in range(config.layers):
             apply_block = block(config, self.dtype, layer, self.attention, name=f"block_{layer}")

@@ -3,6 +3,7 @@
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -79,11 +80,30 @@ def on_each_device(function: Callable[..., T], mesh: Mesh, donate: int | tuple[(
     return compile_exactly(on_parts, donate_argnums=donate)
 
 
+def exact_products() -> AbstractContextManager[None]:
+    """Keep float32 products in full precision unless JAX is told otherwise, since near-ties flip trees."""
+    return jax.default_matmul_precision(jax.default_matmul_precision.value or "float32")
+
+
+def with_automatic_sharding(function: Callable[[Any, Any], T], weights: Any, batch: Any) -> T:
+    """Call `function(weights, batch)`, whose results' first axes are sharded as the batch's are.
+
+    On a mesh with explicit axes, JAX would ask every gather inside it how to shard its result.
+    """
+    shardings = [jax.typeof(array).sharding for array in jax.tree.leaves((batch, weights))]
+    mesh = next((sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes), None)
+    if mesh is None:
+        return function(weights, batch)
+    with jax.sharding.use_abstract_mesh(mesh):
+        by_sentence = PartitionSpec(*shardings[0].spec[:1])
+        return jax.sharding.auto_axes(function, out_sharding=by_sentence)(weights, batch)
+
+
 def compile_exactly(function: Callable[..., T], **jit_options: Any) -> Callable[..., T]:
-    """float32 products keep their full precision unless JAX is told otherwise, since near-ties flip trees."""
+    """Compile a function with `exact_products`."""
 
     def exact(*arrays: Any) -> T:
-        with jax.default_matmul_precision(jax.default_matmul_precision.value or "float32"):
+        with exact_products():
             return function(*arrays)
 
     exact.__name__ = function.__name__

@@ -24,7 +24,6 @@ from zsp_jax.models.local_devices import (
     replicate,
     shard,
 )
-from zsp_jax.models.random_weights import random_weights
 from zsp_jax.models.sharding import across_devices, is_sharded
 from zsp_jax.tokens.packing import Placement, fill_rows
 from zsp_jax.tokens.rows import Rows, lay_out
@@ -40,12 +39,9 @@ class EncoderRunner:
 
     def __init__(self, config: EncoderConfig, params: Params, dtype: DType = "float32") -> None:
         self.config, self.dtype = config, dtype
-        self._params = params | {"encoder": _with_matrices_in(params["encoder"], dtype)}
+        self._params = params | {"encoder": with_matrices_in(params["encoder"], dtype)}
         self._placed: dict[Mesh, Params] = {}
         self._is_sharded = is_sharded(self._params)
-
-    def with_random_weights(self) -> "EncoderRunner":
-        return EncoderRunner(self.config, random_weights(self._params), self.dtype)
 
     def run(self, readout: Readout, mesh: Mesh, rows: Rows, *aligned: np.ndarray) -> Any:
         """Start one batch, whose rows are divided among the devices of `mesh`. The result stays there."""
@@ -96,8 +92,8 @@ def last_hidden_states(_: Params, output: EncoderOutput) -> jax.Array:
     return output.hidden[-1]
 
 
-def _with_matrices_in(params: Params, dtype: DType) -> Params:
-    """Norms and biases are small, and keep their precision."""
+def with_matrices_in(params: Params, dtype: DType) -> Params:
+    """Cast a model's matrices. Norms and biases are small, and keep their precision."""
     if dtype == "float32":
         return params
     return jax.tree.map(lambda weight: weight.astype(dtype) if weight.ndim > 1 else weight, params)

@@ -1,6 +1,8 @@
-"""The members of an ensemble, and which heads and layers they read."""
+"""The members of an ensemble, which heads and layers they read, and their charts."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,62 +12,53 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.errors import ZspError
-from zsp_jax.parsing.charts.distances import HIDDEN_DISTANCES
-from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, SpanScore
-from zsp_jax.parsing.preset import Member, names_code
+from zsp_jax.parsing.charts.distances import ATTENTION_DISTANCES, HIDDEN_DISTANCES
+from zsp_jax.parsing.charts.span_scores import SPAN_SCORES, Centred, LinearScore, SpanScore
+from zsp_jax.parsing.charts.span_sums import centre_by_width, span_widths
+from zsp_jax.parsing.preset import STATES, Member, names_code
 
 MEAN_HEAD = 0
-STATES = "states"
+# The paper's top-down method has no chart, only a distance between neighbours' attention or states.
+TOP_DOWN = {f"topdown-{name}": distance for name, distance in ATTENTION_DISTANCES.items()}
+TOP_DOWN_HIDDEN = {f"topdown-{name}": distance for name, distance in HIDDEN_DISTANCES.items()}
 # A member with one of these scores reads its layer's hidden states, not a head's attention.
-STATE_SCORES = frozenset({STATES, *(f"topdown-{name}" for name in HIDDEN_DISTANCES)})
+STATE_SCORES = frozenset({STATES, *TOP_DOWN_HIDDEN})
 
 
 class Head(NamedTuple):
-    """Both count from 1. Head 0 is the mean of the layer's heads."""
+    """An attention head. Both numbers count from 1, and head 0 is the mean of the layer's heads."""
 
     layer: int
     head: int
 
 
-class Features(NamedTuple):
-    """What the members read of one sentence, over its chart words and zero beyond them."""
-
-    attention: Float[Array, "heads words words"]  # in the order of `Ensemble.heads`
-    states: tuple[Float[Array, "words _width"], ...]  # in the order of `Ensemble.layers`
-
-
+@dataclass(frozen=True)
 class Ensemble:
     """Members, with the span scores that they name. A head is read once, however many members use it."""
 
-    def __init__(self, members: Sequence[Member], scores: Mapping[str, SpanScore] | None = None) -> None:
-        self.members = members
-        self.given_scores = dict(scores or {})
-        on_attention = [member for member in members if member.score not in STATE_SCORES]
-        on_states = [member for member in members if member.score in STATE_SCORES]
-        self.heads = sorted({(member.model, member.layer, member.head) for member in on_attention})
-        self.layers = sorted({(member.model, member.layer) for member in on_states})
+    members: tuple[Member, ...]
+    own_scores: tuple[tuple[str, SpanScore], ...] = ()  # the user's, by name
 
-    def heads_of(self, model: int) -> tuple[Head, ...]:
-        return tuple(Head(layer, head) for owner, layer, head in self.heads if owner == model)
+    @classmethod
+    def of(cls, members: Sequence[Member], scores: Mapping[str, SpanScore] | None = None) -> "Ensemble":
+        """Make an ensemble. An unknown score is refused now, not at the first sentence."""
+        ensemble = cls(tuple(members), tuple((scores or {}).items()))
+        for name in {member.score for member in members} - STATE_SCORES - TOP_DOWN.keys():
+            ensemble._score(name)
+        return ensemble
 
-    def layers_of(self, model: int) -> tuple[int, ...]:
-        return tuple(layer for owner, layer in self.layers if owner == model)
+    @cached_property
+    def heads(self) -> list[tuple[int, int, int]]:
+        """The (model, layer, head) of each attention head that a member reads."""
+        return sorted({member[:3] for member in self.members if member.score not in STATE_SCORES})
 
-    def score_function(self, name: str) -> SpanScore:
-        known = SPAN_SCORES | self.given_scores
-        if name not in known and names_code(name):
-            raise ZspError(
-                f"the score {name} is Python code, which a preset alone never runs. "
-                f"If you trust it, add --score {name}; in Python, pass it in `scores`"
-            )
-        if name not in known:
-            raise ZspError(
-                f"unknown span score {name!r}: pass it in `scores`, or use one of {', '.join(known)}"
-            )
-        return known[name]
+    @cached_property
+    def layers(self) -> list[tuple[int, int]]:
+        """The (model, layer) of each layer whose hidden states a member reads."""
+        return sorted({member[:2] for member in self.members if member.score in STATE_SCORES})
 
     def by_score(self, attention: Array) -> Iterator[tuple[str, Float[Array, "members words words"]]]:
-        """Each run of members that share a score, with their heads' attention."""
+        """Yield each run of members that share a score, as that score's name and their heads' attention."""
         place = {head: index for index, head in enumerate(self.heads)}
         for score, members in groupby(self.members, key=lambda member: member.score):
             if score in STATE_SCORES:
@@ -76,11 +69,62 @@ class Ensemble:
 
     def charts(
         self, score: str, heads: Float[Array, "members words words"], length: Int[Array, ""]
-    ) -> Float[Array, "edges edges members"]:
-        return jax.vmap(self.score_function(score), (0, None), -1)(heads, length)
+    ) -> Float[Array, "fenceposts fenceposts members"]:
+        """Apply one span score to each of these heads."""
+        return jax.vmap(self._score(score), (0, None), -1)(heads, length)
 
     def all_charts(
         self, length: Int[Array, ""], attention: Float[Array, "heads words words"]
-    ) -> Float[Array, "edges edges members"]:
+    ) -> Float[Array, "fenceposts fenceposts members"]:
+        """Compute every member's chart."""
         charts = [self.charts(score, heads, length) for score, heads in self.by_score(attention)]
         return jnp.concatenate(charts, -1)
+
+    def log_odds(
+        self, params: Mapping[str, Array], length: Int[Array, ""], attention: Array
+    ) -> Float[Array, "fenceposts fenceposts"]:
+        """Compute each span's log-odds of being a phrase, from the members' `weights` and a `bias`."""
+        words = attention.shape[1]
+        plain = uncentred = jnp.zeros((words + 1, words + 1))
+        first = 0
+        for name, heads in self.by_score(attention):
+            score, weights = self._score(name), params["weights"][first : first + len(heads)]
+            if isinstance(score, Centred):  # centring is linear, so it is done once, on the sum
+                uncentred += _weighted_sum(score.raw, heads, weights, length)
+            else:
+                plain += _weighted_sum(score, heads, weights, length)
+            first += len(heads)
+        total = plain + centre_by_width(uncentred, length) + params["bias"]
+        return with_width_prior(total, span_widths(words))
+
+    def _score(self, name: str) -> SpanScore:
+        known = SPAN_SCORES | dict(self.own_scores)
+        if name not in known and names_code(name):
+            raise ZspError(
+                f"the score {name} is Python code, which a preset alone never runs. "
+                "If you trust it, pass it in `scores`"
+            )
+        if name not in known:
+            raise ZspError(
+                f"unknown span score {name!r}: pass it in `scores`, or use one of {', '.join(known)}"
+            )
+        return known[name]
+
+
+def with_width_prior(scores: Array, width: Array) -> Array:
+    """Lower the log-odds of wide spans, fewer of which are phrases. Centred scores cannot say that."""
+    return scores - jnp.log(jnp.maximum(width, 1))
+
+
+def _weighted_sum(score: SpanScore, heads: Array, weights: Array, length: Array) -> Array:
+    if isinstance(score, LinearScore):  # then one chart serves all the heads
+        return score.chart(_weighted_sum(score.per_head, heads, weights, length), length)
+    if heads.shape[1] <= 64:
+        return jnp.tensordot(weights, jax.vmap(score, (0, None))(heads, length), 1)
+
+    # A head at a time, or a long sentence's charts would take gigabytes.
+    def add(total: Array, member: tuple[Array, Array]) -> tuple[Array, None]:
+        attention, weight = member
+        return total + weight * score(attention, length), None
+
+    return jax.lax.scan(add, jnp.zeros_like(score(heads[0], length)), (heads, weights))[0]

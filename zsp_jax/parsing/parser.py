@@ -1,9 +1,12 @@
-"""Sentences in, trees out."""
+"""The parser: `encode` makes arrays, the pure function `apply` parses them, and `decode` makes trees."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from copy import copy
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 from jaxtyping import Array
 
@@ -11,24 +14,31 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
 from zsp_jax.models.config import DTYPES, DType
-from zsp_jax.models.huggingface.loading import LoadedModel
-from zsp_jax.models.local_devices import one_ahead
+from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.models.local_devices import exact_products, one_ahead, with_automatic_sharding
+from zsp_jax.parsing.batching.batcher import SCORER, Batcher, SentenceFunction
+from zsp_jax.parsing.batching.chunks import ChunkInProgress
+from zsp_jax.parsing.charts.f1 import span_masks
 from zsp_jax.parsing.charts.span_scores import SpanScore
-from zsp_jax.parsing.marked import HasChartWords, Marked
-from zsp_jax.parsing.members import Ensemble, Features
-from zsp_jax.parsing.methods import load_method, method_info
-from zsp_jax.parsing.pipeline.opening import open_source
-from zsp_jax.parsing.pipeline.programs import SentenceProgram
-from zsp_jax.parsing.pipeline.reader import FeatureReader
-from zsp_jax.parsing.pipeline.sources import AdapterSource, AttentionSource, Source, as_source
-from zsp_jax.parsing.pipeline.spans import spans_program
+from zsp_jax.parsing.decoding import Decoding, Outputs, count_matches_on_device
+from zsp_jax.parsing.ensembles import HeadEnsemble
+from zsp_jax.parsing.features import Features, encode_rows, gather_sentences
+from zsp_jax.parsing.inputs.batch import Batch
+from zsp_jax.parsing.inputs.loading import Model, fingerprint_of_weights, open_models_of
+from zsp_jax.parsing.inputs.sentences import (
+    AnySentence,
+    ChartSentence,
+    HasChartWords,
+    gold_spans_of,
+    is_too_long,
+    to_chart_sentence,
+)
+from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
-from zsp_jax.parsing.windows import Parsed, WindowJob, is_too_long
+from zsp_jax.parsing.span_parser.storing import load_span_parser
+from zsp_jax.parsing.tree_building import TreeBuilder
 from zsp_jax.streams import with_results
-from zsp_jax.text.segmentation import find_words
-from zsp_jax.text.sentences import Sentence
-from zsp_jax.treebanks.gold import PunctuationMode
-from zsp_jax.trees.punctuation import is_punctuation, restore_punctuation, with_required_spans, without_twins
+from zsp_jax.treebanks.gold import Gold, GoldSentence, PunctuationMode
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
 
@@ -42,23 +52,28 @@ class Explanation(NamedTuple):
 
 
 class Parser:
-    """A preset with its models. Make one with `Parser.load`."""
+    """A preset with its models. Make one with `Parser.load`. Threads may share it."""
 
     def __init__(
-        self, preset: Preset, reader: FeatureReader, min_confidence: float = 0.0, *, binary: bool = False
+        self,
+        preset: Preset,
+        models: Mapping[str, StrPath | Model],
+        scores: Mapping[str, SpanScore],
+        dtype: DType,
+        decoding: Decoding,
     ) -> None:
         self.preset = preset
-        self._reader, self._min_confidence, self._binary = reader, min_confidence, binary
-        self._method = method_info(preset.method)
-        for score in {member.score for member in preset.members}.difference(self._method.extra_scores):
-            # An unknown score is refused now, not at the first sentence.
-            reader.ensemble.score_function(score)
-        self._decoder = load_method(preset.method).decoder(preset, reader.ensemble)
-        # The method runs inside this program, which `FeatureReader` starts on every batch of sentences.
-        self._spans_program = spans_program(self._decoder, min_confidence, binary)
-        self._explaining_program = SentenceProgram(
-            self._explain, self._decoder.charts, [self._decoder.weights]
-        )
+        self._given_models, self._decoding, self._has_other_params = models, decoding, False
+        ensemble, opened = Ensemble.of(preset.members, scores), open_models_of(preset, models, dtype)
+        self._scorer: Any
+        if preset.tensors:
+            self._scorer, weights, self._trees, opened = load_span_parser(preset, ensemble, decoding, opened)
+        else:
+            self._scorer, weights = HeadEnsemble.of(preset, ensemble, decoding)
+            self._trees = TreeBuilder()
+        batcher = Batcher(opened, ensemble, preset.options, dtype)
+        self._batcher = batcher.with_params(batcher.params | {SCORER: weights})
+        self._parse_one = SentenceFunction(_TreesAlone(self._scorer), self._scorer.charts)
 
     @classmethod
     def load(
@@ -67,171 +82,291 @@ class Parser:
         *,
         punctuation: PunctuationMode | None = None,
         min_confidence: float = 0.0,
-        models: Mapping[str, AttentionSource | LoadedModel] | None = None,
+        models: Mapping[str, StrPath | Model] | None = None,
         scores: Mapping[str, SpanScore] | None = None,
         dtype: DType = "float32",
         binary: bool = False,
-    ) -> "Parser":
+        function_tags: bool = False,
+        n_best: int = 0,
+    ) -> Self:
         """Load a shipped preset or a preset file, and the models that it names.
 
         `punctuation` overrides the preset's mode. Brackets below `min_confidence` are flattened.
-        `models` and `scores` supply, by name, adapters or loaded models and span scores of your own.
-        `dtype` is that of
-        the models' weights and activations. With `binary`, a labelled preset flattens no bracket.
+        `models` gives, by the preset's name for each, a folder, loaded model or adapter to use instead.
+        `scores` supplies span scores of your own. `dtype` is that of the models' weights and activations.
+        With `binary`, a labelled preset flattens no bracket; with `function_tags`, it writes NP-SBJ for NP.
+        With `n_best`, each tree is the likeliest of that many, and has the others as its `alternatives`.
         """
-        if not 0 <= min_confidence <= 1:
-            raise ZspError(f"the minimum confidence must lie between 0 and 1, not {min_confidence}")
         check_choice("dtype", dtype, DTYPES)
+        decoding = Decoding(min_confidence, binary, function_tags, n_best)
         if not isinstance(preset, Preset):
             preset = Preset.load(preset)
-        if method_info(preset.method).labelled:
-            if punctuation == "remove":
-                raise ZspError("a labelled preset parses and tags the punctuation, so it cannot be removed")
-        elif punctuation is not None:
+        if function_tags and not preset.settings.get("functions"):
+            raise ZspError(f"{preset.name or 'this preset'} was not trained on function tags")
+        if preset.labels and punctuation == "remove":
+            raise ZspError("a labelled preset parses and tags the punctuation, so it cannot be removed")
+        if punctuation is not None and not preset.labels:
             preset = replace(preset, options=replace(preset.options, punctuation=punctuation))
-        sources: list[Source] = []
-        for index, name in enumerate(preset.models):
-            if models and name in models:
-                sources.append(as_source(models[name], dtype))
-            else:
-                sources.append(
-                    open_source(preset.pinned(index), preset.depth(index), dtype, preset.options.pooling)
-                )
-        reader = FeatureReader(sources, Ensemble(preset.members, scores), preset.options)
-        return cls(preset, reader, min_confidence, binary=binary)
+        return cls(preset, models or {}, scores or {}, dtype, decoding)
 
-    def parse(self, sentence: str | Sequence[str] | Sentence) -> Tree:
-        """One sentence, as a string or as words. Words that you give are never split again."""
+    def apply(self, params: Params, batch: Batch) -> Outputs:
+        """Parse a batch from `encode`: run the encoder, score the spans, find the tree and label it.
+
+        This is a pure function, for `jit`, `grad` and `shard_map`. Every array of the result has a first
+        axis of sentences. Under `jit`, the fields that you do not use are never computed.
+        """
+        with exact_products():
+            return with_automatic_sharding(self._apply, params, batch)
+
+    def _apply(self, params: Params, batch: Batch) -> Outputs:
+        words, renormalise = batch.chart_words.shape[-1], self.preset.options.renormalise
+        word_rows = encode_rows(self._batcher.encoders, params, batch.rows)
+        features, is_finite = gather_sentences(word_rows, batch.first_slot, batch.lengths, words, renormalise)
+        parse_each = jax.vmap(partial(self._scorer, params[SCORER]))
+        outputs = parse_each(batch.lengths, features, batch.required_spans)._replace(is_finite=is_finite)
+        if batch.gold_spans is None or batch.is_scored is None:
+            return outputs
+        counts = jax.vmap(count_matches_on_device)(outputs.phrases, batch.gold_spans, batch.is_scored)
+        return outputs._replace(counts=counts)
+
+    @property
+    def params(self) -> Params:
+        """The weights that `apply` takes: "encoder", then "encoder_2" and so on, and "span_scorer"."""
+        return dict(self._batcher.params)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that decides its trees, as JSON, so that a stopped run is not finished by another parser."""
+        settings = {name: value for name, value in asdict(self._decoding).items() if value}
+        if self._batcher.dtype != "float32":
+            settings["dtype"] = self._batcher.dtype
+        if self._given_models or self._has_other_params:
+            settings["weights"] = fingerprint_of_weights(self.params)
+        return {"preset": self.preset.sha256, **settings}
+
+    @property
+    def labels(self) -> list[tuple[str, ...]]:
+        """What the last axis of `label_scores` stands for. Each class is a unary chain, parent first."""
+        return list(map(tuple, self._trees.labels))
+
+    @property
+    def tags(self) -> list[str]:
+        """What the last axis of `tag_scores` stands for."""
+        return list(self._trees.tags)
+
+    def with_params(self, params: Params) -> Self:
+        """Copy the parser with other weights, of the same shapes as `params`. Nothing is compiled again."""
+        other = copy(self)
+        other._batcher, other._has_other_params = (
+            self._batcher.with_params(_cast_like(params, self.params)),
+            True,
+        )
+        return other
+
+    def encode(
+        self,
+        sentences: Iterable[AnySentence] | Gold,
+        *,
+        max_words: int | None = None,
+        shards: int | None = None,
+    ) -> Batch:
+        """Tokenise sentences into one batch of arrays for `apply`, with every axis padded to a bucket.
+
+        Trees and gold sentences also give `gold_spans`. With `max_words`, batches of equally many sentences
+        have one shape, unless a sentence has over twice that many tokens. Each sentence gets a row of its
+        own, so the batch can be cut anywhere. With `shards`, sentences are packed into fewer rows, which
+        is faster, and the batch divides into that many parts.
+        """
+        given = _as_list(sentences)
+        if not given or min(1 if size is None else size for size in (max_words, shards)) < 1:
+            raise ZspError("encode needs at least one sentence, and `max_words` and `shards` of 1 or more")
+        charts = [self._to_chart(sentence, number) for number, sentence in enumerate(given, 1)]
+        gold = None
+        if all(isinstance(sentence, Tree | GoldSentence) for sentence in given):
+            gold = list(map(gold_spans_of, given, charts))
+        shown = list(map(self._for_model, charts))
+        return self._batcher.builder.batch(
+            shown, gold, self._trees.shortest, max_words, shards, jax.local_device_count()
+        )
+
+    def decode(self, sentences: Iterable[AnySentence] | Gold, outputs: Outputs) -> list[Tree]:
+        """Build the trees of the sentences that were given to `encode`, from what `apply` made of them."""
+        charts = [self._to_chart(sentence, number) for number, sentence in enumerate(_as_list(sentences), 1)]
+        found, is_finite = jax.device_get((outputs.without_charts(), outputs.is_finite))
+        parsed = [i for i, chart in enumerate(charts) if chart.in_chart.count(True) >= self._trees.shortest]
+        ends = found.phrases.end.reshape(len(is_finite), -1).max(1)
+        if len(charts) > len(ends) or any(ends[i] != len(charts[i].chart_words) for i in parsed):
+            raise ZspError("these outputs are not of these sentences; give decode what encode was given")
+        if not is_finite.all():
+            raise ZspError("the model gave NaN or infinite values; are its weights damaged?")
+        found = jax.tree.map(lambda array: array[parsed], found)
+        trees = dict(
+            zip(parsed, self._trees.chart_trees([charts[i].chart_words for i in parsed], found), strict=True)
+        )
+        return [
+            self._finished(chart, trees.get(i) or self._trees.unparsed(chart))
+            for i, chart in enumerate(charts)
+        ]
+
+    def parse(self, sentence: AnySentence) -> Tree:
+        """Parse one sentence, given as a string or as words. Words that you give are never split again."""
         return next(self.parse_all([sentence]))
 
-    def parse_all(self, sentences: Iterable[str | Sequence[str] | Sentence]) -> Iterator[Tree]:
-        """A tree for every sentence, in order, in bounded memory. Far faster than `parse` in a loop."""
-        if isinstance(sentences, str):
-            raise ZspError("parse_all takes many sentences; use parse for one, or split_sentences for a text")
-        marked = (self._mark(sentence, number) for number, sentence in enumerate(sentences, 1))
-        hide_punctuation = self.preset.options.punctuation == "remove"
-        for window in self._parse_windows(self._reader.windows(marked), hide_punctuation):
-            for sentence, chart_tree, _ in window:
-                tree = restore_punctuation(chart_tree, sentence.words, sentence.in_chart)
-                if sentence.required and not tree.labels:
-                    tree = with_required_spans(tree, sentence.required, sentence.in_chart)
-                yield replace(tree, offsets=sentence.offsets) if sentence.offsets else tree
+    def parse_all(self, sentences: Iterable[AnySentence]) -> Iterator[Tree]:
+        """Yield a tree for every sentence, in order, in bounded memory. Far faster than `parse` in a loop."""
+        _refuse_one_sentence(sentences)
+        charts = (self._to_chart(sentence, number) for number, sentence in enumerate(sentences, 1))
+        for chart, tree in with_results(
+            charts, lambda stream: self._chart_trees(map(self._for_model, stream))
+        ):
+            yield self._finished(chart, tree)
 
     def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
-        """Trees over the chart words of sentences whose punctuation is already marked."""
-        marked = (Marked(sentence.words, sentence.in_chart) for sentence in sentences)
-        return [parsed.tree for parsed in self._parse_gold_marked(marked)]
+        """Parse sentences whose punctuation is already marked, and give trees over their chart words."""
+        if not self._trees.labels:
+            return list(self._chart_trees(ChartSentence(given.words, given.in_chart) for given in sentences))
+        # A labelled parser parses all that it reads, so the other words go afterwards.
+        parsed = with_results(sentences, lambda stream: self.parse_all(given.words for given in stream))
+        return [tree.restricted_to(given.in_chart) for given, tree in parsed]
 
     def score_gold(
         self, sentences: Iterable[HasChartWords], gold: Iterable[set[Span]]
     ) -> tuple[list[Tree], list[Counts]]:
-        """The same trees, and how many of each sentence's `gold` spans they match, counted on the device."""
-        marked = (
-            Marked(sentence.words, sentence.in_chart, gold=tuple(spans))
-            for sentence, spans in zip(sentences, gold, strict=True)
-        )
-        trees, all_counts = [], []
-        for sentence, tree, counts in self._parse_gold_marked(marked):
-            trees.append(tree)
-            # A tree that the host put together from pieces is counted there too.
-            all_counts.append(counts or count_matches(scored_spans(tree), set(sentence.gold or ())))
-        return trees, all_counts
-
-    def explain(self, sentence: str | Sequence[str] | Sentence) -> Explanation:
-        """What lies behind a sentence's tree."""
-        marked = self._mark(sentence)
-        if self.preset.options.punctuation == "remove":
-            marked = marked.without_others()
-        length = len(marked.chart_words)
-        if length < 2 or is_too_long(marked.words) or not self._reader.fits(marked.words):
-            raise ZspError("only a sentence of two or more words that the model reads whole can be explained")
-        attention, chart = next(self._reader.map(self._explaining_program, [marked]))
-        if not self._reader.ensemble.heads:  # members that read states: show their layers' mean heads
-            layers = Ensemble([member._replace(head=0, score="inflow") for member in self.preset.members])
-            mean = SentenceProgram(lambda _, features: features.attention.mean(0), len(layers.heads))
-            attention = next(self._reader.for_ensemble(layers).map(mean, [marked]))
-        return Explanation(marked.chart_words, attention[:length, :length], chart[: length + 1, : length + 1])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the preset and settings, not the models, which load again where it is opened."""
-        adapters: dict[str, AttentionSource | LoadedModel] = {}
-        dtype = "float32"
-        for name, source in zip(self.preset.models, self._reader.sources, strict=True):
-            if isinstance(source, AdapterSource):
-                adapters[name] = source.adapter
-            else:
-                dtype = source.dtype
-                if source.given is not None:  # its weights may differ from those on disk
-                    adapters[name] = source.given
-        settings = {"min_confidence": self._min_confidence, "binary": self._binary, "dtype": dtype}
-        return _load_again, (
-            self.preset,
-            settings | {"models": adapters, "scores": self._reader.ensemble.given_scores},
-        )
-
-    def _mark(self, sentence: str | Sequence[str] | Sentence, number: int = 1) -> Marked:
-        if isinstance(sentence, str):
-            offsets = find_words(sentence)
-            sentence = Sentence(number, tuple(sentence[start:end] for start, end in offsets), tuple(offsets))
-        if isinstance(sentence, Sentence):
-            words, offsets_of_words, required = sentence.words, sentence.offsets, sentence.required_spans
-        else:
-            words, offsets_of_words, required = tuple(sentence), (), ()
-        if not words or not all(words):
-            raise ZspError(f"sentence {number}: it needs at least one word, and no word may be empty")
-        if required:
-            Tree.from_spans(words, required)  # refuses spans that cross or lie outside
-        if self.preset.options.punctuation == "keep" or is_too_long(words):
-            return Marked(words, (True,) * len(words), required, offsets=offsets_of_words)
-        in_chart = tuple([not is_punctuation(word) for word in words])
-        return Marked(words, in_chart, required, offsets=offsets_of_words)
-
-    def _parse_gold_marked(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
-        if self._method.labelled:  # it parses all that it reads, and the other words go afterwards
-            for sentence, (_, tree, _) in with_results(sentences, self._parse_all_words):
-                yield Parsed(sentence, tree.restricted_to(sentence.in_chart), None)
-            return
-        for window in self._parse_windows(self._reader.windows(sentences), hide_punctuation=False):
-            yield from window
-
-    def _parse_all_words(self, sentences: Iterable[Marked]) -> Iterator[Parsed]:
-        whole = (Marked(sentence.words, (True,) * len(sentence.words)) for sentence in sentences)
-        for window in self._parse_windows(self._reader.windows(whole), hide_punctuation=False):
-            yield from window
-
-    def _parse_windows(
-        self, windows: Iterable[list[Marked]], hide_punctuation: bool
-    ) -> Iterator[list[Parsed]]:
-        """The host builds one window's trees while the device works on the next."""
-        jobs = (
-            WindowJob(
-                window,
-                hide_punctuation,
-                self._reader,
-                self._spans_program,
-                self._decoder,
-                self._min_confidence,
-            )
-            for window in windows
-        )
-        first = next(jobs, None)
-        if first is not None:  # its trees do not wait for a second window of input
-            yield self._finish(first)
-        for job in one_ahead(jobs):
-            yield self._finish(job)
-
-    def _finish(self, job: WindowJob) -> list[Parsed]:
-        if not self._method.labelled or self._binary:
-            return job.finish()
-        return [
-            Parsed(sentence, without_twins(tree, sentence.required), None)
-            for sentence, tree, _ in job.finish()
+        """Parse as `parse_gold` does, and count how many of each sentence's `gold` spans its tree has."""
+        trees = self.parse_gold(sentences)
+        return trees, [
+            count_matches(scored_spans(tree), spans) for tree, spans in zip(trees, gold, strict=True)
         ]
 
-    def _explain(self, weights: Any, length: Array, features: Features) -> tuple[Array, Array]:
-        parse = self._decoder.decode(weights, length, features)
-        return features.attention.sum(0) / max(len(features.attention), 1), parse.confidence
+    def parse_with_charts(self, sentences: Sequence[AnySentence]) -> Iterator[tuple[Tree, np.ndarray]]:
+        """Yield each sentence's tree over its chart words, with every span's confidence as [start, end].
+
+        The model must be able to read each sentence whole; see `fits`.
+        """
+        charts = [
+            self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
+        ]
+        function = SentenceFunction(_TreesAlone(self._scorer, with_confidence=True), self._scorer.charts)
+        for chart, outputs in zip(charts, self._batcher.map(function, charts), strict=True):
+            size = len(chart.chart_words) + 1
+            (tree,) = self._trees.chart_trees(
+                [chart.chart_words], jax.tree.map(lambda array: array[None], outputs)
+            )
+            yield tree, outputs.confidence[:size, :size]
+
+    def fits(self, sentences: Iterable[AnySentence]) -> list[bool]:
+        """Say of each sentence whether it is parsed whole, and not in pieces."""
+        charts = [
+            self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
+        ]
+        return self._batcher.builder.tokenize(charts).fits.tolist()
+
+    def warm_up(self, max_words: int = 64, *, required_spans: bool = False) -> None:
+        """Compile all that sentences of up to `max_words` words need, alone or in batches of any size.
+
+        A service calls this before its first request. Pass `required_spans` if its sentences may have any.
+        """
+
+        def no_spans(chosen: np.ndarray, words: int) -> np.ndarray:
+            return span_masks([()] * len(chosen), words)
+
+        self._batcher.warm_up(self._parse_one, max_words, [(), (no_spans,)] if required_spans else [()])
+
+    def explain(self, sentence: AnySentence) -> Explanation:
+        """Give the attention and the chart that lie behind a sentence's tree."""
+        chart = self._for_model(self._to_chart(sentence, 1))
+        length, batcher = len(chart.chart_words), self._batcher
+        if length < 2 or is_too_long(chart.words) or not all(self.fits([sentence])):
+            raise ZspError("only a sentence of two or more words that the model reads whole can be explained")
+        ((_, confidence),) = self.parse_with_charts([sentence])
+        if not batcher.ensemble.heads:  # members that read states: show their layers' mean heads
+            means = Ensemble.of([member._replace(head=0, score="inflow") for member in self.preset.members])
+            batcher = batcher.for_ensemble(means).with_params(batcher.params)
+        (attention,) = batcher.map(SentenceFunction(_mean_attention, 1), [chart])
+        return Explanation(chart.chart_words, attention[:length, :length], confidence)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the preset and settings. Named models load again where it is opened."""
+        batcher = self._batcher
+        settings = {
+            "models": self._given_models,
+            "scores": dict(batcher.ensemble.own_scores),
+            "dtype": batcher.dtype,
+        }
+        params = self.params if self._has_other_params else None
+        return _load_again, (self.preset, settings | asdict(self._decoding), params)
+
+    def _to_chart(self, sentence: AnySentence, number: int) -> ChartSentence:
+        if isinstance(sentence, GoldSentence) and not self._trees.labels:
+            return ChartSentence(sentence.words, sentence.in_chart)
+        return to_chart_sentence(sentence, number, self.preset.options.punctuation, self.preset.language)
+
+    def _for_model(self, sentence: ChartSentence) -> ChartSentence:
+        return sentence.chart_only() if self.preset.options.punctuation == "remove" else sentence
+
+    def _finished(self, sentence: ChartSentence, chart_tree: Tree) -> Tree:
+        if self._decoding.n_best and chart_tree.probability is None:  # nothing else was weighed against it
+            chart_tree = replace(chart_tree, probability=float(chart_tree.status == "ok"))
+        return self._trees.finished(sentence, chart_tree, self._decoding.binary)
+
+    def _chart_trees(self, sentences: Iterable[ChartSentence]) -> Iterator[Tree]:
+        for trees in self._parse_chunks(self._batcher.chunks(sentences)):
+            yield from trees
+
+    def _parse_chunks(self, chunks: Iterable[list[ChartSentence]]) -> Iterator[list[Tree]]:
+        """The host builds one chunk's trees while the device works on the next."""
+        started = (ChunkInProgress(chunk, self._batcher, self._parse_one, self._trees) for chunk in chunks)
+        if (first := next(started, None)) is not None:  # its trees do not wait for a second chunk of input
+            yield first.trees(self._decoding.min_confidence)
+        for chunk in one_ahead(started):
+            yield chunk.trees(self._decoding.min_confidence)
 
 
-def _load_again(preset: Preset, settings: dict[str, Any]) -> Parser:
-    return Parser.load(preset, **settings)
+@dataclass(frozen=True)
+class _TreesAlone:
+    """Lets only trees leave the device. It is no closure, so that equal parsers share compiled programs."""
+
+    scorer: Any
+    with_confidence: bool = False
+
+    def __call__(self, *sentence: Any) -> Outputs:
+        outputs = self.scorer(*sentence)
+        return outputs.without_charts()._replace(
+            confidence=outputs.confidence if self.with_confidence else None
+        )
+
+
+def _mean_attention(_: Params, length: Array, features: Features) -> Array:
+    return features.attention.mean(0)
+
+
+def _as_list(sentences: Iterable[AnySentence] | Gold) -> Sequence[Any]:
+    _refuse_one_sentence(sentences)
+    return sentences.sentences if isinstance(sentences, Gold) else list(sentences)
+
+
+def _refuse_one_sentence(sentences: object) -> None:
+    if isinstance(sentences, str | Mapping):
+        raise ZspError("this takes many sentences; use parse for one, or split_sentences for a text")
+
+
+def _cast_like(params: Params, own: Params) -> Params:
+    """Another type or a weak one would compile anew."""
+    layouts: list[Any] = [jax.tree.structure(params), jax.tree.structure(own)]
+    if layouts[0] != layouts[1]:
+        raise ZspError(f"`params` must be laid out as the parser's own, which has {', '.join(own)}")
+
+    def cast(path: Any, new: Any, old: Any) -> Any:
+        if np.shape(new) != old.shape:
+            raise ZspError(
+                f"`params`{jax.tree_util.keystr(path)} has the shape {np.shape(new)}, not {old.shape}"
+            )
+        is_alike = getattr(new, "dtype", None) == old.dtype and not getattr(new, "weak_type", False)
+        return new if is_alike else np.asarray(new).astype(old.dtype)
+
+    return jax.tree.map_with_path(cast, params, own)
+
+
+def _load_again(preset: Preset, settings: dict[str, Any], params: Params | None) -> Parser:
+    parser = Parser.load(preset, **settings)
+    return parser if params is None else parser.with_params(params)

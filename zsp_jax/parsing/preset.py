@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -21,23 +22,35 @@ from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
 from zsp_jax.files.writing import is_stream
-from zsp_jax.parsing.methods import method_info
+from zsp_jax.held_out import sentence_key
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
-# Version 2 adds `settings` and a file of tensors, and 3 `revisions` and teachers.
-# A preset is saved in the lowest version that holds it.
-FORMAT_VERSION = 3
+# Version 2 adds `settings` and a file of tensors; 3 adds `revisions` and teachers; and 4 adds `fingerprints`,
+# tuned encoders, and models' folders relative to the file.
+FORMAT_VERSION = 4
 DEFAULT_PRESET = "multi-vote"
 SHIPPED = Path(__file__).with_name("presets")
 
 Pooling = Literal["mean", "first", "last"]
 POOLINGS = get_args(Pooling)
 
+_NEWER_OPTIONS = ("special_tokens", "plain_spelling", "letter_case")  # since version 4
 _LARGEST_WEIGHT = 1e30  # far beyond any real one, and still a float32
 
 CONSENSUS = "consensus"  # the teacher that is no preset: the agreement of the model's own heads
+ANOTHER_PARSER = "another parser"  # the teacher behind a silver treebank, of which no more is known
 # From least to most. A student has at least its teacher's.
 SUPERVISION = ("training-free", "trained without trees", "few-shot supervised", "supervised")
+# Each method, and how much supervision it is. The first three make head ensembles, and the rest span parsers.
+METHODS = {
+    "paper": "training-free",
+    "vote": "training-free",
+    "fit": "few-shot supervised",
+    "probe": "supervised",
+    "span": "supervised",
+}
+DEFAULT_METHOD = "vote"
+STATES = "states"  # the score of a member that stands for a layer which a span parser reads
 
 
 class Member(NamedTuple):
@@ -51,19 +64,23 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    """`renormalise` makes rows sum to 1 once special tokens are gone. The last two favour right-branching."""
+    """How a parser reads its sentences. `coo` and `right_bias` favour right-branching trees."""
 
     punctuation: PunctuationMode = "remove"
     pooling: Pooling = "mean"
-    renormalise: bool = False
+    renormalise: bool = False  # make attention sum to 1 again once the special tokens are gone
     coo: bool = False
     right_bias: float = 0.0
+    special_tokens: bool = True  # the model reads the tokens that it expects around a sentence
+    plain_spelling: bool = False  # it reads curly marks as straight ones, and capitals as lower case
+    letter_case: bool = False  # an uncased model is told how each word was written
 
     def __post_init__(self) -> None:
         check_choice("punctuation", self.punctuation, PUNCTUATION_MODES)
         check_choice("pooling", self.pooling, POOLINGS)
-        if not isinstance(self.renormalise, bool) or not isinstance(self.coo, bool):
-            raise ZspError("renormalise and coo must be true or false")
+        for name in ("renormalise", "coo", *_NEWER_OPTIONS):
+            if not isinstance(getattr(self, name), bool):
+                raise ZspError(f"{name} must be true or false")
         if not isinstance(self.right_bias, int | float) or not 0 <= self.right_bias < math.inf:
             raise ZspError(f"the right bias must be a number of 0 or more, not {self.right_bias!r}")
 
@@ -84,6 +101,7 @@ class Teacher:
 
     @classmethod
     def of(cls, preset: "Preset") -> "Teacher":
+        """Describe a preset as a teacher."""
         inherited = sum(teacher.gold_trees for teacher in preset.teachers)
         name = Path(preset.name).name or "an unsaved preset"
         return cls(name, preset.supervision, preset.gold_trees + inherited, preset.sha256)
@@ -101,16 +119,20 @@ class TuningCorpus:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "TuningCorpus":
+        """Read it from a preset's JSON."""
         return cls(**(stored | {"teacher": Teacher(**stored["teacher"])} if "teacher" in stored else stored))
 
     def to_dict(self) -> dict[str, Any]:
+        """Give it as JSON."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
+    """All that fixes a parser: its method, its models, and the members or network that were tuned on them.
 
+    A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
+    `fingerprints` recognises the weights of each model that these were trained on.
     `card` holds the figures that `zsp presets` shows. `revisions` has the commit of each model that came
     from the hub. It goes by name, so that a model put in another's place does not inherit its commit.
     """
@@ -129,18 +151,25 @@ class Preset:
     settings: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     tensors: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
     revisions: Mapping[str, str] = field(default_factory=dict, hash=False)
+    fingerprints: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
     _tensors_sha256: str = field(default="", init=False, repr=False)  # stands for them in comparisons
 
     def __post_init__(self) -> None:
         if self.tensors:
             object.__setattr__(self, "_tensors_sha256", _sha256(_serialized(self.tensors)))
-        method = method_info(self.method)
+        check_choice("the method", self.method, tuple(METHODS))
         if not self.members or not isinstance(self.models, tuple) or set(map(type, self.models)) != {str}:
             raise ZspError("a preset needs model names and at least one member")
         if not all(map(_is_commit, self.revisions.values())):
             raise ZspError('a revision must be the 40 hex digits of a commit, or ""')
-        in_use = {name: self.revisions[name] for name in self.models if self.revisions.get(name)}
-        object.__setattr__(self, "revisions", in_use)
+        for part, by_model in (("revisions", self.revisions), ("fingerprints", self.fingerprints)):
+            object.__setattr__(
+                self, part, {name: by_model[name] for name in self.models if by_model.get(name)}
+            )
+        if bool(self.tensors) != (METHODS[self.method] == "supervised"):
+            raise ZspError(
+                f"the method {self.method} {'has no' if self.tensors else 'needs a'} file of weights"
+            )
         for member in self.members:
             typed = list(map(type, member)) == [int, int, int, str]
             if not (
@@ -155,7 +184,7 @@ class Preset:
         record += [(corpus.trees, int) for corpus in self.tuned_on]
         if not all(isinstance(value, kind) for value, kind in record):
             raise ZspError("its card or its record of the tuning data is damaged")
-        expected = len(self.members) if method.weighs_members else 0
+        expected = len(self.members) if self.method in ("fit", "probe") else 0
         if len(self.weights) != expected or not all(
             abs(x) < _LARGEST_WEIGHT for x in (*self.weights, self.bias)
         ):
@@ -163,13 +192,15 @@ class Preset:
 
     @property
     def supervision(self) -> str:
-        own = method_info(self.method).supervision
+        """How much it rests on trees: one of `SUPERVISION`."""
+        own = METHODS[self.method]
         if self.teachers and not self.gold_trees and own != SUPERVISION[0]:
             own = SUPERVISION[1]
         return max([own, *(teacher.supervision for teacher in self.teachers)], key=SUPERVISION.index)
 
     @property
     def teachers(self) -> list[Teacher]:
+        """The parsers that labelled its training text."""
         return list(dict.fromkeys(corpus.teacher for corpus in self.tuned_on if corpus.teacher))
 
     @property
@@ -183,21 +214,37 @@ class Preset:
         for teacher in self.teachers:
             count = sum(corpus.trees for corpus in self.tuned_on if corpus.teacher == teacher)
             origin = f"{teacher.name}, which rests on {teacher.gold_trees or 'no'} gold trees"
+            origin = teacher.name if teacher.name == ANOTHER_PARSER else origin
             parts.append(f"{count} trees model-labelled by {origin}")
         return " and ".join(parts)
 
     @property
     def sha256(self) -> str:
         """A hash of all that decides the trees. Models count by their names, so pinning one keeps it."""
-        parts = [self.method, self.models, self.members, asdict(self.options), self.weights, self.bias]
+        options = asdict(self.options)
+        for name in _NEWER_OPTIONS:  # unfinished parses hold this hash, so an older preset must keep its own
+            if options[name] == getattr(Options, name):
+                del options[name]
+        parts = [self.method, self.models, self.members, options, self.weights, self.bias]
         if self.settings or self.tensors:
             parts += [self.settings, self._tensors_sha256]
         return _sha256(json.dumps(parts).encode())
 
     @property
+    def digest(self) -> str:
+        """As `sha256`, but the same wherever the models' folders are."""
+        return replace(self, models=tuple(map(str, range(len(self.models))))).sha256
+
+    @property
     def labels(self) -> list[str]:
         """The phrase labels that its trees can have; none if they are unlabelled."""
         return list(dict.fromkeys(chain.from_iterable(self.settings.get("labels", ()))))
+
+    @property
+    def language(self) -> str | None:
+        """The code of the one language that a shipped preset is for."""
+        code = self.name.partition("-")[0]
+        return code if code != "multi" and self.name in shipped_presets() else None
 
     @property
     def files(self) -> list[StrPath]:
@@ -230,12 +277,17 @@ class Preset:
 
     @property
     def seen_hashes(self) -> set[str]:
+        """The `sentence_hash` of each sentence that it was tuned on."""
         return set(re.findall(".{8}", self.sentence_hashes))
 
     def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
-        """How many of these sentences the preset was tuned on."""
+        """Count the sentences that the preset was tuned on."""
+        return sum(self.has_seen(sentences))
+
+    def has_seen(self, sentences: Iterable[Sequence[str]]) -> list[bool]:
+        """Say of each sentence whether the preset was tuned on it."""
         seen = self.seen_hashes
-        return sum(sentence_hash(words) in seen for words in sentences)
+        return [sentence_hash(words) in seen or _earlier_hash(words) in seen for words in sentences]
 
     @classmethod
     def load(cls, name: StrPath) -> "Preset":
@@ -264,8 +316,11 @@ class Preset:
                 "options": Options(**stored.get("options", {})),
                 "weights": tuple(stored.get("weights", ())),
                 "tuned_on": tuple(map(TuningCorpus.from_dict, stored.get("tuned_on", ()))),
-                "revisions": _read_revisions(stored["models"], stored.get("revisions", ())),
             }
+            if isinstance(stored["models"], tuple):
+                stored["models"] = tuple(_from_stored_name(name, path) for name in stored["models"])
+            for part in ("revisions", "fingerprints"):
+                stored[part] = _by_model(stored["models"], stored.get(part, ()))
             if "tensors" in stored:
                 stored["tensors"] = _read_tensors(path, **stored["tensors"])
             return cls(**stored, name=str(name))
@@ -277,29 +332,47 @@ class Preset:
             raise InputError(path, None, f"not a valid preset: {error}") from None
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """Any tensors go beside it, in a file of the same name that ends in .safetensors."""
-        stored = {"version": FORMAT_VERSION, **asdict(replace(self, tensors={}))}
-        del stored["name"], stored["tensors"], stored["_tensors_sha256"]
-        stored["tuned_on"] = [corpus.to_dict() for corpus in self.tuned_on]
-        stored["revisions"] = self.commits if self.revisions else []
-        if not self.revisions and not self.teachers:
-            stored["version"] = 2 if self.settings or self.tensors else 1
-            del stored["revisions"]
-        if not self.settings and not self.tensors:
-            del stored["settings"]
+        """Write the preset as JSON. Any tensors go beside it, in a file that ends in .safetensors.
+
+        A file that zsp did not write, or that has been edited since, is replaced only with `overwrite`.
+        """
+        format_for(path, ("json",))
         with ExitStack() as stack:  # neither file is replaced until both are written
-            format_for(path, ("json",))
             stream = stack.enter_context(claim(path, "select", overwrite=overwrite).open())
+            weights = None
             if self.tensors:
                 content = _serialized(self.tensors)
-                stored["tensors"] = {"file": tensor_file(path).name, "sha256": _sha256(content)}
-                weights = claim(tensor_file(path), "select", overwrite=overwrite)
-                stack.enter_context(weights.draft()).write_bytes(content)
-            # A field a line, the long ones last: small, and still easy to read.
-            order = sorted(stored, key=lambda key: key in ("members", "weights", "sentence_hashes"))
-            lines = [f'"{key}": {json.dumps(stored[key], separators=(",", ":"))}' for key in order]
-            stream.write("{\n" + ",\n".join(lines) + "\n}\n")
+                weights = _free_tensor_file(path, content)
+                stack.enter_context(claim(weights, "select").draft()).write_bytes(content)
+            stream.write(self._as_json(Path("-" if is_stream(path) else path), weights))
             stream.flush()
+
+    def write_into(self, draft: Path, final: Path) -> None:
+        """Write the preset as `draft`, in a folder that its caller guards and will move to `final`."""
+        tensor_file(draft).write_bytes(_serialized(self.tensors))
+        draft.write_text(self._as_json(final, tensor_file(final)), encoding="utf-8")
+
+    def _as_json(self, path: Path, weights: Path | None) -> str:
+        """A field a line, the long ones last: small, and still easy to read."""
+        stored = {
+            "version": FORMAT_VERSION,
+            "method": self.method,
+            "models": [_stored_name(name, path) for name in self.models],
+            "revisions": self.commits,
+            "fingerprints": [self.fingerprints.get(name, "") for name in self.models],
+            "options": asdict(self.options),
+            "bias": self.bias,
+            "tuned_on": [corpus.to_dict() for corpus in self.tuned_on],
+            "held_out_f1": self.held_out_f1,
+            "card": self.card,
+            "settings": self.settings,
+            **({"tensors": {"file": weights.name, "sha256": self._tensors_sha256}} if weights else {}),
+            "members": self.members,
+            "weights": self.weights,
+            "sentence_hashes": self.sentence_hashes,
+        }
+        lines = [f'"{key}": {json.dumps(value, separators=(",", ":"))}' for key, value in stored.items()]
+        return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def names_code(name: str) -> bool:
@@ -311,13 +384,34 @@ def _is_commit(revision: object) -> bool:
     return isinstance(revision, str) and bool(re.fullmatch("([0-9a-f]{40})?", revision))
 
 
-def _read_revisions(models: Sequence[str], commits: Sequence[str]) -> dict[str, str]:
-    if len(commits) not in (0, len(models)):
-        raise ZspError("each model needs one revision")
-    return dict(zip(models, commits, strict=False))
+def _by_model(models: Sequence[str], values: Sequence[str]) -> dict[str, str]:
+    if len(values) not in (0, len(models)):
+        raise ZspError("each model needs one revision and one fingerprint")
+    return dict(zip(models, values, strict=False))
+
+
+def _stored_name(model: str, preset: Path) -> str:
+    """A folder is stored relative to the preset, so that the two can move together and name no user."""
+    if not os.path.isabs(model):
+        return model
+    return f"./{Path(os.path.relpath(model, preset.resolve().parent)).as_posix()}"
+
+
+def _from_stored_name(model: str, preset: Path) -> str:
+    is_relative = isinstance(model, str) and model.startswith("./")
+    return os.path.normpath(preset.resolve().parent / model) if is_relative else model
+
+
+def _free_tensor_file(preset: StrPath, content: bytes) -> Path:
+    """Other weights are never replaced, since a renamed or copied preset may still need them."""
+    usual = tensor_file(preset)
+    if not usual.exists() or (usual.is_file() and usual.read_bytes() == content):
+        return usual
+    return usual.with_suffix(f".{_sha256(content)[:8]}.safetensors")
 
 
 def tensor_file(preset: StrPath) -> Path:
+    """Name the file beside a preset that usually holds its weights."""
     if str(preset) == "-" or is_stream(preset):
         raise ZspError(f"{preset}: a preset with a file of weights needs a name such as mine.json")
     return Path(f"{os.fspath(preset).removesuffix('.json')}.safetensors")
@@ -344,9 +438,20 @@ def _sha256(content: bytes) -> str:
 
 
 def shipped_presets() -> list[str]:
+    """List the names of the presets that come with the package."""
+    return list(_shipped_names())
+
+
+@cache
+def _shipped_names() -> list[str]:
     return sorted(path.stem for path in SHIPPED.glob("*.json"))
 
 
 def sentence_hash(words: Sequence[str]) -> str:
     """Eight hex digits that recognise a sentence, with or without punctuation, but do not give it away."""
-    return hashlib.sha256("".join(filter(str.isalnum, "".join(words))).encode()).hexdigest()[:8]
+    return _sha256(sentence_key(words).encode(errors="replace"))[:8]
+
+
+def _earlier_hash(words: Sequence[str]) -> str:
+    """As presets before version 4 hold it."""
+    return _sha256("".join(filter(str.isalnum, "".join(words))).encode())[:8]

@@ -11,9 +11,9 @@ from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.parsing.device_scorer import DeviceScorer
-from zsp_jax.parsing.pipeline.sources import tokenize_chart_words
 from zsp_jax.parsing.preset import Member, Preset
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.tokens.tokenized import tokenize
 from zsp_jax.treebanks.gold import read_gold
 
 _MAX_WORDS = 40
@@ -26,7 +26,7 @@ def parse_f1(
     preset = Preset.load(config.parse_preset) if config.parse_preset else _every_layer_votes(encoder)
     model = LoadedModel(encoder, {}, tokenizer)
     gold = read_gold(config.parse_gold, preset.options.punctuation, split="dev", max_words=_MAX_WORDS)
-    lengths = tokenize_chart_words(model.splitter, gold.sentences).lengths
+    lengths = tokenize(model.splitter, [sentence.words for sentence in gold.sentences]).lengths
     fitting = [
         sentence for sentence, n in zip(gold.sentences, lengths, strict=True) if n <= encoder.max_tokens
     ]

@@ -77,17 +77,23 @@ def ranges(
     return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
 
 
-def tokenize(splitter: WordSplitter, sentences: Sequence[Sequence[str]]) -> TokenizedSentences:
+def tokenize(
+    splitter: WordSplitter, sentences: Sequence[Sequence[str]], special_tokens: bool = True
+) -> TokenizedSentences:
     """Whole sentences, with each token labelled by its word's index. Each distinct word is split once."""
     words = list(chain.from_iterable(sentences))
     places = {word: place for place, word in enumerate(dict.fromkeys(words))}
     numbers = np.fromiter(map(places.__getitem__, words), int)
     lengths = np.fromiter(map(len, sentences), int)
-    return tokenize_numbered(splitter, NumberedWords(list(places), numbers, lengths))
+    return tokenize_numbered(splitter, NumberedWords(list(places), numbers, lengths), special_tokens)
 
 
-def tokenize_numbered(splitter: WordSplitter, words: NumberedWords) -> TokenizedSentences:
-    pieces = [*splitter.known_pieces(words.distinct), splitter.before, splitter.after]
+def tokenize_numbered(
+    splitter: WordSplitter, words: NumberedWords, special_tokens: bool = True
+) -> TokenizedSentences:
+    """Tokenise as `tokenize` does, from words that are already numbered."""
+    ends = [splitter.before, splitter.after] if special_tokens else [[], []]
+    pieces = [*splitter.known_pieces(words.distinct), *ends]
     piece_ids = np.fromiter(chain.from_iterable(pieces), np.int32)
     vocabulary = TokenizedSentences(piece_ids, piece_ids, np.array([len(ids) for ids in pieces]))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, compress
 
-from zsp_jax.trees.tree import Span, Tree, cross
+from zsp_jax.trees.tree import Span, Tree, category, cross
 
 # Unicode calls these punctuation, but they are read aloud and treebanks tag them as words.
 _SPOKEN = frozenset("%‰&@§")
@@ -99,7 +99,7 @@ def without_twins(tree: Tree, required: Sequence[Span] = ()) -> Tree:
     best: dict[tuple[int, int, str], int] = {}
     kept = [True] * len(tree.spans)
     for index, (start, end) in enumerate(tree.spans):
-        key = before[start], before[end], tree.labels[index]
+        key = before[start], before[end], category(tree.labels[index])
         twin = best.setdefault(key, index)
         if twin != index and before[start] < before[end]:
             winner, loser = (index, twin) if tree.confidence[index] > tree.confidence[twin] else (twin, index)

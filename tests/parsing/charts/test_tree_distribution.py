@@ -6,12 +6,14 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
-from tree_enumeration import every_tree, spans_of
+from tree_enumeration import every_flat_tree, every_tree, spans_of
 
 from zsp_jax.arrays import Splits, k_best, log_partition, marginals, sample_tree
+from zsp_jax.parsing.charts.tree_distribution import flat_log_partition
 
 PADDED = 7
 both = jax.jit(lambda chart, length: (log_partition(chart, length), marginals(chart, length)))
+flat_sum_and_gradient = jax.jit(jax.value_and_grad(flat_log_partition))
 six_best = jax.jit(lambda chart, length: k_best(chart, length, 6))
 
 
@@ -83,3 +85,16 @@ def test_the_k_best_are_the_first_of_all_trees(length):
     trees, found = six_best(chart, length)
     assert [spans_of(trees, rank) for rank in range(6)] == ranked + [set()] * missing
     np.testing.assert_allclose(found, [totals[tree] for tree in ranked] + [-np.inf] * missing, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 5])
+def test_the_sum_over_flat_trees_matches_enumeration(length):
+    chart = random_chart(length)
+    chart[np.arange(length), np.arange(1, length + 1)] = np.linspace(-1, 2, length)
+    trees = list(every_flat_tree(length))
+    totals = [sum(chart[span] for span in tree) for tree in trees]
+    found, probabilities = flat_sum_and_gradient(chart, length)
+    assert found == pytest.approx(logsumexp(totals), abs=1e-4)
+    for span in set().union(*trees):
+        expected = softmax(totals) @ [span in tree for tree in trees]
+        assert probabilities[span] == pytest.approx(expected, abs=1e-4)

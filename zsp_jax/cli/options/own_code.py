@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from zsp_jax.errors import ZspError
@@ -14,33 +15,58 @@ _ADAPTER_PARTS = ("layers", "heads", "fits", "attention")
 
 
 def add_own_code_options(parser: argparse.ArgumentParser) -> None:
-    for flag, kind in (("--model", "adapter"), ("--score", "span score")):
-        parser.add_argument(
-            flag,
-            action="append",
-            default=[],
-            metavar="MODULE:NAME",
-            help=f"import this {kind} of your own, which the preset names; may be repeated",
-        )
+    """Add `--model` and `--score`, for a command that loads a preset."""
+    parser.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        metavar="NAME|DIR",
+        help="read this model instead of the preset's, such as another checkpoint; "
+        "or MODULE:NAME, to import an adapter that the preset names. May be repeated",
+    )
+    parser.add_argument(
+        "--score",
+        action="append",
+        default=[],
+        metavar="MODULE:NAME",
+        help="import this span score of your own, which the preset names; may be repeated",
+    )
+
+
+def with_other_models(preset: Preset, args: argparse.Namespace) -> Preset:
+    """Put the models that `--model` names in the place of the preset's own, in order."""
+    from zsp_jax.parsing.inputs.loading import full_name
+
+    others = [full_name(name) for name in args.model if not names_code(name)]
+    own = [name for name in preset.models if not names_code(name)]
+    if not others:
+        return preset
+    if len(others) != len(own):
+        raise ZspError(f"{preset.name} reads {len(own)} models ({', '.join(own)}): give one --model for each")
+    replacements = dict(zip(own, others, strict=True))
+    return replace(
+        preset, models=tuple(replacements.get(name, name) for name in preset.models), fingerprints={}
+    )
 
 
 def own_code_for(preset: Preset, args: argparse.Namespace) -> dict[str, Any]:
-    """The `models` and `scores` of `Parser.load`."""
-    for name in [*args.model, *args.score]:
+    """Import the adapters and scores that the flags name, as the `models` and `scores` of `Parser.load`."""
+    for name in args.score:
         if not names_code(name):
-            raise ZspError(f"{name}: here --model and --score take MODULE:NAME; the preset fixes all else")
+            raise ZspError(f"{name}: here --score takes MODULE:NAME; the preset fixes all other scores")
     used_scores = {member.score for member in preset.members}
+    adapters = [name for name in args.model if names_code(name) and name in preset.models]
     return {
-        "models": {name: import_adapter(name) for name in args.model if name in preset.models},
+        "models": {name: import_adapter(name) for name in adapters},
         "scores": {name: import_score(name) for name in args.score if name in used_scores},
     }
 
 
 def models_from(names: Sequence[str]) -> dict[str, Any]:
     """For `select`: adapters imported, and other models left as names."""
-    from zsp_jax.parsing.pipeline.opening import stored_name
+    from zsp_jax.parsing.inputs.loading import full_name
 
-    return {stored_name(name): import_adapter(name) if names_code(name) else name for name in names}
+    return {full_name(name): import_adapter(name) if names_code(name) else name for name in names}
 
 
 def scores_from(names: Sequence[str]) -> Sequence[str] | dict[str, Any]:
@@ -48,7 +74,7 @@ def scores_from(names: Sequence[str]) -> Sequence[str] | dict[str, Any]:
     if not any(map(names_code, names)):
         return names
     from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
-    from zsp_jax.parsing.tuning.candidates import distinct_scores
+    from zsp_jax.tuning.heads.candidates import distinct_scores
 
     scores = {}
     for name in distinct_scores(names):
@@ -72,6 +98,7 @@ def import_adapter(name: str) -> Any:
 
 
 def import_score(name: str) -> Any:
+    """Import a span score, and check that it gives a chart under `jit`."""
     import jax
     import numpy as np
 

@@ -8,8 +8,14 @@ from zsp_jax.treebanks.gold import PUNCTUATION_MODES, Gold, read_gold
 from zsp_jax.treebanks.layouts import SPLITS
 
 
-def add_treebank_options(parser: argparse.ArgumentParser, *, for_scoring: bool = False) -> None:
-    """Add the options for gold trees. In scoring, the command chooses the default punctuation and split."""
+def add_treebank_options(
+    parser: argparse.ArgumentParser, *, for_scoring: bool = False, split: str = ""
+) -> None:
+    """Add the options for gold trees. In scoring, the command chooses the default punctuation.
+
+    A command that chooses its own default split says how in `split`.
+    """
+    split = "test, or else dev" if for_scoring else split
     group = parser.add_argument_group("reading gold trees")
     default = "remove, but context for a labelled preset" if for_scoring else "remove"
     group.add_argument(
@@ -21,8 +27,8 @@ def add_treebank_options(parser: argparse.ArgumentParser, *, for_scoring: bool =
     group.add_argument(
         "--split",
         choices=SPLITS,
-        default=None if for_scoring else "dev",
-        help=f"which files of a folder to read (default: {'test, or else dev' if for_scoring else 'dev'})",
+        default=None if split else "dev",
+        help=f"which files of a folder to read (default: {split or 'dev'})",
     )
     group.add_argument("--max-words", type=int, metavar="N", help="leave out longer sentences")
     group.add_argument("--encoding", help="default: UTF-8, or what the file declares")

@@ -3,6 +3,7 @@
 Importing transformers takes seconds, so it is asked only for what the folder's own files leave open.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +43,12 @@ class LoadedModel:
     @cached_property
     def splitter(self) -> WordSplitter:
         return WordSplitter(saved_pipeline(self.folder) or self.tokenizer, self.config.vocab_size)
+
+    def with_params(self, params: Params) -> "LoadedModel":
+        """Copy the model with other weights. A tokenizer that is already loaded is shared."""
+        other = copy(self)
+        object.__setattr__(other, "params", params)
+        return other
 
 
 def load_model(name: str | Path, layers: int | None = None, dtype: DType = "float32") -> LoadedModel:

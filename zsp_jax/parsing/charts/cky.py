@@ -92,7 +92,9 @@ def span_mask(tree: Splits) -> Bool[Array, "fenceposts fenceposts *charts"]:
     return mask.at[(tree.start, tree.end, *charts)].set(tree.end > 0)
 
 
-def average_trees(trees: Splits, length: Int[Array, ""]) -> tuple[Splits, Float[Array, "fenceposts fenceposts"]]:
+def average_trees(
+    trees: Splits, length: Int[Array, ""]
+) -> tuple[Splits, Float[Array, "fenceposts fenceposts"]]:
     """Find the tree that `trees` [split_points, members] vote for, and each span's share of the votes."""
     votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
     return cky(votes, length)[0], votes / trees.start.shape[-1]

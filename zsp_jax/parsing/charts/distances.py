@@ -54,8 +54,11 @@ def hellinger(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Arr
 
     Rows need not sum to 1, and do not once special tokens are dropped.
     """
-    overlap = safe_sqrt(p) @ safe_sqrt(q).T
-    return safe_sqrt(jnp.maximum((p.sum(-1)[:, None] + q.sum(-1)) / 2 - overlap, 0))
+    a, b = safe_sqrt(p), safe_sqrt(q)
+    # Measured from the mean row, since otherwise near-equal rows would cancel and keep only three digits.
+    centre = jax.lax.stop_gradient(b.sum(0) / jnp.maximum(b.any(-1).sum(), 1))
+    a, b = a - centre, b - centre
+    return safe_sqrt(jnp.maximum((jnp.square(a).sum(-1)[:, None] + jnp.square(b).sum(-1)) / 2 - a @ b.T, 0))
 
 
 def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Array, "m n"]:
@@ -86,7 +89,9 @@ def l2(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "
     return _norms(p[:, None] - q)
 
 
-def neighbour_distances(rows: Float[Array, "words keys"], distance: Distance) -> Float[Array, " split_points"]:
+def neighbour_distances(
+    rows: Float[Array, "words keys"], distance: Distance
+) -> Float[Array, " split_points"]:
     """The paper's syntactic distances, d_i = f(g(w_i), g(w_i+1))."""
     return jax.vmap(distance)(rows[:-1, None], rows[1:, None])[:, 0, 0]
 

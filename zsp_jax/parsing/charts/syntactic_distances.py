@@ -27,7 +27,9 @@ def add_right_bias(
     return distances + weight * distances.mean(where=point < length - 1) * earliness
 
 
-def coo_order(distances: Float[Array, " split_points"], length: Int[Array, ""]) -> Float[Array, " split_points"]:
+def coo_order(
+    distances: Float[Array, " split_points"], length: Int[Array, ""]
+) -> Float[Array, " split_points"]:
     """Distances under which each split is followed by one after the next word (Dyer et al. 2019)."""
     point = jnp.arange(len(distances))
 

@@ -43,7 +43,9 @@ def marginals(
     return jax.grad(lambda chart: log_partition(chart, length).sum())(jnp.asarray(chart, float))
 
 
-def sample_tree(chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""], key: Array) -> Splits:
+def sample_tree(
+    chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""], key: Array
+) -> Splits:
     """One exact draw from each chart. Every span draws its own split, and the root's are followed."""
 
     def draw_split(left: Array, right: Array, width: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.encoder import ACTIVATIONS
 from zsp_jax.models.layers import Dense, Dropout, softmax
-from zsp_jax.parsing.methods.probe.network import BiLSTM
+from zsp_jax.models.recurrent import BiLSTM
 from zsp_jax.typelogic.neural.config import NetworkConfig
 
 _MASKED = -1e9

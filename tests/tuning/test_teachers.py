@@ -1,0 +1,107 @@
+"""Tuning on raw text, and the warning for a result that its controls match."""
+
+import warnings
+
+import numpy as np
+import pytest
+from planted_heads import PLANTED, attention_for, write_treebank
+
+from zsp_jax import Parser, PrecomputedAttention, Preset, ZspWarning, load_model, select
+from zsp_jax.cli.main import main
+from zsp_jax.models.random_weights import random_weights
+from zsp_jax.parsing.preset import Member, Teacher, TuningCorpus
+from zsp_jax.tuning.heads import controls
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("teachers"), np.random.default_rng(0)
+    gold = write_treebank(folder / "dev", 30, 1)
+    trees = [sentence.tree for sentence in gold.sentences]
+    (folder / "text").write_text("".join(f"{' '.join(tree.words)} .\n\n" for tree in trees))
+    planted = {tree.words: attention_for(tree, rng, True) for tree in trees}
+    noise = {tree.words: attention_for(tree, rng, False) for tree in trees}
+    return gold, folder / "text", planted, noise
+
+
+def test_a_student_finds_its_own_head_from_the_teachers_trees(world):
+    _, text, planted, _ = world
+    corpus = TuningCorpus("dev", 7, "")
+    preset = Preset("vote", ("a",), (Member(0, *PLANTED, "cohesion"),), tuned_on=(corpus,), name="wise")
+    teacher = Parser.load(preset, models={"a": PrecomputedAttention(planted)})
+    upside_down = PrecomputedAttention({words: layers[::-1] for words, layers in planted.items()})
+    student = select(text, {"b": upside_down}, scores=["cohesion"], top_k=1, teacher=teacher)
+    assert student.members == (Member(0, 1, PLANTED[1], "cohesion"),) and student.held_out_f1 == 100
+    assert (student.gold_trees, student.supervision) == (0, "training-free")
+    assert student.describe_trees() == "30 trees model-labelled by wise, which rests on 7 gold trees"
+
+
+def test_consensus_chooses_the_heads_that_agree(world):
+    _, text, planted, noise = world
+    mixed = {words: layers.copy() for words, layers in noise.items()}
+    for words, layers in mixed.items():
+        layers[1, :3] = planted[words][PLANTED[0] - 1, PLANTED[1] - 1]
+    models = {"mixed": PrecomputedAttention(mixed)}
+    student = select(text, models, "paper", top_k=3, teacher="consensus", controls=False)
+    assert {member.layer for member in student.members} == {2} and student.teachers == [Teacher("consensus")]
+
+
+@pytest.mark.parametrize(
+    ("method", "teachers", "expected"),
+    [
+        ("vote", "training-free", "training-free"),
+        ("fit", "training-free", "trained without trees"),
+        ("fit", "few-shot supervised", "few-shot supervised"),
+        ("vote", "supervised", "supervised"),
+    ],
+)
+def test_a_student_inherits_supervision(method, teachers, expected, tmp_path):
+    corpus = TuningCorpus("text", 9, "", teacher=Teacher("wise", teachers, 5))
+    weights = (1.0,) * (method == "fit")
+    student = Preset(method, ("m",), (Member(0, 1, 1, "cohesion"),), weights=weights, tuned_on=(corpus,))
+    student.save(tmp_path / "student.json")
+    assert Preset.load(tmp_path / "student.json") == student
+    assert student.supervision == Teacher.of(student).supervision == expected
+    assert Teacher.of(student).gold_trees == 5
+
+
+def test_the_command_tunes_on_text_and_says_so(tiny_bert, text_preset, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "text").write_text("The dog sees the cat. Stop! The old ferry, the cat leaves.")
+    command = ["select", "text", "--model", str(tiny_bert), "--layers", "1", "--score", "cohesion"]
+    assert main([*command, "--teacher", text_preset, "--punctuation", "context", "-o", "student.json"]) == 0
+    output, errors = capsys.readouterr()
+    assert "2 trees model-labelled by preset.json" in output and "against the teacher's trees" in output
+    assert "left out: 1 sentences under two words" in errors
+    assert main(["presets", "student.json"]) == 0
+    assert "text, 2 model-labelled trees" in capsys.readouterr().out
+
+    (tmp_path / "empty").write_text("...")
+    for flags, message in [
+        (["text", "--teacher", text_preset, "-o", text_preset], "would overwrite"),
+        (["empty", "--teacher", "consensus", "-o", "new.json"], "empty: found no sentence"),
+        (["text", "--language", "en", "-o", "new.json"], "needs a --teacher"),
+    ]:
+        assert main(["select", *flags, "--model", str(tiny_bert)]) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_only_a_result_that_its_control_matches_is_warned_of(world):
+    gold, _, planted, noise = world
+    with pytest.warns(ZspWarning, match="does not clearly beat its control"):
+        select(gold, {"noise": PrecomputedAttention(noise)}, scores=["cohesion"], top_k=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ZspWarning)
+        preset = select(gold, {"planted": PrecomputedAttention(planted)}, scores=["cohesion"], top_k=1)
+    assert preset.held_out_f1 > max(preset.card["controls"].values())
+
+
+def test_a_result_near_the_baselines_is_tuned_again_with_random_weights(world, tiny_bert, monkeypatch):
+    monkeypatch.setattr(controls, "baseline_f1", lambda gold: {"nothing": 0.0})
+    monkeypatch.setattr(controls, "_OUT_OF_REACH", 100)
+    model, settings = load_model(tiny_bert, 1), {"scores": ["cohesion"], "top_k": 1}
+    untrained = model.with_params(random_weights(model.params))
+    expected = select(world[0], {"untrained": untrained}, controls=False, **settings).held_out_f1
+    with warnings.catch_warnings(action="ignore", category=ZspWarning):
+        preset = select(world[0], {"own": model}, **settings)
+    assert preset.card["controls"]["random weights"] == expected != preset.held_out_f1

@@ -1,0 +1,140 @@
+"""`zsp train`: train a span parser on treebanks or on a teacher's trees, or resume a run."""
+
+import argparse
+import os
+from typing import Any
+
+from zsp_jax.cli.options.hosts import add_cluster_options, training_process
+from zsp_jax.cli.options.outputs import add_overwrite_option
+from zsp_jax.cli.options.settings import add_set_option
+from zsp_jax.cli.options.treebanks import add_dialect_options
+from zsp_jax.models.config import DTYPES
+from zsp_jax.training.settings import resolve_settings
+from zsp_jax.treebanks.gold import Gold, read_gold
+from zsp_jax.treebanks.layouts import folder_splits
+from zsp_jax.tuning.raw_text import read_raw_text
+from zsp_jax.tuning.spans.config import TrainConfig
+
+_FLAGS = (
+    "model",
+    "start_from",
+    "layers",
+    "rank",
+    "full",
+    "loss",
+    "epochs",
+    "steps",
+    "learning_rate",
+    "dtype",
+    "seed",
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    add = parser.add_argument
+    add("treebanks", nargs="*", metavar="TRAIN", help="treebank files, or folders with a train split")
+    add("-o", "--output", required=True, metavar="RUN", help="a folder; RUN/preset.json is the parser")
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--model", metavar="NAME|DIR", help="the pretrained encoder")
+    start.add_argument("--start-from", metavar="PRESET", help="or a span parser to train further")
+    add("--silver", metavar="TREES", help="further treebanks, whose trees a parser made", **several)
+    add("--dev", metavar="TREES", help="keep the weights that do best on these", **several)
+    add("--held-out", metavar="TREES", help="test trees, whose sentences are never trained on", **several)
+    add(
+        "--weights",
+        type=float,
+        metavar="X",
+        help="how often an epoch reads each treebank, silver treebank and text",
+        **several,
+    )
+    add(
+        "--licence",
+        action="append",
+        default=[],
+        help="of each treebank and text in turn, for the preset's card",
+    )
+    add_overwrite_option(parser)
+
+    group = parser.add_argument_group("learning from a teacher")
+    group.add_argument("--teacher", metavar="PRESET", help="several teachers are averaged", **several)
+    group.add_argument("--text", metavar="FILE", help="raw text for the teacher to parse", **several)
+    group.add_argument("--language", metavar="CODE", help="of the text (default: identified)")
+
+    group = parser.add_argument_group("settings (a run that resumes knows its own)")
+    how = group.add_mutually_exclusive_group()
+    how.add_argument(
+        "--rank",
+        type=int,
+        metavar="R",
+        help=f"of the adapters; 0 freezes the encoder (default: {TrainConfig.rank})",
+    )
+    how.add_argument("--full", action="store_true", default=None, help="tune the encoder's blocks whole")
+    group.add_argument("--layers", type=int, metavar="N", help="keep only the model's lowest N layers")
+    group.add_argument(
+        "--loss",
+        choices=("trees", "spans"),
+        help=f"over whole trees, or each span alone (default: {TrainConfig.loss})",
+    )
+    group.add_argument("--epochs", type=float, metavar="X", help=f"default: {TrainConfig.epochs:g}")
+    group.add_argument("--steps", type=int, metavar="N", help="instead of epochs")
+    group.add_argument(
+        "--learning-rate", type=float, metavar="X", help="of the network on top of the encoder"
+    )
+    group.add_argument(
+        "--dtype", choices=DTYPES, help="bfloat16 is faster on accelerators (default: float32)"
+    )
+    group.add_argument("--seed", type=int, metavar="N")
+    add_set_option(group)
+
+    group = parser.add_argument_group("reading trees")
+    group.add_argument("--encoding", help="default: UTF-8")
+    group.add_argument("--skip-malformed", action="store_true", help="count broken trees instead of stopping")
+    add_dialect_options(group)
+    add_cluster_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    """Read the data, train, and say where the parser is."""
+    changes = dict(args.set) | {name: vars(args)[name] for name in _FLAGS if vars(args)[name] is not None}
+    config = resolve_settings(args.output, TrainConfig(), changes)
+    own = {
+        split: [path for path in args.treebanks if split in folder_splits(path)] for split in ("dev", "test")
+    }
+    treebanks, dev = _read(args, args.treebanks, "train"), _read(args, args.dev or own["dev"], "dev")
+    held_out = _read(args, args.held_out + own["test"], "test") + _read(
+        args, own["dev"] if args.dev else [], "dev"
+    )
+    silver = _read(args, args.silver, "train")
+    text = [read_raw_text(path, "keep", language=args.language, encoding=args.encoding) for path in args.text]
+    with training_process(args, args.output):
+        from zsp_jax.tuning.spans.run import PRESET_FILE, train_parser
+
+        preset = train_parser(
+            treebanks,
+            config,
+            args.output,
+            dev=dev,
+            held_out=held_out,
+            silver=silver,
+            teachers=args.teacher,
+            text=text,
+            weights=args.weights,
+            licences=args.licence,
+            overwrite=args.overwrite,
+        )
+    print(f"{os.path.join(args.output, PRESET_FILE)}: {preset.supervision}, {preset.describe_trees()}")
+    if "dev_f1" in preset.card:
+        kind = "labelled F1" if preset.labels else "unlabelled sentence F1"
+        print(f"{kind} on the dev trees, without punctuation: {preset.card['dev_f1']:.1f}")
+
+
+def _read(args: argparse.Namespace, paths: list[str], split: str) -> list[Gold]:
+    dialect = {
+        "leaves": args.leaves,
+        "drop_labels": tuple(args.drop_label),
+        "keep_labels": tuple(args.keep_label),
+    }
+    options = {"encoding": args.encoding, "skip_malformed": args.skip_malformed, **dialect}
+    return [read_gold(path, "keep", split=split, **options) for path in paths]

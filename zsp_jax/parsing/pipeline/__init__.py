@@ -1,1 +1,0 @@
-"""From tokens to spans on the device: sources, batches, programs and the reader that drives them."""

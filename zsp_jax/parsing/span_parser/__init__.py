@@ -1,0 +1,1 @@
+"""Span parsers: a Flax network scores and labels every span, over an encoder that may be tuned too."""

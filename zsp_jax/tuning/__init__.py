@@ -1,0 +1,1 @@
+"""Make parsers: `select` chooses the heads of an ensemble, and `train_parser` trains a span parser."""

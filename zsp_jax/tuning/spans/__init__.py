@@ -1,0 +1,1 @@
+"""Train a span parser, over a frozen encoder or a tuned one."""

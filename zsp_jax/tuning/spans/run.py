@@ -1,0 +1,264 @@
+"""Train a span parser in a run folder, which resumes, and ends with the parser as `preset.json`."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import jax
+
+from zsp_jax.errors import ZspError
+from zsp_jax.files.outputs.folders import claim_folder
+from zsp_jax.files.reading import StrPath
+from zsp_jax.models.huggingface.hub import commit_of
+from zsp_jax.models.huggingface.loading import LoadedModel, load_model
+from zsp_jax.parsing.batching.batcher import Batcher
+from zsp_jax.parsing.ensembles import member_weights
+from zsp_jax.parsing.inputs.loading import fingerprint, full_name, open_models_of
+from zsp_jax.parsing.members import Ensemble
+from zsp_jax.parsing.parser import Parser
+from zsp_jax.parsing.preset import STATES, Member, Options, Preset, sentence_hash
+from zsp_jax.parsing.span_parser.network import SpanConfig
+from zsp_jax.parsing.span_parser.storing import StoredParser, Vocabulary, apply_changes
+from zsp_jax.training.loop import train
+from zsp_jax.training.settings import RUN_FILE, field_defaults, stored_settings
+from zsp_jax.training.task import Record
+from zsp_jax.treebanks.gold import Gold, read_gold
+from zsp_jax.treebanks.layouts import folder_splits
+from zsp_jax.trees.tree import Tree
+from zsp_jax.tuning.raw_text import read_raw_text
+from zsp_jax.tuning.spans.batches import LONG_ROW
+from zsp_jax.tuning.spans.calibration import calibrated
+from zsp_jax.tuning.spans.config import TrainConfig
+from zsp_jax.tuning.spans.data import Corpus, TrainingData, gather
+from zsp_jax.tuning.spans.encoders import FrozenEncoder, TunedEncoder, with_letter_case, word_states
+from zsp_jax.tuning.spans.examples import Example, vocabulary_of
+from zsp_jax.tuning.spans.scores import dev_scores, parse_examples, sentence_f1s
+from zsp_jax.tuning.spans.teaching import Teachers
+from zsp_jax.tuning.spans.training import SpanTraining, new_parser, with_vocabulary
+
+PRESET_FILE = "preset.json"
+KIND = "parser's run"
+
+Sources = StrPath | Gold | Sequence[StrPath | Gold]
+
+
+def train_parser(
+    treebanks: Sources,
+    config: TrainConfig,
+    output: StrPath,
+    *,
+    dev: Sources = (),
+    held_out: Sources = (),
+    silver: Sources = (),
+    teachers: Sequence[Preset | StrPath] = (),
+    text: Sources = (),
+    weights: Sequence[float] = (),
+    licences: Sequence[str] = (),
+    overwrite: bool = False,
+    on_record: Callable[[Record], None] | None = None,
+) -> Preset:
+    """Train a span parser in the folder `output`, or resume it, and return its preset.
+
+    It learns from gold `treebanks`, from `silver` ones, which hold some parser's trees, and from what the
+    `teachers` make of raw `text`. Unlabelled teachers make an unlabelled parser. `weights` and `licences`
+    have an entry for each of those sources, in that order.
+    The weights that do best on `dev` are kept. No sentence of `dev` or `held_out` is trained on, nor any
+    of a folder's own dev and test files. A `Gold` must have been read with its punctuation kept.
+    """
+    if bool(config.model) == bool(config.start_from):
+        raise ZspError("name either a `model` or a preset to `start_from`")
+    if bool(teachers) != bool(text):
+        raise ZspError("`teachers` and `text` go together")
+    corpora, dev_trees, test_trees = _read(treebanks, silver, text, dev, held_out, weights, licences)
+    presets = [teacher if isinstance(teacher, Preset) else Preset.load(teacher) for teacher in teachers]
+    files = [file for gold in (*(corpus.sentences for corpus in corpora), *dev_trees) for file in gold.files]
+    is_first_host = jax.process_index() == 0
+    with ExitStack() as stack:
+        if is_first_host:
+            inputs = [*files, config.model, config.start_from, *(preset.name for preset in presets)]
+            folder = stack.enter_context(
+                claim_folder(output, KIND, inputs=inputs, overwrite=overwrite, marker=RUN_FILE)
+            )
+        student = _Student(config, labelled=not presets or bool(presets[0].labels))
+        teaching = Teachers(presets, config) if presets else None
+        longest, cache = max(config.row_tokens, LONG_ROW), Path(output, "teacher-trees")
+        data = gather(
+            corpora, dev_trees, test_trees, teaching, student.batcher.builder, longest, cache, is_first_host
+        )
+
+        training = student.training(data)
+        identity = {
+            "task": "span parser",
+            "data": [[corpus.sentences.sha256, corpus.weight] for corpus in corpora],
+            "dev": [gold.sha256 for gold in (*dev_trees, *test_trees)],
+            "teachers": [preset.digest for preset in presets],
+            "weights": student.fingerprint,
+        }
+        settings, defaults = stored_settings(config, output), field_defaults(TrainConfig)
+        task = replace(training.task, identity=identity, settings=settings, defaults=defaults)
+        trained = train(task, training.schedule, output, on_record=on_record)
+
+        preset = student.finished(training.parser_of(trained.params), data, presets)
+        if is_first_host:
+            with folder.draft(last=PRESET_FILE) as draft:
+                preset.write_into(draft / PRESET_FILE, Path(output, PRESET_FILE))
+    return preset
+
+
+class _Student:
+    """The parser in training: its model, and the preset that it starts as."""
+
+    def __init__(self, config: TrainConfig, labelled: bool) -> None:
+        self._config, self._start = config, None
+        if config.start_from:
+            start = Preset.load(config.start_from)
+            if not start.tensors or len(start.models) > 1 or bool(start.labels) != labelled or config.layers:
+                kind = "labelled" if labelled else "unlabelled"
+                raise ZspError(
+                    f"`start_from` needs a {kind} span parser over one model, whose `layers` it keeps"
+                )
+            (model,) = open_models_of(start, {}, "float32")
+            assert isinstance(model, LoadedModel)
+            self._start, self._base = StoredParser.of(start), start
+            if not config.is_frozen:  # the prior reads a frozen encoder's attention, so it cannot stay
+                members = tuple(member for member in start.members if member.score == STATES)
+                self._base = replace(start, method="span", members=members, weights=(), bias=0.0)
+            tuned = apply_changes(model.params, self._start.encoder_changes)
+        else:
+            name, model = full_name(config.model), load_model(config.model, config.layers or None)
+            is_uncased = model.splitter.pieces(["Ferry"]) == model.splitter.pieces(["ferry"])
+            letter_case = is_uncased and not config.is_frozen
+            options = Options("keep" if labelled else "context", plain_spelling=True, letter_case=letter_case)
+            members = (Member(0, model.config.layers, 0, STATES),)
+            # Until there are weights to store, any method will do.
+            self._base = Preset("vote", (name,), members, options, revisions={name: commit_of(config.model)})
+            tuned = with_letter_case(model.params, model.config.width) if letter_case else model.params
+        self._model, self.fingerprint = model, fingerprint(model, self._base.depth(0))
+        ensemble = Ensemble.of(self._base.members)
+        dtype = (
+            config.dtype if config.is_frozen else "float32"
+        )  # weights that are trained need all their digits
+        self.batcher = Batcher([model.with_params(tuned)], ensemble, self._base.options, dtype)
+
+    def training(self, data: TrainingData) -> SpanTraining:
+        """Set up the network for these examples' classes, and the task that trains it."""
+        config, prior = self._config, member_weights(self._base)
+        if self._base.options.punctuation == "keep":
+            vocabulary = vocabulary_of(data.examples, self._start.vocabulary if self._start else None)
+        else:
+            vocabulary = Vocabulary([], [], ["constituency"], [])
+        if self._start:
+            parser = with_vocabulary(self._start, vocabulary)
+        else:
+            shape = SpanConfig(
+                ((1, self._model.config.width),),
+                labels=0,
+                tags=0,
+                width=config.width,
+                span_width=config.span_width,
+                dropout=config.dropout,
+                recurrent=config.recurrent,
+                whole_trees=config.loss == "trees" and bool(vocabulary.labels),
+                label_confidence=True,
+            )
+            sample = word_states(self.batcher, prior, data.examples[:: 1 + len(data.examples) // 100])
+            parser = new_parser(shape, vocabulary, [states for states, _ in sample], False, config.seed)
+        data.dev = [example for example in data.dev if example.scheme in vocabulary.schemes]
+
+        def score(parser: StoredParser) -> dict[str, float]:
+            return dev_scores(self._parse(parser, data.dev), data.dev)
+
+        encoder = (
+            FrozenEncoder(self.batcher, prior) if config.is_frozen else TunedEncoder(self.batcher, config)
+        )
+        if config.is_frozen:  # each variant would have to be encoded and kept
+            config = replace(config, variation=0.0)
+        return SpanTraining(parser, encoder, data.examples, data.repeats, config, score if data.dev else None)
+
+    def finished(self, parser: StoredParser, data: TrainingData, teachers: Sequence[Preset]) -> Preset:
+        """Calibrate the trained parser, and give it its record of what it was trained on."""
+        card: dict[str, Any] = {}
+        held_out_f1 = None
+        if data.dev:
+            parser, card["temperature"] = calibrated(parser, data.dev, self._parse)
+            trees = self._parse(parser, data.dev)
+            card["dev_f1"] = round(dev_scores(trees, data.dev)["f1"], 2)
+            held_out_f1 = round(fmean(sentence_f1s(trees, data.dev)), 1)
+        hashes = {sentence_hash(example.words) for example in (*data.examples, *data.dev)}
+        hashes = hashes.union(*(preset.seen_hashes for preset in (self._base, *teachers)))
+        return replace(
+            self._preset(parser),
+            tuned_on=(*self._base.tuned_on, *data.records),
+            held_out_f1=held_out_f1,
+            card=card,
+            sentence_hashes="".join(sorted(hashes)),
+            fingerprints={self._base.models[0]: self.fingerprint},
+            name="",
+        )
+
+    def _preset(self, parser: StoredParser) -> Preset:
+        method = "probe" if self._base.weights else "span"
+        return replace(self._base, method=method, settings=parser.settings(), tensors=parser.tensors())
+
+    def _parse(self, parser: StoredParser, examples: Sequence[Example]) -> list[Tree]:
+        """Through the preset, so that what is scored is what will be stored."""
+        preset = self._preset(parser)
+        given: Any = {"models": {preset.models[0]: self._model}, "dtype": self._config.dtype}
+        return parse_examples(lambda scheme: Parser.load(preset.in_scheme(scheme), **given), examples)
+
+
+def _read(
+    treebanks: Sources,
+    silver: Sources,
+    text: Sources,
+    dev: Sources,
+    held_out: Sources,
+    weights: Sequence[float],
+    licences: Sequence[str],
+) -> tuple[list[Corpus], list[Gold], list[Gold]]:
+    """The corpora, the dev trees and the other held-out trees. A folder brings its own dev and test files."""
+    folders = [path for path in _listed(treebanks) if not isinstance(path, Gold)]
+    own = {split: [path for path in folders if split in folder_splits(path)] for split in ("dev", "test")}
+    dev_trees = _treebanks(dev or own["dev"], "dev")
+    test_trees = (
+        _treebanks(held_out, "test")
+        + _treebanks(own["test"], "test")
+        + _treebanks(own["dev"] if dev else (), "dev")
+    )
+    corpora = [Corpus(gold) for gold in _treebanks(treebanks, "train")]
+    corpora += [Corpus(trees, is_model_labelled=True) for trees in _treebanks(silver, "train")]
+    for given in _listed(text):
+        corpora.append(
+            Corpus(given if isinstance(given, Gold) else read_raw_text(given, "keep"), is_raw=True)
+        )
+    if not corpora:
+        raise ZspError("there is nothing to train on: name treebanks, or `teachers` and `text`")
+    for name, values in (("weights", weights), ("licences", licences)):
+        if values and len(values) != len(corpora):
+            raise ZspError(f"`{name}` needs an entry for each of the {len(corpora)} treebanks and texts")
+    if not all(0 < weight <= 1000 for weight in weights):
+        raise ZspError("`weights` must be above 0, and at most 1,000")
+    for index, corpus in enumerate(corpora):
+        weight, licence = (
+            weights[index] if weights else corpus.weight,
+            licences[index] if licences else corpus.licence,
+        )
+        corpora[index] = replace(corpus, weight=weight, licence=licence)
+    return corpora, dev_trees, test_trees
+
+
+def _listed(sources: Sources) -> Sequence[StrPath | Gold]:
+    return [sources] if isinstance(sources, str | os.PathLike | Gold) else sources
+
+
+def _treebanks(sources: Sources, split: str) -> list[Gold]:
+    treebanks = [
+        each if isinstance(each, Gold) else read_gold(each, "keep", split=split) for each in _listed(sources)
+    ]
+    if any(treebank.punctuation != "keep" for treebank in treebanks):
+        raise ZspError('a span parser reads punctuation too, so read its trees with punctuation="keep"')
+    return treebanks
