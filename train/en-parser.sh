@@ -17,6 +17,6 @@ exec zsp train "$trees/masc.trees" "$trees/craft.trees" "$trees/genia.trees" \
     --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" \
     --licence "CC BY 4.0, text partly CC BY-SA 3.0: share-alike" \
     --dev "$data"/mctb/dev/*.trees --held-out "$data"/mctb/test/*.trees "$data"/en/test/*.trees \
-    --model FacebookAI/roberta-base --layers 10 --rank 24 --epochs 2.2 \
-    --set batch_tokens=768 --set encoder_rate=8e-4 --set encoder_dropout=0 --set log_every=25 \
+    --model FacebookAI/roberta-base --layers 10 --set frozen_layers=4 --rank 32 --epochs 1.9 \
+    --set batch_tokens=768 --set encoder_rate=7e-4 --set encoder_dropout=0 --set log_every=25 \
     --set checkpoint_every=200 -o "$run" "$@"

@@ -133,12 +133,13 @@ def test_a_student_learns_from_raw_text_and_keeps_its_teachers_trees(
 ):
     text = tmp_path / "text.txt"
     text.write_text("".join(f"{' '.join(tree.words)}\n" for tree in read_trees(trees / "train.trees")))
-    whole = replace(config, full=True, loss="spans")
+    whole = replace(config, full=True, layers=2, frozen_layers=1, loss="spans")
     arguments = {"teachers": [parser.preset], "text": text, "dev": trees / "dev.trees"}
     student = train_parser([], whole, tmp_path / "run", **arguments)
     assert (student.gold_trees, student.supervision) == (0, "supervised")
     assert "151 trees model-labelled" in student.describe_trees() and student.card["dev_f1"] > 40
-    assert any(tensor.dtype == np.int8 for tensor in student.tensors.values())
+    in_8_bits = [name for name, tensor in student.tensors.items() if tensor.dtype == np.int8]
+    assert {name.split("/")[1] for name in in_8_bits} == {"block_1"}
 
     monkeypatch.setattr(Teachers, "_parse", None)
     assert train_parser([], whole, tmp_path / "run", **arguments) == student

@@ -20,6 +20,7 @@ class TrainConfig:
     model: str = field(default="", metadata=PATH)
     start_from: str = field(default="", metadata=PATH)
     layers: int = 0  # of the model's, the lowest so many are kept; 0 keeps all
+    frozen_layers: int = 0  # of those, the lowest so many stay as they are, and need no backward pass
     rank: int = 32  # of the adapters on every matrix of the blocks; 0 freezes the encoder
     full: bool = False  # tune the blocks themselves instead
     loss: Loss = "trees"  # a CRF over whole trees, or each span judged alone

@@ -11,6 +11,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
+from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.models.layers import Dense
 from zsp_jax.models.matmul import matmul
@@ -110,8 +111,11 @@ class TunedEncoder:
     def __init__(self, batcher: Batcher, config: TrainConfig) -> None:
         (encoder,) = batcher.encoders
         assert encoder is not None
+        if config.frozen_layers >= encoder.config.layers:
+            raise ZspError(f"frozen_layers must be below the {encoder.config.layers} layers that are kept")
         shape = replace(encoder.config, dropout=config.encoder_dropout, attention_dropout=0.0)
         self._builder, self._config = batcher.builder, config
+        self._frozen_parts = ("embeddings/", *(f"block_{layer}/" for layer in range(config.frozen_layers)))
         self._encoder = replace(encoder, config=shape, dtype=config.dtype)
         self._initial = flatten_dict(batcher.params[ENCODER], sep="/")
         rng, weights = np.random.default_rng(config.seed), {}
@@ -121,7 +125,8 @@ class TunedEncoder:
             weights[path] = weight.astype(
                 config.dtype if is_matrix and self.is_frozen(f"{ENCODER}/{path}") else float
             )
-            if path.startswith("block_") and path.endswith("/kernel") and not config.full:
+            is_adapted = path.startswith("block_") and path.endswith("/kernel") and not config.full
+            if is_adapted and not path.startswith(self._frozen_parts):
                 down = rng.normal(0, len(weight) ** -0.5, (len(weight), config.rank)).astype(np.float32)
                 adapters |= {
                     f"{path}/down": down,
@@ -158,12 +163,10 @@ class TunedEncoder:
         return jnp.concatenate(word_rows.states, axis=-1), None
 
     def is_frozen(self, path: str) -> bool:
-        """The embeddings are frozen, and with adapters the blocks' matrices too."""
-        if not path.startswith(f"{ENCODER}/"):
-            return False
-        return path.startswith(f"{ENCODER}/embeddings/") or (
-            path.endswith("/kernel") and not self._config.full
-        )
+        """The embeddings and the lowest blocks are frozen, and with adapters every matrix."""
+        part, _, inner = path.partition("/")
+        is_adapted = inner.endswith("/kernel") and not self._config.full
+        return part == ENCODER and (inner.startswith(self._frozen_parts) or is_adapted)
 
     def changes(self, params: Params) -> dict[str, np.ndarray]:
         """Give the adapters, and how each trained weight differs from the model's: a matrix's in 8 bits."""
