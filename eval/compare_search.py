@@ -3,16 +3,16 @@
     pip install --no-deps --target /tmp/oracle pytregex==0.0.2
     PYTHONPATH=/tmp/oracle python eval/compare_search.py dialogue.trees forum.trees law.trees
 
-pytregex is under the GPL, and is no dependency of this project. It takes about 3 minutes on 3,000 trees.
+pytregex is under the GPL, and is no dependency of this project.
 """
 
 import argparse
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from zsp_jax.treebanks.forests import read_batches
+from zsp_jax.search.complexity import UNITS, measure_trees
+from zsp_jax.treebanks.forests import TreeBatch, read_batches
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.patterns.matching import Matcher
 from zsp_jax.trees.patterns.pattern import Pattern
@@ -55,6 +55,7 @@ it >>: NP
 NP <<< the
 NP <<<2 of
 VP <<<-1 it
+PP <<<- it
 DT .. VBD
 VBD ,, WDT
 DT . JJ
@@ -112,7 +113,7 @@ NP < DT < JJ | < CD
 NP < DT [< JJ | < CD]
 NP ![< DT | < PRP]
 (NP < NN) > VP
-S < (NP=subject $+ (VP < VBD=verb))
+S < (NP $+ (VP < VBD))
 VP < (/^VB/ < /^(is|was|were|been)$/) < (VP < VBN)
 """.strip().splitlines()
 
@@ -122,70 +123,89 @@ _CLAUSE = (
 )
 _T_UNIT = "S|SBARQ|SINV|SQ [> ROOT | [$-- S|SBARQ|SINV|SQ & !>> SBAR|VP]]"
 # The rules of each unit as L2SCA states them, with exact labels. The oracle's nodes are added up.
-UNITS = {
-    "ROOT !> __": ["ROOT !> __"],
-    r"/^[A-Z]+\$?$/ < (__ !< __)": [r"/^[A-Z]+\$?$/ < (__ !< __)"],
-    "verb-phrase": ["VP > S|SINV|SQ", f"{_FINITE} > (SQ !< VP)"],
-    "clause": [_CLAUSE, f"FRAG > ROOT & !<< ({_CLAUSE})"],
-    "t-unit": [_T_UNIT, f"FRAG > ROOT & !<< ({_T_UNIT})"],
-    "dependent-clause": [f"SBAR < ({_CLAUSE})"],
-    "complex-t-unit": [f"{_T_UNIT} << (SBAR < ({_CLAUSE}))"],
-    "coordinate-phrase": ["ADJP|ADVP|NP|VP < CC"],
-    "complex-nominal": [
+RULES = {
+    "W": [r"/^[A-Z]+\$?$/ < (__ !< __)"],
+    "S": ["ROOT !> __"],
+    "VP": ["VP > S|SINV|SQ", f"{_FINITE} > (SQ !< VP)"],
+    "C": [_CLAUSE, f"FRAG > ROOT & !<< ({_CLAUSE})"],
+    "T": [_T_UNIT, f"FRAG > ROOT & !<< ({_T_UNIT})"],
+    "DC": [f"SBAR < ({_CLAUSE})"],
+    "CT": [f"{_T_UNIT} << (SBAR < ({_CLAUSE}))"],
+    "CP": ["ADJP|ADVP|NP|VP < CC"],
+    "CN": [
         "NP !> NP [<< JJ|POS|PP|S|VBG | << (NP $++ NP & !$+ CC)]",
         "SBAR [<# WHNP | <# (IN < That|that|For|for) | <, S] [$+ VP | > VP]",
         "S < (VP <# VBG|TO) $+ VP",
     ],
 }
+Place = tuple[int, int]  # a tree's number, and a node's place in its preorder
+
+
+class Oracle:
+    """pytregex, over trees that it reads itself."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        from pytregex.tree import Tree
+
+        self._trees = list(Tree.fromstring("\n".join(lines)))
+        self._places = {
+            id(node): (number, place)
+            for number, tree in enumerate(self._trees)
+            for place, node in enumerate(tree.preorder_iter())
+        }
+
+    def nodes(self, pattern: str) -> set[Place]:
+        """Find the nodes that match a pattern's first node."""
+        from pytregex.tregex import TregexPattern
+
+        # pytregex writes "or" as ||. It reads A < B !< C as A < (B !< C), so the patterns have & before !.
+        found = TregexPattern(pattern.replace(" | ", " || ")).findall(self._trees)
+        return {self._places[id(node)] for node in found}
 
 
 def main() -> None:
     """Print each pattern with the number of nodes that both find, and the numbers that only one does."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", help="trees under TOP, without empty elements or function tags")
-    parser.add_argument("--only", default="", help="a regular expression that chooses patterns")
+    parser.add_argument("--only", default="", help="a regular expression that chooses patterns and counts")
     args = parser.parse_args()
-    trees = [line for file in args.files for line in Path(file).read_text("utf-8").splitlines()]
-    rooted = [tree.replace("(TOP ", "(ROOT ", 1) for tree in trees]
-    comparisons = [(pattern, [pattern], trees) for pattern in PATTERNS]
-    comparisons += [(name, rules, rooted) for name, rules in UNITS.items()]
+    lines = [line for file in args.files for line in Path(file).read_text("utf-8").splitlines()]
+    batches = [batch for file in args.files for batch in read_batches(file, ReadOptions())]
+
+    oracle = Oracle(lines)
     print("both\tours\ttheirs\tpattern")
-    for pattern, rules, their_trees in comparisons:
-        if re.search(args.only, pattern):
-            ours = set(_our_nodes(pattern, args.files))
-            theirs = {node for rule in rules for node in _their_nodes(rule, their_trees)}
-            example = f"\tfirst at {min(ours ^ theirs)}" if ours != theirs else ""
-            print(f"{len(ours & theirs)}\t{len(ours - theirs)}\t{len(theirs - ours)}\t{pattern}{example}")
+    for pattern in filter(re.compile(args.only).search, PATTERNS):
+        print(_agreement(_our_nodes(pattern, batches), oracle.nodes(pattern), pattern))
+
+    oracle = Oracle(line.replace("(TOP ", "(ROOT ", 1) for line in lines)
+    documents = measure_trees(args.files).documents
+    for unit in filter(re.compile(args.only).search, RULES):
+        theirs = [oracle.nodes(rule) for rule in RULES[unit]]
+        total = sum(document.measures[unit] for document in documents)
+        totals = f"{unit}: zsp stats counts {total}, and the oracle {sum(map(len, theirs))}"
+        if unit in UNITS:
+            print(_agreement(_our_nodes(UNITS[unit], batches), set().union(*theirs), totals))
+        else:
+            print(f"\t\t\t{totals}")
 
 
-def _our_nodes(text: str, files: list[str]) -> Iterator[tuple[int, int]]:
+def _agreement(ours: set[Place], theirs: set[Place], title: str) -> str:
+    example = f"\tfirst at {min(ours ^ theirs)}" if ours != theirs else ""
+    return f"{len(ours & theirs)}\t{len(ours - theirs)}\t{len(theirs - ours)}\t{title}{example}"
+
+
+def _our_nodes(text: str, batches: list[TreeBatch]) -> set[Place]:
     pattern, earlier = Pattern(text), 0
-    for file in files:
-        for batch in read_batches(file, ReadOptions()):
-            forest = pattern.view(batch.forest)
-            for node in pattern.first_nodes(Matcher(forest)).tolist():
-                tree = int(forest.tree_of[node])
-                yield earlier + tree, node - int(forest.tree_bounds[tree])
-            earlier += len(batch)
-
-
-def _their_nodes(pattern: str, trees: list[str]) -> Iterator[tuple[int, int]]:
-    from pytregex.tregex import TregexPattern
-
-    # pytregex writes "or" as ||. It reads A < B !< C as A < (B !< C), so the patterns here have & before !.
-    theirs = TregexPattern(pattern.replace(" | ", " || "))
-    # A call for each tree would be slow, so a match's tree is told by its text.
-    numbers = defaultdict(list)
-    for number, tree in enumerate(trees):
-        numbers[tree].append(number)
-    places: dict[int, tuple[list[int], int]] = {}
-    for node in theirs.findall("\n".join(numbers)):
-        if id(node) not in places:
-            top = node.getRoot()
-            twins = numbers[top.tostring()]
-            places |= {id(other): (twins, place) for place, other in enumerate(top.preorder_iter())}
-        twins, place = places[id(node)]
-        yield from ((number, place) for number in twins)
+    found: set[Place] = set()
+    for batch in batches:
+        forest = pattern.view(batch.forest)
+        nodes = pattern.first_nodes(Matcher(forest))
+        trees = forest.tree_of[nodes]
+        found.update(
+            zip((earlier + trees).tolist(), (nodes - forest.tree_bounds[trees]).tolist(), strict=True)
+        )
+        earlier += len(batch)
+    return found
 
 
 if __name__ == "__main__":

@@ -30,6 +30,10 @@ from .pretraining.corpus.preparation import prepare as prepare
 from .pretraining.export import export_run as export_run
 from .pretraining.run import Pretraining as Pretraining
 from .pretraining.run import pretrain as pretrain
+from .search.accuracy import score_patterns as score_patterns
+from .search.complexity import measure_trees as measure_trees
+from .search.finding import count_matches as count_matches
+from .search.finding import search_trees as search_trees
 from .tagging.finetuning import FinetuneConfig as FinetuneConfig
 from .tagging.finetuning import finetune as finetune
 from .tagging.splits import load_splits as load_splits
@@ -42,6 +46,8 @@ from .treebanks.gold import read_gold as read_gold
 from .treebanks.reading import read_trees as read_trees
 from .treebanks.supertags.reading import read_supertags as read_supertags
 from .treebanks.tagged import Layout as Layout
+from .trees.patterns.pattern import Match as Match
+from .trees.phrases import Phrase as Phrase
 from .trees.tree import Tree as Tree
 from .tuning.selection import select as select
 from .tuning.spans.config import TrainConfig as TrainConfig

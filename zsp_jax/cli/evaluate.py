@@ -20,6 +20,7 @@ from zsp_jax.files.outputs import Output
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.parsing.preset import Preset, shipped_presets
 from zsp_jax.parsing.schemes import scheme_of
+from zsp_jax.search.accuracy import ALL_NAMED, check_gold, score_patterns
 from zsp_jax.treebanks.brackets import LEAF_FORMS
 from zsp_jax.treebanks.gold import Gold
 from zsp_jax.treebanks.layouts import treebank_files
@@ -36,7 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     scoring = parser.add_argument_group("scoring")
     protocols = "; ".join(f"{name}: {meaning}" for name, meaning in PROTOCOLS.items())
-    scoring.add_argument("--protocol", choices=PROTOCOLS, default="standard", help=protocols)
+    scoring.add_argument("--protocol", choices=PROTOCOLS, help=f"{protocols} (default: standard)")
+    scoring.add_argument(
+        "--pattern",
+        action="append",
+        default=[],
+        help=f"also give the precision and recall of this `zsp search` pattern, or with {ALL_NAMED!r} of "
+        "every named one. It may be repeated, and implies --protocol evalb",
+    )
     scoring.add_argument(
         "--against", metavar="SYSTEM", help="a baseline, preset or file of predictions for a paired bootstrap"
     )
@@ -75,8 +83,11 @@ def _evaluate(args: argparse.Namespace) -> None:
     args.json = format_for(args.output, ("text", "json"), "json" if args.json else None) == "json"
     format_for(args.per_sentence, ("jsonl",))
     format_for(args.html, ("html",))
+    args.protocol = _protocol(args)
     preset = _adjusted_preset(args)
     gold = _read_gold(args)
+    if args.pattern:
+        _check_patterns(args, gold, preset)
     rival = _identify(args.against) if args.against else None
     inputs: list[Any] = [*args.gold, *gold.files, args.predicted, args.against]
     for path in args.gold:
@@ -90,6 +101,21 @@ def _evaluate(args: argparse.Namespace) -> None:
     if args.min_confidence:
         result.flags.append(f"brackets under a confidence of {args.min_confidence:g} are flattened")
     _write(args, outputs, result, against)
+
+
+def _protocol(args: argparse.Namespace) -> str:
+    if args.pattern and args.protocol not in (None, "evalb"):
+        raise ZspError(
+            "--pattern needs trees with their labels and punctuation, so the protocol must be evalb"
+        )
+    return args.protocol or ("evalb" if args.pattern else "standard")
+
+
+def _check_patterns(args: argparse.Namespace, gold: Gold, preset: Preset | None) -> None:
+    """Find a mistake now, and not after all the sentences have been parsed."""
+    if args.baseline or (preset and not preset.labels):
+        raise ZspError("--pattern needs labelled trees, such as those of the preset en-parser")
+    check_gold(args.pattern, (sentence.tree for sentence in gold.sentences))
 
 
 def _read_gold(args: argparse.Namespace) -> Gold:
@@ -113,6 +139,9 @@ def _write(
     report = result.to_dict()
     if args.errors:
         report["errors"] = result.errors()
+    if args.pattern:
+        scores = score_patterns(args.pattern, (one.tree for one in result.gold.sentences), result.trees)
+        report["patterns"] = {pattern: score._asdict() for pattern, score in scores.items()}
     if rival:
         against = {"system": rival.system, "sentence_f1": rival.sentence_f1, "flags": rival.flags}
         against |= {"labelled_f1": rival.corpus_f1} if args.protocol == "evalb" else {}

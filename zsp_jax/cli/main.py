@@ -21,6 +21,8 @@ from zsp_jax.files.terminal import spell_out_controls
 
 COMMANDS = {
     "parse": "turn text into trees",
+    "search": "find or count a pattern in trees",
+    "stats": "measure the syntactic complexity of documents and groups",
     "select": "tune a preset on gold trees, or on a teacher's",
     "train": "train a span parser on treebanks, or on a teacher's trees",
     "evaluate": "score a preset, predictions or a baseline against gold trees",

@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     files = corpus_files(args.trees, args.split)
     output = claim_output(args, [*args.trees, *files])
     if pattern.name and not args.pattern.startswith("%"):
-        print(f"{pattern.name}: {NAMED_PATTERNS[pattern.name][0]}", file=sys.stderr)
+        print(f"{pattern.name}: {NAMED_PATTERNS[pattern.name].meaning}", file=sys.stderr)
     if is_counting:
         texts: Iterable[str] = [
             count_table(count_matches(args.pattern, files, args.by, **reading_options(args)), format)

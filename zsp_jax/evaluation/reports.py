@@ -13,7 +13,7 @@ _DETAILS_SHOWN = 3
 
 
 def as_text(report: dict[str, Any], gold: Gold) -> str:
-    """Lay out what `Evaluation.to_dict` gives, perhaps with "against" and "errors", for a terminal."""
+    """Lay out what `Evaluation.to_dict` gives, perhaps with "against", "patterns" and "errors"."""
     is_labelled = report["protocol"] == "evalb"
     lines = [_system_name(report["system"])]
     lines += _labelled_scores(report) if is_labelled else _unlabelled_scores(report)
@@ -29,6 +29,7 @@ def as_text(report: dict[str, Any], gold: Gold) -> str:
             *(f"note: {flag}" for flag in against["flags"]),
         ]
     lines += _labelled_tables(report) if is_labelled else _unlabelled_tables(report)
+    lines += _pattern_table(report["patterns"]) if "patterns" in report else []
     lines += _calibration_table(report["calibration"]) if report["calibration"] else []
     lines += _error_tables(report["errors"]) if "errors" in report else []
     lines += [f"\n{gold.describe()}", f"protocol: {report['protocol']} ({PROTOCOLS[report['protocol']]})"]
@@ -127,6 +128,19 @@ def _labelled_tables(report: dict[str, Any]) -> list[str]:
             for label, row in table.items()
         ]
         lines += [f"\n{title:<10}  precision  recall      F1  phrases", *_commonest(rows)] if rows else []
+    return lines
+
+
+def _pattern_table(scores: dict[str, dict[str, Any]]) -> list[str]:
+    lines = ["\n   gold  predicted  precision  recall     F1  F1 by head  pattern"]
+    for pattern, row in scores.items():
+        precision, recall, f1, head_f1 = (
+            "-" if row[name] is None else f"{row[name]:.1f}"
+            for name in ("precision", "recall", "f1", "head_f1")
+        )
+        lines.append(
+            f"{row['gold']:7}{row['predicted']:11}{precision:>11}{recall:>8}{f1:>7}{head_f1:>12}  {pattern}"
+        )
     return lines
 
 

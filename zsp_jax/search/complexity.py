@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 
 UNITS = {
     "VP": "verb-phrase",
-    "C": "clause",
+    "C": "l2sca-clause",
     "T": "t-unit",
     "DC": "dependent-clause",
     "CT": "complex-t-unit",

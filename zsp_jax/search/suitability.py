@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import Counter
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.treebanks.tagsets import PENN_TAGS
 from zsp_jax.trees.forest import Mask
 from zsp_jax.trees.labels import UNLABELLED, WRAPPERS, category
+from zsp_jax.trees.patterns.named import NAMED_PATTERNS
 from zsp_jax.trees.patterns.pattern import Pattern
 from zsp_jax.trees.punctuation import is_punctuation
 
@@ -25,6 +27,7 @@ _PENN_SHARE = 0.7
 _FEWEST_PHRASES_JUDGED = 10
 _WORD_TAG = re.compile(r"[A-Z]+\$?")
 _EXAMPLES = 5
+_NEARLY_A_NAME = 0.8  # as difflib measures likeness
 
 
 def is_parsed(batch: TreeBatch) -> Mask:
@@ -58,6 +61,9 @@ def check_pattern(pattern: Pattern, batch: TreeBatch) -> None:
     if pattern.uses_named_patterns:
         require_penn_labels(batch, "named patterns need")
         return
+    if names := get_close_matches(pattern.text, NAMED_PATTERNS, 1, _NEARLY_A_NAME):
+        advice = f"this looks for the word {pattern.text!r}; did you mean the named pattern {names[0]}?"
+        warnings.warn(advice, ZspWarning, stacklevel=2)
     forest = batch.forest
     labels = set(forest.label_counts(~forest.is_word))
     wanted = pattern.literals & (_PENN_PHRASES | PENN_TAGS)

@@ -249,7 +249,7 @@ def _explain(pattern: str, error: Any) -> PatternError:
     else:
         wanted = " or ".join(filter(None, ["a relation such as <" * ("RELATION" in accepted), closing]))
     cause = f"expected {wanted}, but {'the pattern ends' if has_ended else f'found {rest[:1]!r}'}"
-    if rest.startswith(tuple(_CLOSERS.values())) and "$END" in accepted:
+    if rest.startswith(tuple(_CLOSERS.values())) and not closing and "LABELS" not in accepted:
         cause = "this bracket closes nothing"
     elif rest.startswith("/") and "LABELS" in accepted:
         cause = "this regular expression is empty, or has no closing /"
