@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,12 @@ def test_no_modules_import_each_other_in_a_circle():
         # A tree's methods draw and search it, with modules that take a tree.
         graph[name] = set() if name == "zsp_jax.trees.tree" else imported & names.keys()
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(names)
+
+
+def test_nothing_is_unpickled():
+    """A pickle runs code, so none is read from a peer or from a work folder."""
+    unpickling = re.compile(r"pickle\.(load|Unpickler)|from pickle |allow_pickle=True|weights_only=False")
+    assert [path for path, module in MODULES.items() if unpickling.search(ast.unparse(module))] == []
 
 
 def test_the_tests_check_shapes():

@@ -42,7 +42,7 @@ ARGUMENTS = {
     "select": "TREES --model MODEL --method paper --layers 1 --score pair-hellinger --no-controls",
     "heads": "TREES --model MODEL --layers 1 --score pair-hellinger",
     "evaluate": "TREES --baseline right",
-    "train": "TREES --model MODEL --layers 1 --steps 1",
+    "train": "TREES --model MODEL --layers 1 --rank 0 --steps 1 --set=width=8 --set=span_width=8",
     "prepare": "--train TAGGED --dev DEV --vocab-size 200 --workers 1",
     "pretrain": "--data CORPUS --config PRETRAINING",
     "finetune": "--model MODEL --task supertag --train TAGGED --dev DEV --test TEST --epochs 1 --freeze 2",
@@ -221,10 +221,18 @@ def test_other_settings_replace_only_a_file_that_is_quickly_made_again(command):
     assert command.run()[0] == 0  # which makes the first output ours again
 
 
+def test_a_finished_model_outlasts_its_checkpoints(command):
+    checkpoints = list(command.output.rglob("checkpoints")) if command.output.is_dir() else []
+    if checkpoints and command.words[0] != "pretrain":  # whose checkpoints are all that it makes
+        shutil.rmtree(checkpoints[0])
+        assert "--overwrite" in command.check_refused(*command.other_settings)
+
+
 def test_a_failure_midway_leaves_the_earlier_output(command):
     with file_size_limit(40):
         status, errors = command.run("--overwrite", *command.other_settings)
     assert status == 1 and "zsp: error" in errors, errors
+    assert "--overwrite" not in errors and "cannot resume" not in errors  # which would be no failure
     assert snapshot(command.folder) == command.first
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import jax
 import pytest
 from full_disk import file_size_limit
 
@@ -14,6 +15,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.outputs.resumable import open_draft
 from zsp_jax.parsing.formats import FORMATS
 from zsp_jax.parsing.output import write_parses, write_report
+from zsp_jax.parsing.parser import Parser
 from zsp_jax.text.sentences import Sentence, read_sentences
 from zsp_jax.trees.tree import Tree
 
@@ -106,6 +108,18 @@ def test_another_parser_is_known_by_its_identity_or_else_by_its_trees(tmp_path):
         with pytest.raises(ZspError, match=r"another parser.*restart=True"):
             write_parses(SENTENCES, parse_all, tmp_path / "out", "jsonl")
     assert write_parses(SENTENCES, lambda words: Flat()(words), tmp_path / "out", "jsonl").total() == 6
+
+
+def test_a_parser_with_other_settings_or_weights_finishes_no_file(text_preset, tmp_path):
+    parser, stopped = Parser.load(text_preset), Flat(stop_after=4)
+    stopped.identity = parser.identity
+    with pytest.raises(KeyboardInterrupt):
+        write_parses(SENTENCES, stopped.parse_all, tmp_path / "out")
+    doubled = parser.with_params(jax.tree.map(lambda weights: 2 * weights, parser.params))
+    for other in (doubled, Parser.load(text_preset, min_confidence=0.5)):
+        with pytest.raises(ZspError, match="another parser"):
+            write_parses(SENTENCES, other.parse_all, tmp_path / "out")
+    assert write_parses(SENTENCES, parser.parse_all, tmp_path / "out") == {"ok": 5, "pieces": 1}
 
 
 def test_python_has_the_commands_guards(tmp_path):

@@ -114,6 +114,20 @@ def test_a_stopped_run_resumes_to_the_same_weights(parser, trees, config, tmp_pa
     assert Preset.load(tmp_path / "preset.json").sha256 == parser.preset.sha256
 
 
+def test_a_finished_run_can_be_made_longer_but_not_shorter(run, trees, monkeypatch, capsys):
+    lengths = []
+
+    def note(task, schedule, *_, **__):
+        lengths.append(schedule.steps)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("zsp_jax.tuning.spans.run.train", note)
+    assert main(["train", str(trees), "-o", str(run), "--steps", "30"]) == 1
+    assert "taken 60 steps, more than 30" in capsys.readouterr().err
+    main(["train", str(trees), "-o", str(run), "--epochs", "40"])
+    assert len(lengths) == 1 and lengths[0] > 100
+
+
 def test_shared_files_hold_no_absolute_path(run, model):
     assert not any(f'"{model}' in path.read_text() for path in run.glob("*.json"))
     assert json.loads((run / "preset.json").read_text())["models"][0].startswith("./")

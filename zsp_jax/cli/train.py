@@ -9,7 +9,7 @@ from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.cli.options.settings import add_set_option
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.models.config import DTYPES
-from zsp_jax.training.settings import resolve_settings
+from zsp_jax.training.settings import settings_for_run
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.tuning.raw_text import read_raw_text
@@ -98,7 +98,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Read the data, train, and say where the parser is."""
     changes = dict(args.set) | {name: vars(args)[name] for name in _FLAGS if vars(args)[name] is not None}
-    config = resolve_settings(args.output, TrainConfig(), changes)
+    if "epochs" in changes:
+        changes.setdefault("steps", 0)  # a run stores its steps, which would otherwise decide
+    config = settings_for_run(args.output, TrainConfig(), changes, None, args.overwrite)
     own = {
         split: [path for path in args.treebanks if split in folder_splits(path)] for split in ("dev", "test")
     }

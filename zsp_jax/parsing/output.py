@@ -55,7 +55,8 @@ def write_parses(
 
     Args:
         sentences: What `read_sentences` or `split_sentences` gives.
-        parse_all: A parser's `parse_all`, or a function like it.
+        parse_all: A parser's `parse_all`, whose `Parser.identity` is then recorded and checked. Another
+            function like it is checked by the trees that it gives for the first sentences.
         output: A file; by default standard output.
         format: By default what the file's name says, or else brackets.
         settings: Whatever else fixes the trees. A run resumes only if they are the same.

@@ -23,7 +23,17 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.training.devices import wait_for_all_hosts
 from zsp_jax.training.guards import agree
 from zsp_jax.training.loop import Stopped
-from zsp_jax.training.settings import as_json, check_same_run, read_description, without_advice
+from zsp_jax.training.settings import (
+    ADJUSTABLE,
+    RUN_FILE,
+    as_json,
+    check_same_run,
+    read_description,
+    without_advice,
+)
+from zsp_jax.training.storage.logs import METRICS_FILE
+
+LOOP_WORK = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard")  # what `loop.train` writes
 
 
 class RunFolder:
@@ -111,6 +121,16 @@ def conflict_with(run: Path, current: Mapping[str, Any], defaults: Mapping[str, 
     except InputError as error:
         return without_advice(error)
     return None
+
+
+def recipe_of(description: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Collect what decides a run's results from its identity and settings, for `RunFolder.begin`.
+
+    Defaults are left out, so that a setting which a later release adds does not make it another recipe.
+    """
+    stated = description["identity"] | description["settings"]
+    changed = {name: value for name, value in stated.items() if value != defaults.get(name)}
+    return {name: value for name, value in changed.items() if name not in ADJUSTABLE}
 
 
 def saved_steps(run: Path) -> list[int]:

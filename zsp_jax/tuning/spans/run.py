@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import jax
 
 from zsp_jax.errors import ZspError
-from zsp_jax.files.outputs.folders import claim_folder
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.hub import commit_of
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
@@ -24,6 +21,7 @@ from zsp_jax.parsing.preset import STATES, Member, Options, Preset, sentence_has
 from zsp_jax.parsing.span_parser.network import SpanConfig
 from zsp_jax.parsing.span_parser.storing import StoredParser, Vocabulary, apply_changes
 from zsp_jax.training.loop import train
+from zsp_jax.training.run_folder import LOOP_WORK, RunFolder, claim_run, conflict_with, recipe_of, saved_steps
 from zsp_jax.training.settings import RUN_FILE, field_defaults, stored_settings
 from zsp_jax.training.task import Record
 from zsp_jax.treebanks.gold import Gold, read_gold
@@ -42,6 +40,7 @@ from zsp_jax.tuning.spans.training import SpanTraining, new_parser, with_vocabul
 
 PRESET_FILE = "preset.json"
 KIND = "parser's run"
+_RESULTS = (PRESET_FILE, "preset.safetensors")
 
 Sources = StrPath | Gold | Sequence[StrPath | Gold]
 
@@ -75,22 +74,14 @@ def train_parser(
         raise ZspError("`teachers` and `text` go together")
     corpora, dev_trees, test_trees = _read(treebanks, silver, text, dev, held_out, weights, licences)
     presets = [teacher if isinstance(teacher, Preset) else Preset.load(teacher) for teacher in teachers]
-    files = [file for gold in (*(corpus.sentences for corpus in corpora), *dev_trees) for file in gold.files]
-    is_first_host = jax.process_index() == 0
-    with ExitStack() as stack:
-        if is_first_host:
-            inputs = [*files, config.model, config.start_from, *(preset.name for preset in presets)]
-            folder = stack.enter_context(
-                claim_folder(output, KIND, inputs=inputs, overwrite=overwrite, marker=RUN_FILE)
-            )
+    sources = (*(corpus.sentences for corpus in corpora), *dev_trees, *test_trees)
+    files = [file for source in sources for file in source.files]
+    files += [str(file) for teacher in presets for file in teacher.files]
+    inputs = [config.model, config.start_from, *files]
+    with claim_run(
+        output, KIND, work=LOOP_WORK, results=_RESULTS, marker=RUN_FILE, inputs=inputs, overwrite=overwrite
+    ) as run:
         student = _Student(config, labelled=not presets or bool(presets[0].labels))
-        teaching = Teachers(presets, config) if presets else None
-        longest, cache = max(config.row_tokens, LONG_ROW), Path(output, "teacher-trees")
-        data = gather(
-            corpora, dev_trees, test_trees, teaching, student.batcher.builder, longest, cache, is_first_host
-        )
-
-        training = student.training(data)
         identity = {
             "task": "span parser",
             "data": [[corpus.sentences.sha256, corpus.weight] for corpus in corpora],
@@ -99,14 +90,35 @@ def train_parser(
             "weights": student.fingerprint,
         }
         settings, defaults = stored_settings(config, output), field_defaults(TrainConfig)
+        description = {"identity": identity | {"seed": config.seed}, "settings": settings}
+        recipe = recipe_of(description, defaults)
+        run.begin(recipe, conflict_with(run.path, description, defaults), will_train=True)
+
+        teaching = Teachers(presets, config) if presets else None
+        longest, cache = max(config.row_tokens, LONG_ROW), run.path / "teacher-trees"
+        is_first_host = jax.process_index() == 0
+        data = gather(
+            corpora, dev_trees, test_trees, teaching, student.batcher.builder, longest, cache, is_first_host
+        )
+        training = student.training(data)
+        # Only now is the run's length known.
+        run.begin(recipe, _conflict_of_length(run, training.schedule.steps), will_train=True)
+
         task = replace(training.task, identity=identity, settings=settings, defaults=defaults)
         trained = train(task, training.schedule, output, on_record=on_record)
-
         preset = student.finished(training.parser_of(trained.params), data, presets)
-        if is_first_host:
-            with folder.draft(last=PRESET_FILE) as draft:
-                preset.write_into(draft / PRESET_FILE, Path(output, PRESET_FILE))
+        run.publish(lambda draft: preset.write_into(draft / PRESET_FILE, run.path / PRESET_FILE))
     return preset
+
+
+def _conflict_of_length(run: RunFolder, steps: int) -> str | None:
+    """Say why training for `steps` would lose what the folder's run has learnt, if it would."""
+    done = max(saved_steps(run.path), default=0)
+    if done > steps:
+        return f"this run has taken {done:,} steps, more than {steps:,}"
+    if not done and (run.path / PRESET_FILE).exists() and not run.overwrite:
+        return "this folder holds a finished parser, and no checkpoint to go on from"
+    return None
 
 
 class _Student:

@@ -17,10 +17,9 @@ from zsp_jax.files.writing import write_whole
 from zsp_jax.held_out import drop_held_out
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.training import loop
-from zsp_jax.training.run_folder import RunFolder, claim_run, conflict_with, saved_steps
-from zsp_jax.training.settings import ADJUSTABLE, RUN_FILE, field_defaults, read_description
+from zsp_jax.training.run_folder import LOOP_WORK, RunFolder, claim_run, conflict_with, recipe_of, saved_steps
+from zsp_jax.training.settings import RUN_FILE, field_defaults, read_description
 from zsp_jax.training.step import split
-from zsp_jax.training.storage.logs import METRICS_FILE
 from zsp_jax.typelogic.neural.config import TrainingConfig
 from zsp_jax.typelogic.neural.encoding import with_cached_states
 from zsp_jax.typelogic.neural.evaluation import GoldNet, usable
@@ -28,8 +27,6 @@ from zsp_jax.typelogic.neural.frames import collect_symbols
 from zsp_jax.typelogic.neural.parser import PARSER_FILES, save_parser
 from zsp_jax.typelogic.neural.task import describe_run, parser_task
 from zsp_jax.typelogic.samples import Sample, released_text_digest, split_samples, text_digest
-
-_WORK = (RUN_FILE, "checkpoints", METRICS_FILE, "tensorboard")
 
 
 def train(
@@ -59,7 +56,7 @@ def train(
     with claim_run(
         folder,
         "proof-net run",
-        work=_WORK,
+        work=LOOP_WORK,
         results=PARSER_FILES,
         marker=RUN_FILE,
         inputs=[model, *inputs],
@@ -136,11 +133,7 @@ def _begin(run: RunFolder, description: dict[str, dict[str, Any]], epochs: int, 
     conflict = conflict_with(run.path, description, defaults)
     if not conflict and epochs < (finished := _finished_epochs(run.path)):
         conflict = f"this run has finished {finished} epochs, more than {epochs}"
-    # Defaults are left out, so that a setting which a later release adds does not make it another recipe.
-    stated = description["identity"] | description["settings"]
-    recipe = {name: value for name, value in stated.items() if value != defaults.get(name)}
-    recipe = {name: value for name, value in recipe.items() if name not in ADJUSTABLE}
-    run.begin(recipe, conflict, will_train=steps not in saved_steps(run.path))
+    run.begin(recipe_of(description, defaults), conflict, will_train=steps not in saved_steps(run.path))
 
 
 def _finished_epochs(run: Path) -> int:
