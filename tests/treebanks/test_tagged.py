@@ -135,7 +135,7 @@ def test_a_foreign_header_chooses_columns_and_may_stand_above_numbers_or_small_l
     )
 
 
-@pytest.mark.parametrize("first", ["And\tconj", "Wort\tNN", "Go\tS[b]", "Oslo\tB-location"])
+@pytest.mark.parametrize("first", ["And\tconj", "Wort\tNN", "Go\tS[b]", "Kim\tPropn", "Oslo\tB-location"])
 def test_an_odd_first_tag_is_no_header(first, tmp_path):
     assert read(tmp_path, f"{first}\nowls\tNP\nhoot\tS\n.\tO\n")[0][0][0] == first.split("\t")[0]
 
@@ -171,6 +171,7 @@ def test_columns_can_be_chosen_and_may_hold_spaces(tmp_path):
         ("tokens,tags\n['a'],[3]\n", {}, ":2: expected 'tags'.* these are numbers"),
         ("tokens,tags\n['a'],['X']\n['a' 'b'],['X']\n", {}, ":3: 2 words but 1 tags"),
         ("tokens,tags\n['a'],['X']\nb,X\n", {}, ":3: expected 'tokens'"),
+        ("tokens,tags\nb,X\n['a'],['X']\n", {}, ":2: expected 'tokens'"),
         ("a,X\n", {}, ":1: column 1 would be both word and tag"),
         ("a\tX\n", {"tag_column": 5}, ":1: column 5 was asked for, but there are only 2"),
         ('{"words": ["a"], "tags": ["X", "Y"]}', {}, ":1: 1 words but 2 tags"),

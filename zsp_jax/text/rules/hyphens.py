@@ -56,8 +56,9 @@ class NearbyWords:
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self._lines = iter(lines)
-        self._behind: deque[str] = deque(maxlen=_NEARBY_LINES)  # given out, but not yet indexed
-        self._ahead: deque[Line] = deque()  # indexed, but not yet given out
+        self._behind: deque[str] = deque(maxlen=_NEARBY_LINES)  # given out, but not yet looked at
+        self._ahead: deque[Line] = deque()  # looked at, but not yet given out
+        self._without_hyphens: deque[str] = deque(maxlen=2 * _NEARBY_LINES)
         self._words: set[str] = set()
 
     def __iter__(self) -> Iterator[Line]:
@@ -71,17 +72,25 @@ class NearbyWords:
 
     def __contains__(self, word: object) -> bool:
         if len(self._ahead) < _NEARBY_LINES // 2:
-            self._index()
+            self._look_around()
+        if "-" not in str(word):
+            self._index(self._without_hyphens)
+            self._without_hyphens.clear()
         return any(f"{word}{ending}" in self._words for ending in _ENDINGS)
 
-    def _index(self) -> None:
+    def _look_around(self) -> None:
+        """Most questions are about words with a hyphen, so the other lines wait until they are needed."""
         following = list(islice(self._lines, _NEARBY_LINES))
         self._ahead += following
         if len(self._words) > _MOST_WORDS:
             self._words.clear()
-        text = "\n".join([*self._behind, *(text for _, text in following)])
+        lines = [*self._behind, *(text for _, text in following)]
         self._behind.clear()
-        self._words.update(text.lower().split())
+        self._index([line for line in lines if "-" in line])
+        self._without_hyphens += [line for line in lines if "-" not in line]
+
+    def _index(self, lines: Iterable[str]) -> None:
+        self._words.update("\n".join(lines).lower().split())
 
 
 def may_be_divided(text: str) -> bool:
@@ -122,11 +131,13 @@ def _is_own_hyphen(division: regex.Match[str], language: str, document: Containe
     if not is_all_capitals and (right[0].isupper() or left.isupper()):
         return True  # Anglo-Saxon, EU-wide
     left, right = left.lower(), right.lower()
-    if left + right in document:
-        return False
-    if f"{left}-{right}" in document:
-        return True
     is_in_compound = bool(division["hyphenated"] or division["goes_on"])
+    has_hyphen = _is_compound(left, right, language, is_in_compound) or f"{left}-{right}" in document
+    return has_hyphen and left + right not in document
+
+
+def _is_compound(left: str, right: str, language: str, is_in_compound: bool) -> bool:
+    """What the word list says, for a word that the document has nowhere else."""
     if language not in _LISTED:
         return is_in_compound
     words = _word_list(language)

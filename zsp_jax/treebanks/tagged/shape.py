@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.finding import plain_suffix
@@ -46,6 +46,7 @@ _ENTITY_LABEL = re.compile(r"O|[BIESLU]-(.+)")
 _QUOTED = re.compile(r'"((?:[^"]|"")++)"')
 _NEEDS_QUOTES = re.compile(r'[",;]')
 _ROWS_FOR_A_PATTERN = 20
+_ROWS_FOR_LISTS = 4
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,8 @@ def _is_name_above(cell: str, tags: list[str]) -> bool:
     """Tags are codes in one letter case, so a word that is spelt otherwise is their column's name."""
     if not _NAME.fullmatch(cell) or cell in tags:
         return False
+    if _is_known_tag(cell.upper()) and cell.casefold() not in _TAG_NAMES:
+        return False  # a tag that was mistyped
     is_pattern = len(tags) >= _ROWS_FOR_A_PATTERN
     if all(tag.isascii() and tag == tag.upper() for tag in tags) and any(map(str.isupper, tags)):
         return not cell.isascii() or (not cell.isupper() and (is_pattern or len(cell) > len("conj")))
@@ -176,10 +179,15 @@ def _is_name_above(cell: str, tags: list[str]) -> bool:
 
 
 def _holds_lists(path: StrPath, lines: list[Line], shape: Shape) -> bool:
-    if not shape.header or shape.separator == " " or not lines or not _LIST_OF_STRINGS.search(lines[0][1]):
+    if not shape.header or shape.separator == " ":
         return False
-    _, cells = next(table_rows(path, lines, shape.separator, shape.width))
-    return len(cells) > shape.word_column and bool(listed_items(cells[shape.word_column]))
+    if not any(_LIST_OF_STRINGS.search(text) for _, text in lines[:_ROWS_FOR_LISTS]):
+        return False
+    rows = [
+        cells for _, cells in islice(table_rows(path, lines, shape.separator, shape.width), _ROWS_FOR_LISTS)
+    ]
+    words = [cells[shape.word_column] for cells in rows if len(cells) > shape.word_column]
+    return sum(bool(listed_items(cell)) for cell in words) >= len(rows) / 2
 
 
 def _usual_width(rows: list[list[str]]) -> int:
