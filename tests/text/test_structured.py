@@ -1,5 +1,6 @@
 """Tables, JSON, web pages, subtitles and CoNLL as input to parse and tag."""
 
+import argparse
 import datetime
 import decimal
 import io
@@ -12,6 +13,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from zsp_jax.cli.options.sentences import add_input_options, check_input, start_reading
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.text.sentences import as_sentence, read_sentences
 
@@ -108,6 +110,16 @@ def test_records_without_text_are_counted_and_the_rest_read(read):
     with pytest.warns(ZspWarning, match="a.jsonl:2, 3: 2 of 4 records have no text"):
         found = read("a.jsonl", '{"text": "Hi"}\n{"text": " "}\n{"text": null}\n{"text": "Bye"}\n')
     assert found == [(1, "Hi"), (4, "Bye")]
+
+
+def test_checking_the_input_before_a_run_does_not_repeat_that_warning(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "Hi"}\n{"text": ""}\n')
+    parser = argparse.ArgumentParser()
+    add_input_options(parser)
+    args = parser.parse_args([str(tmp_path / "a.jsonl")])
+    with pytest.warns(ZspWarning) as given:
+        assert check_input(args) == len(list(start_reading(args))) == 1
+    assert len(given) == 1
 
 
 STRUCTURED = {

@@ -82,6 +82,7 @@ def read_blocks(path: StrPath, encoding: str | None, size: int) -> Iterator[Line
 
 
 def block_lines(block: Line) -> Iterator[Line]:
+    """Divide a block from `read_blocks` into its numbered lines."""
     first, text = block
     return enumerate(text.removesuffix("\n").split("\n"), first)
 

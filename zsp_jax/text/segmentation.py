@@ -1,4 +1,4 @@
-"""Find the words of a sentence. They are always exact substrings of it.
+"""Find the words of a sentence. They are exact substrings of it.
 
 Scripts written without spaces go to ICU's dictionaries, and Japanese to MeCab. Other
 words follow treebank conventions, which Unicode's own word boundaries do not: "can't" is two words and
@@ -96,8 +96,9 @@ def find_words(sentence: str, language: str | None = None, shift: int = 0) -> li
 def words_and_offsets(
     sentence: str, language: str | None, shift: int = 0
 ) -> tuple[tuple[str, ...], tuple[Span, ...]]:
-    """Give the words and where they lie. Every character but white space is in exactly one.
+    """Give the words and where they lie, `shift` characters on.
 
+    Every character but white space is in exactly one word.
     Without a language, the rules of English, French and Italian all apply.
     """
     last_letter = _LAST_LETTER.search(sentence)

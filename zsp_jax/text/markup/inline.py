@@ -90,9 +90,9 @@ def _inline_edits(text: str, dialect: Dialect) -> Iterator[Edit]:
         elif groups["tag"]:
             replacement = _tag_replacement(found, dialect, closed)
             if replacement is not None:
-                yield Edit(*found.span(), replacement)
+                yield Edit(found.start(), found.end(), replacement)
         elif (entity := groups["entity"]) and (entity[0] == "#" or entity in html5):
-            yield Edit(*found.span(), _character(text, found))
+            yield Edit(found.start(), found.end(), _character(text, found))
         elif groups.get("ticks"):
             yield from (Edit(*found.span("ticks")), Edit(*found.span("closing")))
         elif groups.get("emphasis") and len(found[0]) <= 3:

@@ -26,6 +26,8 @@ ALL_TAG_NAMES = frozenset(ANY_TAG_NAMES).union(*TAG_NAMES_BY_TASK.values())
 
 
 class TaggedSentence(NamedTuple):
+    """A sentence's words, a tag for each, and the line that it starts on."""
+
     words: tuple[str, ...]
     tags: tuple[str, ...]
     line: int

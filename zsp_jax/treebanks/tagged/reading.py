@@ -44,6 +44,7 @@ def read_for_task(path: StrPath, layout: Layout, task: str) -> list[TaggedSenten
 def tagged_sentences(
     path: StrPath, lines: Iterable[Line], layout: Layout, tags: bool = True, task: str | None = None
 ) -> Iterator[TaggedSentence]:
+    """Stream the sentences in a file's `lines`, in the layout's format or else the one that they show."""
     opening, lines = peek_lines(lines, _OPENING_LINES)
     readers = {"columns": read_columns, "conllu": _read_conllu, "ccgbank": _read_auto, "jsonl": _read_json}
     return readers[layout.format or _format_of(path, opening)](path, lines, layout, tags, task)
