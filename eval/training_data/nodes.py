@@ -149,3 +149,12 @@ def lowest_above(tree: Node, words: list[Node]) -> Node:
         if child.children and words[0] in below and words[-1] in below:
             return lowest_above(child, words)
     return tree
+
+
+def table(text: str) -> dict[str, str]:
+    """Read "NEW: old old; NEW: old" as a mapping from each old label to its new one."""
+    mapping: dict[str, str] = {}
+    for entry in text.split(";"):
+        new, old = entry.split(":", 1)
+        mapping |= dict.fromkeys(old.split(), new.strip())
+    return mapping

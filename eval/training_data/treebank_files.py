@@ -52,11 +52,16 @@ class Treebank:
     def table_row(self) -> str:
         """Describe the file in a row under `TABLE_HEADER`."""
         words = sum(len(tree.leaves()) for tree in self.trees)
-        dropped = "; ".join(f"{reason}: {count}" for reason, count in self.dropped.most_common())
-        return "\t".join((f"{self.name}.trees", *self.source, str(len(self.trees)), str(words), dropped))
+        return table_row(f"{self.name}.trees", self.source, len(self.trees), words, self.dropped)
 
 
-TABLE_HEADER = "file\tcorpus\tlicence\tstatus\ttrees\twords\tdropped"
+TABLE_HEADER = "file\tcorpus\tlicence\tstatus\tsentences\twords\tdropped"
+
+
+def table_row(file: str, source: Source, sentences: int, words: int, dropped: Counter[str]) -> str:
+    """Join the cells of a row under `TABLE_HEADER`."""
+    reasons = "; ".join(f"{reason}: {count}" for reason, count in dropped.most_common())
+    return "\t".join((file, *source, str(sentences), str(words), reasons))
 
 
 def key_of(tree: Node) -> str:
@@ -64,6 +69,6 @@ def key_of(tree: Node) -> str:
     return sentence_key([word.word for word in tree.leaves()])
 
 
-def keys_in(paths: Iterable[Path]) -> set[str]:
-    """Collect the keys of all sentences in these treebanks."""
-    return {sentence_key(tree.words) for path in paths for tree in read_trees(path)}
+def sentences_in(paths: Iterable[Path]) -> list[tuple[str, ...]]:
+    """List the words of each sentence in these treebanks."""
+    return [tree.words for path in paths for tree in read_trees(path)]

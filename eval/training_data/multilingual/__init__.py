@@ -1,0 +1,1 @@
+"""Trees of many languages, in one set of labels and with Universal Dependencies' tags."""
