@@ -43,6 +43,7 @@ ARGUMENTS = {
     "heads": "TREES --model MODEL --layers 1 --score pair-hellinger",
     "evaluate": "TREES --baseline right",
     "train": "TREES --model MODEL --layers 1 --rank 0 --steps 1 --set=width=8 --set=span_width=8",
+    "stats": "PENN",
     "prepare": "--train TAGGED --dev DEV --vocab-size 200 --workers 1",
     "pretrain": "--data CORPUS --config PRETRAINING",
     "finetune": "--model MODEL --task supertag --train TAGGED --dev DEV --test TEST --epochs 1 --freeze 2",
@@ -88,6 +89,8 @@ def inputs(tmp_path_factory, exported, pretrained, corpus, text_preset):
     sentences = [tree for tree in islice(generate(), 200) if 4 < len(list(tree.words())) <= 8][:24]
     texts = {"PROOFNET.toml": PROOFNET, "PAIRS": "good,bad\nAnna waits,Anna wait\n"}
     texts["OTHER_PAIRS"] = texts["PAIRS"] + "Lima turns,turns Lima\n"
+    texts["PENN"] = "(S (NP (NNS Owls)) (VP (VBP hoot)) (. .))\n"
+    texts["OTHER_PENN"] = texts["PENN"] * 2
     for prefix, some in (("", sentences[:12]), ("OTHER_", sentences[12:])):
         texts[f"{prefix}TREES"] = "".join(f"{tree.brackets()}\n" for tree in some)
         texts[f"{prefix}TEXT"] = "".join(f"{tree.prose()}\n" for tree in some[:3])

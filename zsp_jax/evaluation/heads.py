@@ -9,6 +9,7 @@ from jaxtyping import Float, UInt8
 
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.results import versions
+from zsp_jax.files.finding import name_shortener
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import claim
 from zsp_jax.files.reading import StrPath
@@ -151,11 +152,12 @@ def score_heads(
     shown = _choose_examples(sentences, examples)
 
     results = []
+    shorten = name_shortener(models)  # people share the report
     for name, model in opened.items():
         trained = _score(batcher_of(model), sentences, shown)
         twin = with_random_weights(model)
         untrained = _score(batcher_of(twin), sentences, shown) if twin else None
-        results.append(ModelScores(name, commit_of(models[name]), trained, untrained))
+        results.append(ModelScores(shorten(name), commit_of(models[name]), trained, untrained))
     baselines = baseline_f1([sentence.tree for sentence in sentences])
     return HeadReport(gold, len(sentences), names, results, baselines, [sentences[index] for index in shown])
 
