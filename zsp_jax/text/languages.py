@@ -22,8 +22,8 @@ _TELLING_MARK = re.compile(
 )
 # A passage with one of these is in its file's language, and need not be identified.
 _OWN_WORDS = {
-    "de": (" und ", " nicht ", " mit "),
-    "en": (" the ", " and ", " with "),
+    "de": (" und ", " von ", " auf ", " ist ", " für ", " sich ", " nicht "),
+    "en": (" the ", " and ", " that ", " you ", " with ", " this ", " they "),
     "es": (" los ", " las ", " muy "),
     "fr": (" aux ", " dans ", " pour "),
     "it": (" che ", " della ", " gli "),
