@@ -160,3 +160,14 @@ def test_a_sentence_past_the_limit_is_refused(report):
     tree = f"(S {'(NN a) ' * 20_001})"
     with pytest.raises(ZspError, match="gold.mrg:1: .* 20,001 words, and the limit .* is 20,000"):
         report([tree], [tree])
+
+
+def test_an_error_sentence_does_not_stop_the_other_reports(report, tmp_path, capsys):
+    report([tree.replace("bread", "fish") for tree in CLAUSES])
+    gold, mine, rows, page = (str(tmp_path / name) for name in ("gold.mrg", "mine.mrg", "r.jsonl", "p.html"))
+    outputs = ["--errors", "--per-sentence", rows, "--html", page]
+    assert main(["evaluate", gold, "--predicted", mine, "--protocol", "evalb", *outputs]) == 0
+    assert "1 error sentences are left out" in capsys.readouterr().out
+    scores = [json.loads(line)["f1"] for line in (tmp_path / "r.jsonl").read_text().splitlines()]
+    assert scores == [None, 100, 100, 100]
+    assert "gold.mrg:1" in (tmp_path / "p.html").read_text("utf-8")

@@ -3,11 +3,13 @@ import random
 from dataclasses import replace
 from itertools import product
 
+import jax.numpy as jnp
+import numpy as np
 import pytest
 from scipy import stats
 from tiny_models import write_tiny_bert
 
-from zsp_jax import Parser
+from zsp_jax import Parser, arrays
 from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.breakdown import paired_bootstrap
@@ -263,3 +265,19 @@ def test_calibration_worked_out_by_hand(tmp_path):
         rows = [(row["brackets"], round(row["confidence"]), row["right"]) for row in table["bands"]]
         assert rows == [(1, 30, 0), (2, 99, right)]
         assert table["expected_error"] == pytest.approx(error)
+
+
+def test_a_folder_with_only_a_training_split_is_not_scored(tmp_path, capsys):
+    (tmp_path / "training.mrg").write_text("(S (N a) (V b) (N c))\n")
+    (tmp_path / "more-training.mrg").write_text("(S (N a) (V b) (N d))\n")
+    assert main(["evaluate", str(tmp_path), "--baseline", "left"]) == 1
+    assert "train" in capsys.readouterr().err
+
+
+def test_f1_on_the_device_ignores_the_root_and_single_words_of_gold():
+    gold = np.zeros((7, 7), bool)
+    gold[[0, 0, 1, 2], [4, 1, 4, 4]] = True
+    right_branching = np.zeros((7, 7), np.float32)
+    right_branching[:, 4] = 1
+    tree, _ = arrays.cky(jnp.asarray(right_branching), jnp.array(4))
+    assert arrays.tree_f1(tree, jnp.asarray(gold), jnp.array(4)) == 100
