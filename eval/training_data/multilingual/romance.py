@@ -206,7 +206,7 @@ def _plain_role(node: Node, is_argument: bool) -> Role:
 
 def _clause(openers: list[Node], parts: list[Part], later: list[Node]) -> Node:
     """Build a clause with any later conjuncts, under an SBAR or a PP if something opens it."""
-    final = []
+    final: list[Node] = []
     while later and later[-1].label == "PUNCT":
         final.insert(0, later.pop())
     conjuncts = {node.label for node in later if node.children}
