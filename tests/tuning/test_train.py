@@ -147,7 +147,7 @@ def test_a_student_learns_from_raw_text_and_keeps_its_teachers_trees(
 ):
     text = tmp_path / "text.txt"
     text.write_text("".join(f"{' '.join(tree.words)}\n" for tree in read_trees(trees / "train.trees")))
-    whole = replace(config, full=True, layers=2, frozen_layers=1, loss="spans")
+    whole = replace(config, full=True, layers=2, frozen_layers=1, loss="spans", encoder_rate=1e-3)
     arguments = {"teachers": [parser.preset], "text": text, "dev": trees / "dev.trees"}
     student = train_parser([], whole, tmp_path / "run", **arguments)
     assert (student.gold_trees, student.supervision) == (0, "supervised")

@@ -9,6 +9,8 @@ from itertools import accumulate, compress
 
 from zsp_jax.trees.tree import Span, Tree, category, cross
 
+PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+
 # Unicode calls these punctuation, but they are read aloud and treebanks tag them as words.
 _SPOKEN = frozenset("%‰&@§")
 # Unicode calls these symbols, but treebanks treat them as punctuation.
@@ -22,12 +24,16 @@ _CLOSERS = {
     "„": ("“", "”"),
     '"': ('"',),
     "``": ("''",),
+    "-LRB-": ("-RRB-",),
+    "-LSB-": ("-RSB-",),
+    "-LCB-": ("-RCB-",),
 }
 
 
 @lru_cache(maxsize=2**16)
 def is_punctuation(word: str) -> bool:
-    return all(
+    """Say whether a word is made of marks alone, or is one of the Penn Treebank's escapes for them."""
+    return word in PENN_ESCAPES or all(
         char in _SILENT or (char not in _SPOKEN and unicodedata.category(char)[0] == "P") for char in word
     )
 

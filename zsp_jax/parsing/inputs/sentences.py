@@ -16,8 +16,6 @@ MAX_CHARACTERS = 100_000
 
 AnySentence = str | Sequence[str] | Mapping[str, Any] | Sentence | Tree | GoldSentence
 
-PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-
 
 class HasChartWords(Protocol):
     """A sentence whose `words` the model reads, and whose tree is built over those marked `in_chart`."""
@@ -85,7 +83,7 @@ def to_chart_sentence(
     if punctuation == "keep" or is_too_long(words):
         in_chart = (True,) * len(words)
     else:
-        in_chart = tuple([not (is_punctuation(word) or word in PENN_ESCAPES) for word in words])
+        in_chart = tuple([not is_punctuation(word) for word in words])
     return ChartSentence(words, in_chart, required, offsets)
 
 

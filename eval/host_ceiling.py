@@ -1,17 +1,21 @@
-"""A process that times one version of the parser for benchmark_parsing.py, a request a line.
+"""Time the host's share of parsing, for benchmark_parsing.py: python eval/host_ceiling.py PRESET WORDS.json
 
-It uses only the public API, so that it runs on an earlier release too.
+It is a process of its own, since it replaces parts of JAX.
 """
 
 import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+import zsp_jax
+
+_REPEATS = 10
 _LARGE = 2**18  # values
 
 
@@ -40,7 +44,7 @@ class Replay:
             self.position += 1
             return self.results[self.position - 1]
 
-        return run if function.__name__ == "exact" or function.__qualname__.endswith(".exact") else program
+        return run if function.__qualname__.endswith(".exact") else program
 
     def device_get(self, arrays: Any) -> Any:
         return jax.tree.map(lambda leaf: self.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, arrays)
@@ -60,27 +64,20 @@ class Replay:
 
 
 def main() -> None:
-    replay = Replay() if "--replay" in sys.argv else None
-    from zsp_jax import Parser
-
-    if replay:
-        replay.install()
-    parsers: dict[str, Parser] = {}
-    for line in sys.stdin:
-        request = json.loads(line)
-        key = json.dumps(request["load"])
-        is_new = key not in parsers
-        if is_new:
-            parsers[key] = Parser.load(**request["load"])
-        if replay:
-            replay.position, replay.fetched_bytes = None if is_new else 0, 0
-            if is_new:
-                replay.results.clear()
-        start = time.perf_counter()
-        for _ in parsers[key].parse_all(request["sentences"]):
-            pass
-        answer = {"seconds": time.perf_counter() - start, "bytes": replay and replay.fetched_bytes}
-        print(json.dumps(answer), flush=True)
+    preset, sentences = sys.argv[1], json.loads(Path(sys.argv[2]).read_text())
+    replay = Replay()
+    parser_class = zsp_jax.Parser  # imported first, so that only parsing's own programs are replaced
+    replay.install()
+    parser = parser_class.load(preset)
+    list(parser.parse_all(sentences))
+    times = []
+    for _ in range(_REPEATS):
+        replay.position = replay.fetched_bytes = 0
+        started = time.perf_counter()
+        list(parser.parse_all(sentences))
+        times.append(time.perf_counter() - started)
+    rate, fetched = len(sentences) / min(times), replay.fetched_bytes / len(sentences)
+    print(f"the host's ceiling is {rate:.0f} sentences/s; {fetched:.0f} bytes are fetched for each")
 
 
 if __name__ == "__main__":
