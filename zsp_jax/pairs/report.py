@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.stats import binomtest
 
 from zsp_jax import __version__
 from zsp_jax.files.finding import name_shortener
@@ -26,6 +25,8 @@ class Accuracy(NamedTuple):
     @classmethod
     def of(cls, is_right: Bool[np.ndarray, " pairs"]) -> "Accuracy":
         """Summarise which of some pairs are right."""
+        from scipy.stats import binomtest  # which is slow to import, and every pretraining run imports us
+
         right, pairs = int(is_right.sum()), len(is_right)
         low, high = binomtest(right, pairs).proportion_ci(method="wilson")
         return cls(100 * right / pairs, (100 * float(low), 100 * float(high)), pairs)
