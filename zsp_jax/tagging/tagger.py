@@ -18,10 +18,9 @@ from jaxtyping import Array, Float, Int
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.settings import check_choice
 from zsp_jax.files.versioned import read_json
 from zsp_jax.models.classifiers import TagClassifier, TagInput, supertag_input, token_classifier_input
-from zsp_jax.models.config import DTYPES, DType, EncoderConfig
+from zsp_jax.models.config import DType, EncoderConfig
 from zsp_jax.models.encoder import Encoder, EncoderOutput
 from zsp_jax.models.finite import check_finite_weights
 from zsp_jax.models.huggingface.export import (
@@ -91,7 +90,7 @@ class Tagger:
             tags, classifier_folder = saved["tags"], folder / SUPERTAG_FOLDER
         else:
             tags, classifier_folder = _label_names(folder), folder
-        source = load_model(folder, layers=max(saved["blocks"]) if "blocks" in saved else None)
+        source = load_model(folder, layers=max(saved["blocks"]) if "blocks" in saved else None, dtype=dtype)
         classifier = read_tag_classifier(classifier_folder, len(tags), source.config.width)
         reads = (supertag_input if "tags" in saved else token_classifier_input)(source.config)
         if reads == "transformed":
@@ -100,9 +99,7 @@ class Tagger:
                 raise InputError(folder, None, "the weights of the classifier's head are missing")
             classifier |= transform
         blocks = tuple(saved.get("blocks", [source.config.layers]))
-        model = TaggerModel(
-            source.config, len(tags), blocks, jnp.dtype(check_choice("dtype", dtype, DTYPES)), reads
-        )
+        model = TaggerModel(source.config, len(tags), blocks, jnp.dtype(dtype), reads)
         params = {"encoder": source.params, "tag_classifier": classifier}
         check_finite_weights(params, folder)
         max_tokens = min(saved.get("max_tokens", WINDOW_TOKENS), source.config.max_tokens)

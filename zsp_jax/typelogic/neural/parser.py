@@ -25,6 +25,7 @@ from zsp_jax.files.versioned import read_any_version, write_json
 from zsp_jax.files.writing import whole_file
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
 from zsp_jax.models.huggingface.weights import Params
+from zsp_jax.models.local_devices import exact_products
 from zsp_jax.text.sentences import Sentence, as_sentence
 from zsp_jax.tokens.packing import bucket
 from zsp_jax.typelogic.nets import Link, ProofNet
@@ -255,12 +256,14 @@ def _decode(
     source: Source,
     constrained: Any,
 ) -> jax.Array:
-    return decode(ProofNetwork(config, len(names)), params, source, names, size, constrained, beams)
+    with exact_products():
+        return decode(ProofNetwork(config, len(names)), params, source, names, size, constrained, beams)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _link(config: NetworkConfig, symbols: int, params: Params, batch: Batch) -> jax.Array:
     network: Any = ProofNetwork(config, symbols).bind({"params": params})
-    source = network.prepare(batch.source)
-    scores = network.link(source, batch.symbols, batch.places, batch.positives, batch.negatives)
+    with exact_products():
+        source = network.prepare(batch.source)
+        scores = network.link(source, batch.symbols, batch.places, batch.positives, batch.negatives)
     return sinkhorn(scores, jnp.asarray(batch.allowed), _SINKHORN_ROUNDS)
