@@ -1,8 +1,7 @@
 import json
+import runpy
 import shutil
 import statistics
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -356,7 +355,7 @@ def test_universal_dependencies_as_the_catalogue_stores_it_loses_its_range_lines
 
 
 @pytest.mark.slow
-def test_the_table_recipe_fills_a_cell_and_freezes_what_it_is_told(exported, tagged, tmp_path):
+def test_the_table_recipe_fills_a_cell_and_freezes_what_it_is_told(exported, tagged, tmp_path, capsys):
     root = Path(__file__).parents[2]
     options = [
         "--model",
@@ -372,9 +371,8 @@ def test_the_table_recipe_fills_a_cell_and_freezes_what_it_is_told(exported, tag
         "-o",
         tmp_path,
     ]
-    printed = subprocess.check_output(
-        [sys.executable, root / "eval" / "tagging_table.py", *options], text=True
-    )
+    runpy.run_path(str(root / "eval" / "tagging_table.py"))["main"](list(map(str, options)))
+    printed = capsys.readouterr().out
     (results,) = tmp_path.glob("*/*/results.json")
     header, _, *rows = (line.split("|")[1:-1] for line in printed.splitlines())
     table = {row[0].strip(): dict(zip(header[1:], row[1:], strict=True)) for row in rows}
