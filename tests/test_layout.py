@@ -20,18 +20,8 @@ MODULES = {path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for pat
 ORDER = [
     *("errors", "progress", "streams", "held_out"),
     *("files", "trees", "treebanks", "search", "text", "tokens", "models", "training"),
-    *(
-        "parsing",
-        "tuning",
-        "arrays",
-        "evaluation",
-        "pairs",
-        "pretraining",
-        "tagging",
-        "typelogic",
-        "cli",
-        "__main__",
-    ),
+    *("parsing", "tuning", "arrays", "evaluation", "pairs", "pretraining", "tagging", "typelogic"),
+    *("checking", "cli", "__main__"),
 ]
 WITHOUT_JAX = ORDER[: ORDER.index("models")]
 

@@ -1,5 +1,7 @@
 # The public names. Type checkers read this file, and `__init__.py` imports each name on first use.
 
+from .checking.report import MachineReport as MachineReport
+from .checking.run import check_machine as check_machine
 from .errors import InputError as InputError
 from .errors import ZspError as ZspError
 from .errors import ZspWarning as ZspWarning

@@ -37,6 +37,7 @@ COMMANDS = {
     "tag": "label text with a tagger",
     "extract": "extract supertags from treebanks, and axiom links from Alpino's",
     "proofnet": "train, evaluate or run the proof-net parser",
+    "check": "test this machine's devices against its CPU, and time them",
 }
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 

@@ -3,7 +3,6 @@
 import json
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -13,9 +12,6 @@ from typing import Any
 
 import jax
 from etils import epath
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.proto.summary_pb2 import Summary
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.buckets import bucket_errors, is_remote, locate, write_text
@@ -59,23 +55,23 @@ class RunLog:
     def __init__(
         self, run: epath.Path, start: int, steps: int, on_record: Callable[[Record], None] | None = None
     ) -> None:
+        from zsp_jax.training.storage.tensorboard import EventFile  # `zsp check` steps without tensorboardX
+
         self._run, self._steps, self._on_record, self._exit = run, steps, on_record, ExitStack()
         self._local = Path(self._exit.enter_context(tempfile.TemporaryDirectory()) if is_remote(run) else run)
         # Steps after the last checkpoint will be taken again, and logged again.
         kept = [record for record in read_metrics(run) if record["step"] <= start] if start else []
         write_text(locate(self._local / METRICS_FILE), "".join(f"{json.dumps(record)}\n" for record in kept))
-        (self._local / "tensorboard").mkdir(exist_ok=True)
         self._at_start: Record = {}
-        # SummaryWriter would write in a thread of its own, where a full disk is a traceback.
-        self._board = EventsWriter(str(self._local / "tensorboard" / "events"))
+        self._board = EventFile(self._local / "tensorboard")
         self._exit.callback(self._board.close)
-        self._add_event(start + 1, session_log=SessionLog(status=SessionLog.START))
+        self._board.restart_at(start + 1)
 
     def write_start(self, dev: Mapping[str, float]) -> None:
         """Log the dev scores of the initial weights. In metrics.jsonl they join the first step's record."""
         metrics = {f"dev_{name}": value for name, value in dev.items()}
         self._at_start = {f"start_{name}": value for name, value in metrics.items()}
-        self._add_summary(0, metrics)
+        self._board.add_scalars(0, metrics)
         _print_dev(0, metrics)
 
     def write(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -84,7 +80,7 @@ class RunLog:
         record = {"step": step} | {name: float(f"{value:.7g}") for name, value in figures.items()}
         with open(self._local / METRICS_FILE, "a") as stream:
             stream.write(f"{json.dumps(record)}\n")
-        self._add_summary(step, metrics)
+        self._board.add_scalars(step, metrics)
         self._print_progress(step, metrics)
         if self._on_record:
             self._on_record(record)
@@ -96,14 +92,6 @@ class RunLog:
     def close(self) -> None:
         with self._exit:
             self.publish()
-
-    def _add_summary(self, step: int, metrics: Mapping[str, float]) -> None:
-        values = [Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()]
-        self._add_event(step, summary=Summary(value=values))
-
-    def _add_event(self, step: int, **content: Any) -> None:
-        self._board.write_event(Event(wall_time=time.time(), step=step, **content))
-        self._board.flush()
 
     def _print_progress(self, step: int, metrics: Mapping[str, float]) -> None:
         training = _scores({name: value for name, value in metrics.items() if not name.startswith("dev_")})
