@@ -4,10 +4,11 @@ import base64
 import gzip
 import json
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from zsp_jax.evaluation.head_scores import HeadMeasurements, HeadScores
 from zsp_jax.files.outputs import Output
 from zsp_jax.trees.drawing.layout import is_right_to_left, printable
 from zsp_jax.trees.drawing.report import page_style, summary_list
@@ -15,11 +16,8 @@ from zsp_jax.trees.drawing.svg import draw_svg
 from zsp_jax.trees.scoring import count_matches, scored_spans
 from zsp_jax.trees.tree import Tree
 
-if TYPE_CHECKING:
-    from zsp_jax.evaluation.heads import HeadReport, HeadScores
 
-
-def write_head_page(output: Output, report: "HeadReport") -> None:
+def write_head_page(output: Output, report: HeadMeasurements) -> None:
     examples = [_Pictures(sentence.tree) for sentence in report.examples]
     models = []
     for model in report.models:
@@ -77,7 +75,7 @@ class _Pictures:
         }
 
 
-def _heads(heads: "HeadScores", pictures: list[_Pictures]) -> dict[str, Any]:
+def _heads(heads: HeadScores, pictures: list[_Pictures]) -> dict[str, Any]:
     examples = []
     for (attention, trees), own in zip(heads.examples, pictures, strict=True):
         # A byte for each weight's square root, which keeps small weights apart.

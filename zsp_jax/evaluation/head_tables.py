@@ -1,14 +1,11 @@
 """The head report as text for a terminal."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-if TYPE_CHECKING:
-    from zsp_jax.evaluation.heads import HeadReport, ModelScores
+from zsp_jax.evaluation.head_scores import HeadMeasurements, ModelScores
 
 
-def head_tables(report: "HeadReport") -> str:
+def head_tables(report: HeadMeasurements) -> str:
     """The summaries come last, where they stay in view."""
     lines = []
     for model in report.models:
@@ -30,7 +27,7 @@ def _grid(f1: np.ndarray) -> list[str]:
     return lines
 
 
-def _best_heads(model: "ModelScores", report: "HeadReport") -> list[str]:
+def _best_heads(model: ModelScores, report: HeadMeasurements) -> list[str]:
     width = max(map(len, ["score", *report.scores]))
     lines = [f"{'score':<{width}}  layer  head     F1  random weights"]
     for index, score in enumerate(report.scores):

@@ -1,13 +1,14 @@
 """Where in a model the syntax lies: the F1 of every head under each span score, beside its controls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float, UInt8
 
 from zsp_jax.errors import ZspError
+from zsp_jax.evaluation.head_page import write_head_page
+from zsp_jax.evaluation.head_scores import Example, HeadMeasurements, HeadScores, ModelScores
+from zsp_jax.evaluation.head_tables import head_tables
 from zsp_jax.evaluation.results import versions
 from zsp_jax.files.finding import name_shortener
 from zsp_jax.files.formats import format_for
@@ -32,52 +33,13 @@ from zsp_jax.tuning.heads.candidates import (
     member_trees,
     usable_sentences,
 )
-from zsp_jax.tuning.heads.controls import RANDOM_WEIGHTS, baseline_f1
+from zsp_jax.tuning.heads.controls import baseline_f1
 
 _EXAMPLE_WORDS = range(6, 15)  # enough for a tree worth seeing, and few enough for a legible heat map
 
 
-class Example(NamedTuple):
-    """What a model's heads make of one sentence."""
-
-    attention: Float[np.ndarray, "layers heads words words"]
-    trees: UInt8[np.ndarray, "scores layers heads split_points 2"]
-
-
-class HeadScores(NamedTuple):
-    """One model's. On the axis of heads, the first is the mean of the layer."""
-
-    f1: Float[np.ndarray, "scores layers heads"]
-    examples: list[Example]
-
-
-class ModelScores(NamedTuple):
-    name: str
-    revision: str
-    trained: HeadScores
-    untrained: HeadScores | None  # with random weights, which an adapter does not have
-
-
-@dataclass(frozen=True)
-class HeadReport:
-    """Every model was scored on the same `sentences` of `gold`. `examples` are those that the page shows."""
-
-    gold: Gold
-    sentences: int
-    scores: list[str]
-    models: list[ModelScores]
-    baselines: dict[str, float]
-    examples: list[GoldSentence]
-
-    @property
-    def controls(self) -> dict[str, float]:
-        """The baselines, and the best that any head does with random weights."""
-        controls = dict(self.baselines)
-        for model in self.models:
-            if model.untrained:
-                name = RANDOM_WEIGHTS if len(self.models) == 1 else f"{RANDOM_WEIGHTS}: {model.name}"
-                controls[name] = float(model.untrained.f1.max())
-        return controls
+class HeadReport(HeadMeasurements):
+    """The F1 of every attention head, which can be printed as tables, saved as a page, or made a dict."""
 
     def to_dict(self) -> dict[str, Any]:
         heads, random_heads = [], []
@@ -98,14 +60,10 @@ class HeadReport:
 
     def write_page(self, path: StrPath, *, overwrite: bool = False) -> None:
         """One HTML file, with heat maps in which a click shows that head's attention and trees."""
-        from zsp_jax.evaluation.head_page import write_head_page
-
         format_for(path, ("html",))
         write_head_page(claim(path, "heads", overwrite=overwrite), self)
 
     def __str__(self) -> str:
-        from zsp_jax.evaluation.head_tables import head_tables
-
         return head_tables(self)
 
     def _records(self, model: str, heads: HeadScores) -> list[dict[str, Any]]:
