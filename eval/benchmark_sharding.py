@@ -8,7 +8,7 @@ Eight CPU devices stand in for the chips, and the corpus is that of `zsp samples
 import argparse
 import io
 import tempfile
-from contextlib import redirect_stderr
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -87,7 +87,7 @@ def main() -> None:
     use_compilation_cache()
     with tempfile.TemporaryDirectory() as scratch:
         samples, corpus = Path(scratch, "samples"), Path(scratch, "corpus")
-        with redirect_stderr(io.StringIO()):
+        with redirect_stdout(io.StringIO()):
             zsp(["samples", "-o", str(samples)])
         prepare([samples / "train.tsv"], [samples / "dev.tsv"], corpus, PrepareOptions(vocab_size=300))
         print(f"On each of {jax.device_count()} devices")

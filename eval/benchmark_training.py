@@ -228,6 +228,7 @@ def one_document(tagbert: Pretraining, tokens: int) -> tuple[Task, dict[str, Any
     targets = (Targets(np.flatnonzero(labels >= 0), labels[labels >= 0]) for labels in (words, tags))
     batch = TagBertBatch(Rows(ids, np.arange(tokens)[None], np.ones_like(ids)), *targets)
     batch = jax.tree.map(lambda array: array[None, None].astype(np.int32), batch)
+    tagbert.model = tagbert.model.clone(usual_targets=None)  # this row has no spare slots
     return replace(tagbert.task, batch_at=lambda _: batch, work_at=lambda _: Work(tokens, 0)), inputs
 
 

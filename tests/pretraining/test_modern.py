@@ -30,7 +30,7 @@ from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, count_parameters, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
-from zsp_jax.training import wsd_schedule
+from zsp_jax.training import Task, adamw, wsd_schedule
 from zsp_jax.training.stepping import initial_state, lower_step
 from zsp_jax.training.storage.logs import read_metrics
 from zsp_jax.treebanks.tagged import read_tagged
@@ -87,12 +87,20 @@ def test_the_run_logs_the_accuracy_that_its_export_has_on_minimal_pairs(modern):
     assert last["dev_pair_accuracy"] == pytest.approx(expected) and "start_dev_pair_accuracy" in first
 
 
-def test_heads_can_be_selected_in_the_export(modern, synthetic_trees, tmp_path, capsys):
-    preset, options = str(tmp_path / "preset.json"), ["--method", "paper", "--score", "pair-hellinger"]
-    command = ["select", str(synthetic_trees / "dev.trees"), "--model", str(modern[1]), *options]
-    assert main([*command, "--no-controls", "-o", preset]) == 0
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [("select", "--method paper --score pair-hellinger --no-controls"), ("train", "--steps 1")],
+)
+def test_the_export_makes_a_parser(modern, command, options, tmp_path, capsys):
+    trees = tmp_path / "gold.trees"
+    trees.write_text(
+        "".join(f"(S (NP (N {name})) (VP (V sees) (NP (D the) (N ferry))))\n" for name in "ABCDEFGH")
+    )
+    preset = tmp_path / "parser" / "preset.json" if command == "train" else tmp_path / "preset.json"
+    output = preset.parent if command == "train" else preset
+    assert main([command, str(trees), "--model", str(modern[1]), *options.split(), "-o", str(output)]) == 0
     capsys.readouterr()
-    assert main(["parse", "--preset", preset, "--text", "Anna sees Lima", "--format", "jsonl"]) == 0
+    assert main(["parse", "--preset", str(preset), "--text", "Anna sees Lima", "--format", "jsonl"]) == 0
     assert json.loads(capsys.readouterr().out)["words"] == ["Anna", "sees", "Lima"]
 
 
@@ -178,8 +186,14 @@ def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus
 
 @pytest.mark.slow
 def test_three_base_blocks_train_on_a_row_of_8192_tokens_in_under_3_gb(corpus):
-    """Nothing runs. eval/benchmark_training.py counts the same with ModernBERT's large vocabulary."""
-    changes = {"layers": 3, "tag_block": 2, "row_tokens": 8192, "batch_size": 256, "dtype": "float32"}
-    tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated(changes))
-    assert tuple(tagbert.stream.template.shape) == (1, 1, 8192)
-    assert memory_bytes(lower_step(tagbert.task, jax.devices()).compile()) < 3e9
+    """With ModernBERT's vocabulary, the optimiser's state, and 30% of the tokens masked. Nothing runs."""
+    tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated({"layers": 3, "tag_block": 2}))
+    model = TagBert(replace(tagbert.model.config, vocab_size=50_368), 2883, (2,))
+    row, words, tags = (np.zeros(shape, np.int32) for shape in ((1, 1, 1, 8192), (1, 1, 2700), (1, 1, 8192)))
+    batch = TagBertBatch(Rows(row, row, row), Targets(words, words), Targets(tags, tags))
+
+    def objective(params, batch, key):
+        return model.forward(params, batch, key).losses
+
+    task = Task(objective, parameter_shapes(model), adamw(1e-3, clip_norm=1), lambda _: batch, {})
+    assert memory_bytes(lower_step(task, jax.devices()).compile()) < 3e9

@@ -22,12 +22,13 @@ from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.flops import block_flops
 from zsp_jax.models.huggingface.export import bert_settings
 from zsp_jax.parsing.preset import Member
+from zsp_jax.pretraining import classifier_loss
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 from zsp_jax.pretraining.corpus.storage import PreparedCorpus
 from zsp_jax.pretraining.export import export_run
 from zsp_jax.pretraining.run import Pretraining, pretrain
-from zsp_jax.pretraining.stream import TagBertBatch
+from zsp_jax.pretraining.stream import TagBertBatch, TargetCounts
 from zsp_jax.pretraining.tagbert import TagBert, initial_params, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
@@ -77,6 +78,27 @@ def test_packing_accumulation_scan_and_remat_change_neither_losses_nor_gradients
         state, outcome = one_step(task.objective, task.params, task.batch_at(0))
         results.append((state.params, outcome.sums))
     jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6), *results)
+
+
+def test_blocks_of_targets_and_skipped_slots_change_neither_losses_nor_gradients(corpus, monkeypatch):
+    """The words run over their usual number, and the tags leave their spare slots empty."""
+    tagbert = Pretraining(corpus, replace(NO_DROPOUT, layers=1))
+    batch = jax.tree.map(lambda x: x[0, 0], tagbert.stream.batch_at(0))
+    words, tags = (int((targets.labels >= 0).sum()) for targets in (batch.words, batch.tags))
+    assert words > 3 and tags < len(batch.tags.labels)
+
+    def results(usual):
+        def loss(params):
+            sums = tagbert.model.clone(usual_targets=usual).forward(params, batch).losses
+            return sums["word"].loss + sums["tag"].loss, sums
+
+        return jax.jit(jax.grad(loss, has_aux=True))(tagbert.task.params)
+
+    expected = results(None)
+    monkeypatch.setattr(classifier_loss, "_MOST_LOGITS_AT_ONCE", 1000)
+    monkeypatch.setattr(classifier_loss, "_BLOCK_LOGITS", 900)
+    compare = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
+    jax.tree.map(compare, results(TargetCounts(3, tags)), expected)
 
 
 @pytest.mark.parametrize(("counts", "expected"), [((1, 9), 1.3), ((0, 0), 0)])

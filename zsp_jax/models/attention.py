@@ -88,7 +88,6 @@ def blocked_attention(
     return over_blocks(query, key, value, segments, visibility, block, dropout, random_key)[:, :, :tokens]
 
 
-@partial(jax.checkpoint, static_argnums=(4, 5, 6))
 def _over_neighbours(
     query: Array,
     key: Array,
@@ -99,7 +98,10 @@ def _over_neighbours(
     dropout: float,
     random_key: Array | None,
 ) -> Array:
-    """A block as long as the reach sees only itself and its two neighbours, so all run as one batch."""
+    """A block as long as the reach sees only itself and its two neighbours, so all run as one batch.
+
+    The heads take turns, which keeps only one head's weights in memory.
+    """
 
     def with_neighbours(blocks: Array, axis: int, padding: int = 0) -> Array:
         """The blocks of all rows follow each other, so a neighbour may be of another row."""
@@ -107,17 +109,21 @@ def _over_neighbours(
         return jnp.concatenate([padded[:-2], padded[1:-1], padded[2:]], axis)
 
     batch, heads, tokens, size = query.shape
-
-    def in_blocks(x: Array) -> Array:
-        return x.reshape(batch, heads, -1, block, size).swapaxes(1, 2).reshape(-1, heads, block, size)
-
     own_segments = segments.reshape(-1, block)
     rows = jnp.repeat(jnp.arange(batch), tokens).reshape(-1, block)
     visible = visibility.mask(own_segments, with_neighbours(own_segments, 1, _NO_SEGMENT), offset=block)
     visible &= rows[:, :, None] == with_neighbours(rows, 1, _NO_SEGMENT)[:, None, :]
-    weights = _weights(in_blocks(query), with_neighbours(in_blocks(key), 2), visible)
-    mixed = matmul(drop(weights, dropout, random_key), with_neighbours(in_blocks(value), 2), value.dtype)
-    return mixed.reshape(batch, -1, heads, block, size).swapaxes(1, 2).reshape(query.shape)
+
+    @partial(jax.checkpoint, prevent_cse=False)
+    def attend_with(inputs: tuple[Array, ...]) -> Array:
+        head, queries, keys, values = inputs
+        weights = _weights(queries, with_neighbours(keys, 2), visible)
+        own_key = None if random_key is None else jax.random.fold_in(random_key, head)
+        return matmul(drop(weights, dropout, own_key), with_neighbours(values, 2), value.dtype)
+
+    by_head = (x.swapaxes(0, 1).reshape(heads, -1, 1, block, size) for x in (query, key, value))
+    mixed = jax.lax.map(attend_with, (jnp.arange(heads), *by_head))
+    return mixed.reshape(heads, batch, tokens, size).swapaxes(0, 1)
 
 
 def _over_whole_row(

@@ -57,10 +57,10 @@ class RotaryBlock(nn.Module):
         x = x + Dropout(max(config.dropout, config.attention_output_dropout) if train else 0)(update)
 
         normalised = rotary_norm(config, "feed_forward_norm")(x)
-        bias = config.feed_forward_bias
+        bias, activation = config.feed_forward_bias, ACTIVATIONS[config.activation]
         gate = Dense(config.feed_forward, self.dtype, bias, name="gate")(normalised)
         update = Dense(config.feed_forward, self.dtype, bias, name="expand")(normalised)
-        update = in_float32(ACTIVATIONS[config.activation], gate) * update
+        update = in_float32(lambda gate, update: activation(gate) * update, gate, update)
         update = Dense(config.width, self.dtype, bias, name="contract")(update)
         return x + dropout(update), weights
 

@@ -39,7 +39,8 @@ class DevScorer:
         training: RowShape,
         sharding: StateSharding,
     ) -> None:
-        self._model, self._dev, self._sharding = model, dev, sharding
+        self._model = model.clone(usual_targets=None)  # its slots fit the dev sentences exactly
+        self._dev, self._sharding = dev, sharding
         self._masked_ids, self._chosen = _fixed_mask(dev, masker)
         tokens = max(training.tokens, round_up(dev.lengths.max(), row_multiple(jax.default_backend())))
         self._rows = fill_rows(dev.lengths.tolist(), [tokens])[tokens]

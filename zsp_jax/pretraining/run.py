@@ -129,7 +129,7 @@ class Pretraining:
         multiple = SPLASH_MULTIPLE if config.attention == "splash" else row_multiple(platform)
         self.stream = Stream(self.corpus, self._tokenizer, seeded, self.shards, multiple)
         self.config = config = self._fitted(config, self.stream.steps)
-        self.model = _build_model(config, self.corpus, encoder, self.stream.template.shape.tokens, platform)
+        self.model = _build_model(config, self.corpus, encoder, self.stream, platform)
         self.schedule = Schedule(
             self.stream.steps,
             config.log_every,
@@ -285,13 +285,16 @@ def _check_fit(config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig) -
 
 
 def _build_model(
-    config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig, row_tokens: int, platform: str
+    config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig, stream: Stream, platform: str
 ) -> TagBert:
-    info = corpus.info
+    info, row_tokens = corpus.info, stream.template.shape.tokens
     tags = len(info.tags) if config.tag_weight and len(info.tags) > 1 else 0  # the first is UNK
     scan = platform == "tpu" if config.blocks == "auto" else config.blocks == "scan"
     attention: AttentionKernel = config.attention
     splash_pays = platform == "tpu" and row_tokens > LONGEST_DENSE_ROW and not config.attention_dropout
     if attention == "auto" and splash_pays:
         attention = "splash"
-    return TagBert(encoder, tags, config.tag_blocks, jnp.dtype(config.dtype), scan, config.remat, attention)
+    # An accelerator's batches are large, so they have few spare slots, and a GPU would wait at the branch.
+    usual = stream.usual_targets if platform == "cpu" else None
+    dtype = jnp.dtype(config.dtype)
+    return TagBert(encoder, tags, config.tag_blocks, dtype, scan, config.remat, attention, usual)

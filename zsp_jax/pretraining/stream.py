@@ -11,6 +11,7 @@ import numpy as np
 from zsp_jax.pretraining.config import PretrainConfig
 from zsp_jax.pretraining.corpus.leaks import LeakFilter
 from zsp_jax.pretraining.corpus.mixture import Corpus, Mixture
+from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.masking import Masker, tag_targets
 from zsp_jax.pretraining.order import (
     CHANCE_OF_A_SECOND_SHAPE,
@@ -31,9 +32,18 @@ _PINNED_ROW_TOKENS = 512  # attention takes rows this long in blocks, so their l
 
 
 class TagBertBatch(NamedTuple):
+    """Packed rows, and what to predict in them."""
+
     rows: Rows
     words: Targets  # the masked tokens, labelled with what they were
     tags: Targets
+
+
+class TargetCounts(NamedTuple):
+    """Numbers of targets in one device's microbatch."""
+
+    words: int
+    tags: int
 
 
 class _Dealt(NamedTuple):
@@ -71,8 +81,15 @@ class Stream:
         self.template = self._plan(self.order.greatest_lengths(self.steps))
         tokens = self.template.fullest(self.template.room - _SPECIAL_TOKENS)
         chance = CHANCE_OF_A_SECOND_SHAPE / (self.steps * shards.total)
-        self._word_slots = round_up(self.masker.most_chosen(corpus.sample(), tokens, chance))
+        sample = corpus.sample()
+        self._word_slots = round_up(self.masker.most_chosen(sample, tokens, chance))
         self._tag_slots = round_up(tokens)
+        tagged_share = (
+            np.count_nonzero(sample.labels > UNKNOWN_TAG) / (sample.lengths - _SPECIAL_TOKENS).sum()
+        )
+        self.usual_targets = TargetCounts(  # which most steps do not exceed
+            round_up(self.masker.most_chosen(sample, tokens, chance=0.5)), round_up(tagged_share * tokens)
+        )
 
     def sentences_at(self, step: int) -> TokenizedSentences:
         """Return the whole batch of a step, unmasked. Steps count from 0."""

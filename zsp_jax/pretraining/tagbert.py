@@ -1,6 +1,7 @@
 """tagBERT: the encoder with a masked-word loss on its last block and a supertag loss on a lower one."""
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -14,9 +15,10 @@ from zsp_jax.models.classifiers import TagClassifier, WordClassifier, gather, su
 from zsp_jax.models.config import AttentionKernel, EncoderConfig, RotaryConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.pretraining.stream import TagBertBatch
+from zsp_jax.pretraining.classifier_loss import classifier_loss
+from zsp_jax.pretraining.stream import TagBertBatch, TargetCounts
 from zsp_jax.tokens.rows import Rows, Targets
-from zsp_jax.training.step import LossSums, cross_entropy
+from zsp_jax.training.step import LossSums
 
 STATE_BYTES = 12  # for a parameter and AdamW's two moments
 
@@ -31,6 +33,8 @@ class TagBertOutput(NamedTuple):
 
 
 class TagBert(nn.Module):
+    """An encoder with a masked-word classifier and a supertag classifier."""
+
     config: EncoderConfig
     tags: int  # 0 leaves a plain masked language model
     tag_blocks: tuple[int, ...]
@@ -38,20 +42,26 @@ class TagBert(nn.Module):
     scan: bool = False  # as in `Encoder`
     remat: bool = False
     attention: AttentionKernel = "auto"
+    usual_targets: TargetCounts | None = None  # later slots are then computed only if they hold a target
 
     @nn.compact
     def __call__(self, batch: TagBertBatch, train: bool = False) -> TagBertOutput:
         encoder = Encoder(self.config, self.dtype, self.scan, self.remat, self.attention, name="encoder")
         hidden, attention = encoder(*batch.rows, train=train)
         embeddings = encoder.variables["params"]["embeddings"]["tokens"]
+        usual_words, usual_tags = self.usual_targets or (None, None)
+        logits, losses = {}, {}
+
         words = WordClassifier(self.config, self.dtype, name="word_classifier")
-        logits = {"word": words(gather(hidden[-1], batch.words.places), embeddings)}
-        losses = {"word": cross_entropy(logits["word"], batch.words.labels)}
+        logits["word"], losses["word"] = _classify(
+            words, lambda places: (gather(hidden[-1], places), embeddings), batch.words, usual_words
+        )
         if self.tags:
             reads = supertag_input(self.config)
             tags = TagClassifier(self.tags, self.tag_blocks, 0.0, self.dtype, reads, name="tag_classifier")
-            logits["tag"] = tags(hidden, batch.tags.places)
-            losses["tag"] = cross_entropy(logits["tag"], batch.tags.labels)
+            logits["tag"], losses["tag"] = _classify(
+                tags, lambda places: (hidden, places), batch.tags, usual_tags
+            )
         return TagBertOutput(losses, logits, hidden, attention)
 
     @nn.nowrap
@@ -60,6 +70,19 @@ class TagBert(nn.Module):
         rngs = None if key is None else {"dropout": key}
         output: Any = self.apply({"params": params}, batch, train=key is not None, rngs=rngs)
         return output
+
+
+def _classify(
+    classifier: nn.Module, inputs_at: Callable[[Array], tuple[Any, ...]], targets: Targets, usual: int | None
+) -> tuple[Array, LossSums]:
+    """Return the logits and the loss. The loss finds its own logits, so these are computed only if used."""
+    logits = classifier(*inputs_at(targets.places))
+    unbound, variables = classifier.unbind()  # a bound module cannot be called in JAX's loops and branches
+
+    def logits_at(places: Array) -> Any:
+        return unbound.apply(variables, *inputs_at(places))
+
+    return logits, classifier_loss(logits_at, logits.shape[-1], targets, usual)
 
 
 def is_block_weight(path: str) -> bool:
