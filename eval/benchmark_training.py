@@ -241,13 +241,13 @@ def benchmark_long_row(corpus: Path, args: argparse.Namespace) -> None:
 
 def benchmark_memory(corpus: Path, args: argparse.Namespace) -> None:
     """The compiler's count, with weights and optimiser. Nothing runs."""
-    print(f"A step of three blocks of modern-base on one row of {LONGEST_ROW:,} tokens, {args.dtype}")
-    for changes in ({}, {"remat": True}, {"attention": "dense"}):
+    print(f"A step of three blocks of modern-base on one row of {LONGEST_ROW:,} tokens")
+    for changes in ({"dtype": "bfloat16"}, {"dtype": "float32"}, {"dtype": "float32", "attention": "dense"}):
         task, _ = one_document(
             pretraining("modern-base", corpus, args, layers=3, tag_block=2, **changes), LONGEST_ROW
         )
         size = memory_bytes(lower_step(task, jax.devices()[:1]).compile())
-        print(f"  {size / 1e9:.2f} GB with {changes or 'the defaults'}", flush=True)
+        print(f"  {size / 1e9:.2f} GB with {changes}", flush=True)
 
 
 def benchmark_options(corpus: Path, args: argparse.Namespace) -> None:

@@ -186,9 +186,9 @@ def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus
 
 @pytest.mark.slow
 def test_three_base_blocks_train_on_a_row_of_8192_tokens_in_under_3_gb(corpus):
-    """With ModernBERT's vocabulary, the optimiser's state, and 30% of the tokens masked. Nothing runs."""
+    """In the config's bfloat16, with ModernBERT's vocabulary and the optimiser's state. Nothing runs."""
     tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated({"layers": 3, "tag_block": 2}))
-    model = TagBert(replace(tagbert.model.config, vocab_size=50_368), 2883, (2,))
+    model = TagBert(replace(tagbert.model.config, vocab_size=50_368), 2883, (2,), tagbert.model.dtype)
     row, words, tags = (np.zeros(shape, np.int32) for shape in ((1, 1, 1, 8192), (1, 1, 2700), (1, 1, 8192)))
     batch = TagBertBatch(Rows(row, row, row), Targets(words, words), Targets(tags, tags))
 
