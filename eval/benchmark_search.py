@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--patterns", nargs="+", default=PATTERNS)
     args = parser.parse_args()
     lines = [f"{line}\n" for file in args.files for line in file.read_text("utf-8").splitlines()]
+    lines = [line.replace("\\)", "\\ )") for line in lines]  # NLTK would take it for an escaped bracket
     print("matches\ttgrep s\tours s\tratio\tours MB\ton a tenth MB\tpattern")
     with tempfile.TemporaryDirectory() as folder:
         whole, tenth = f"{folder}/whole.trees", f"{folder}/tenth.trees"
