@@ -67,6 +67,7 @@ class Constituents:
 
     @property
     def parser(self) -> "Parser":
+        """The parser, which is loaded on first use in each process."""
         # spaCy imports every registered component, used or not, so JAX waits until here.
         from zsp_jax.parsing.parser import Parser
 

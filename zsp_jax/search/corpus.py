@@ -48,7 +48,7 @@ def read_corpus(trees: Trees, split: str = "all", **options: Any) -> Iterator[Tr
 def corpus_files(paths: Iterable[StrPath], split: str = "all") -> list[str]:
     """Expand folders and glob patterns into files, each once. A folder may hold `zsp parse`'s JSON lines."""
     files: list[str] = []
-    for path in map(os.fspath, paths):
+    for path in [os.fspath(given) for given in paths]:
         if path != "-" and os.path.isdir(path):
             files += _folder_files(path, split)
         elif found := [path] if path == "-" or os.path.exists(path) else files_matching(path):

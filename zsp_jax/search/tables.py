@@ -28,7 +28,9 @@ def count_table(counts: MatchCounts, format: str) -> str:
     total = counts.total_row()
     if not counts.by and format == "text":
         return f"{counts.total}\n"
-    rows = [[*row.pop("group"), *row.values()] for row in counts.rows()] if counts.by else [[counts.total]]
+    rows: list[list[Any]] = [[counts.total]]
+    if counts.by:
+        rows = [[*row.pop("group"), *row.values()] for row in counts.rows()]
     titles = [*_distinct_titles(counts.by, list(total)), *total]
     if format == "text":
         rows.append(["total", *[""] * (len(counts.by) - 1), *total.values()])

@@ -102,7 +102,8 @@ class Forest:
     def label_counts(self, among: Mask) -> Counter[str]:
         """Count the labels or words of some nodes."""
         counts = np.bincount(self.label[among])
-        return Counter({self.vocabulary[label]: int(counts[label]) for label in np.flatnonzero(counts)})
+        present = np.flatnonzero(counts).tolist()
+        return Counter({self.vocabulary[label]: int(counts[label]) for label in present})
 
     def per_tree(self, nodes: Indices | Mask) -> Indices:
         """Count how many of some nodes each tree has."""
@@ -134,6 +135,7 @@ class Forest:
 
     @cached_property
     def nodes(self) -> Indices:
+        """Every node's index."""
         return np.arange(len(self))
 
     @cached_property
@@ -143,14 +145,17 @@ class Forest:
 
     @cached_property
     def is_tag(self) -> Mask:
+        """Marks the node directly above each word."""
         return np.append(self.is_word[1:], False)
 
     @cached_property
     def is_phrase(self) -> Mask:
+        """Marks the nodes above the tags."""
         return ~(self.is_word | self.is_tag)
 
     @cached_property
     def word_nodes(self) -> Indices:
+        """Each word's node, from left to right."""
         return np.flatnonzero(self.is_word)
 
     # Where each node stands.
@@ -177,6 +182,7 @@ class Forest:
 
     @cached_property
     def tree_of(self) -> Indices:
+        """The index of each node's tree."""
         return (self.depth == 0).cumsum() - 1
 
     @cached_property
@@ -195,19 +201,23 @@ class Forest:
 
     @cached_property
     def left_chains(self) -> Groups:
+        """Nodes that start at one word."""
         return _grouped_by(self.start)
 
     @cached_property
     def right_chains(self) -> Groups:
+        """Nodes that end at one word."""
         return _grouped_by(self.end)
 
     @cached_property
     def unary_chains(self) -> Groups:
+        """Nodes over the same words."""
         is_new_span = (np.diff(self.start, prepend=-1) != 0) | (np.diff(self.end, prepend=-1) != 0)
         return _groups(self.nodes, is_new_span)
 
     @cached_property
     def head_chains(self) -> Groups:
+        """Nodes with one head word."""
         return _grouped_by(self.head_word)
 
     # Heads.
