@@ -12,6 +12,8 @@ import pytest
 import zsp_jax
 from zsp_jax import arrays, training, typelogic
 from zsp_jax.cli.main import main
+from zsp_jax.parsing import ensembles, preset
+from zsp_jax.tuning import selection
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "train" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,10 +26,15 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    """Offline: where a page asks for it, a tiny labelled preset stands in for a shipped one."""
+    for module, table in ((preset, "METHODS"), (ensembles, "METHODS"), (selection, "TUNERS")):
+        monkeypatch.setattr(module, table, dict(getattr(module, table)))
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "example"}
-    for _, code in examples(page):
+    for comment, code in examples(page):
+        if comment == "with a tiny model":
+            code = re.sub(r'"en-(probe|parser)"', repr(request.getfixturevalue("tiny_probe")), code)
         exec(compile(code, page.name, "exec"), names)
 
 

@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate, compress
 
+from zsp_jax.trees.spelling import PENN_ESCAPES
 from zsp_jax.trees.tree import Span, Tree, category, cross
-
-PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
 
 # Unicode calls these punctuation, but they are read aloud and treebanks tag them as words.
 _SPOKEN = frozenset("%‰&@§")

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from zsp_jax.trees.tree import escape
 
-_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
-_ESCAPES |= {"*LRB*": "(", "*RRB*": ")", "#LRB#": "(", "#RRB#": ")", "\\/": "/", "\\*": "*"}
+PENN_ESCAPES = {"-LRB-": "(", "-RRB-": ")", "-LSB-": "[", "-RSB-": "]", "-LCB-": "{", "-RCB-": "}"}
+_ESCAPES = PENN_ESCAPES | {"*LRB*": "(", "*RRB*": ")", "#LRB#": "(", "#RRB#": ")", "\\/": "/", "\\*": "*"}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 
 # Tokenizers rewrite these, each in its own way.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
 
-from zsp_jax.trees.punctuation import PENN_ESCAPES
+from zsp_jax.trees.spelling import PENN_ESCAPES
 
 LETTER_CASES = 4  # lower case or no letter; capitalised; all capitals; mixed
 
