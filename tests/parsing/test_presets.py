@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import nltk
 import pytest
 
 from zsp_jax import InputError, Options, Parser, Preset, evaluate, shipped_presets
@@ -127,6 +128,27 @@ def test_the_listing_shows_every_preset_with_its_figures(capsys):
 def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
     assert main(["presets", "--language", language]) == 0
     assert set(expected) <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("name", ["en-probe", "multi-probe-fast"])
+def test_a_shipped_labelled_preset_parses_the_readmes_sentence(name, capsys):
+    assert main(["parse", "--preset", name, "--text", "The old ferry leaves the harbour before dawn."]) == 0
+    tree = nltk.Tree.fromstring(capsys.readouterr().out)
+    phrases = {(node.label(), " ".join(node.leaves())) for node in tree.subtrees()}
+    assert phrases >= {
+        ("NP", "The old ferry"),
+        ("VP", "leaves the harbour before dawn"),
+        ("NP", "the harbour"),
+        ("PP", "before dawn"),
+    }
+
+
+@pytest.mark.hub
+def test_a_shipped_preset_gives_both_of_its_schemes():
+    preset, text = Preset.load("multi-probe-fast"), "The old ferry leaves the harbour before dawn."
+    flat, deep = (Parser.load(preset.in_scheme(name)).parse(text) for name in ("dependency", "constituency"))
+    assert "VP" in deep.labels and "VP" not in flat.labels and flat.tags == deep.tags
 
 
 @pytest.mark.hub
