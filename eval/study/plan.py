@@ -5,17 +5,22 @@ import runpy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.settings import read_toml
 from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
-from zsp_jax.parsing.members import TOP_DOWN
+from zsp_jax.parsing.members import TOP_DOWN, TOP_DOWN_HIDDEN
 from zsp_jax.parsing.preset import Options, Pooling
 from zsp_jax.treebanks.gold import Gold, PunctuationMode, read_gold
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.scoring import PROTOCOLS
+from zsp_jax.tuning.heads.paper import TOP_K_CHOICES
+
+# Figure 1's series for the earlier parser: the best single head or layer, read without special tokens.
+PREVIOUS_WORK = "Kim et al. (2020)"
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,18 @@ class Model:
     name: str
     language: str | None = None
 
+    @property
+    def is_adapter(self) -> bool:
+        """Whether it is the user's code, which gives attention alone and does its own tokenising."""
+        return ".py:" in self.name
+
 
 @dataclass(frozen=True)
 class Plan:
-    """Each method lists its scores; the best on dev is used. `scores` maps new ones to "file.py:function"."""
+    """What a study runs. Dev trees choose one of each method's scores, and one of the sizes in `top_k`.
+
+    `scores` maps new ones to "file.py:function". `previous_work` lists the scores of `PREVIOUS_WORK`.
+    """
 
     path: Path
     data: Path
@@ -56,28 +69,36 @@ class Plan:
     note: str = ""
     protocol: str = "standard"
     source_language: str = "en"
-    top_k: int = 20
+    top_k: int | list[int] | tuple[int, ...] = TOP_K_CHOICES
     k_sweep: tuple[int, ...] = (1, 2, 3, 5, 10, 20, 30, 50)
     pooling: Pooling = "mean"
     renormalise: bool = False
+    special_tokens: bool = True
+    previous_work: Sequence[str] = ()
     scores: dict[str, str] = field(default_factory=dict)
     pooled_languages: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        Options(pooling=self.pooling)
+        Options(pooling=self.pooling, renormalise=self.renormalise, special_tokens=self.special_tokens)
+        if not self.special_tokens and any(model.is_adapter for model in self.models.values()):
+            raise ZspError("`special_tokens` cannot be false for an adapter, which does its own tokenising")
         named = [self.source_language, *self.pooled_languages, *(m.language for m in self.models.values())]
         if unknown := [code for code in named if code is not None and code not in self.languages]:
             raise ZspError(f"there is no [languages.{unknown[0]}] table")
         if self.protocol not in PROTOCOLS:
             raise ZspError(f"the protocol must be one of {', '.join(PROTOCOLS)}")
-        if not all(isinstance(k, int) and k > 0 for k in (self.top_k, *self.k_sweep)):
+        if not self.sizes or not all(isinstance(k, int) and k > 0 for k in (*self.sizes, *self.k_sweep)):
             raise ZspError("top_k and k_sweep must hold positive whole numbers")
         if not self.methods or not all(
             isinstance(scores, list) and scores for scores in self.methods.values()
         ):
             raise ZspError("each method needs a list of scores")
-        known = [*TOP_DOWN, *SPAN_SCORES, *self.scores]
-        if unknown := [score for score in self.used_scores if score not in known]:
+        if PREVIOUS_WORK in self.methods or not isinstance(self.previous_work, list | tuple):
+            raise ZspError(f"the scores of {PREVIOUS_WORK} go in `previous_work`, as a list")
+        known = [*TOP_DOWN, *TOP_DOWN_HIDDEN, *SPAN_SCORES, *self.scores]
+        if unknown := [
+            score for score in chain(*self.methods.values(), self.previous_work) if score not in known
+        ]:
             raise ZspError(f"the score {unknown[0]!r} is not one of {', '.join(known)}")
 
     def restricted_to(self, codes: Sequence[str]) -> "Plan":
@@ -100,10 +121,28 @@ class Plan:
         }
 
     @property
-    def used_scores(self) -> list[str]:
-        return list(dict.fromkeys(score for scores in self.methods.values() for score in scores))
+    def sizes(self) -> list[int]:
+        """The ensemble sizes among which dev trees choose, smallest first."""
+        return sorted(self.top_k) if isinstance(self.top_k, list | tuple) else [self.top_k]
+
+    def scores_of(self, model: str, method: str) -> list[str]:
+        """List the method's scores that this model can give. An adapter has no hidden states."""
+        is_adapter = self.models[model].is_adapter
+        if method == PREVIOUS_WORK:
+            return [] if is_adapter else list(self.previous_work)
+        return [score for score in self.methods[method] if not (is_adapter and score in TOP_DOWN_HIDDEN)]
+
+    def methods_of(self, model: str, language: str) -> list[str]:
+        """List the methods that this model runs. The previous work is only in Figure 1's language."""
+        methods = [*self.methods, PREVIOUS_WORK] if language == self.source_language else list(self.methods)
+        return [method for method in methods if self.scores_of(model, method)]
+
+    def has_special_tokens(self, method: str) -> bool:
+        """Say whether models read their special tokens under this method."""
+        return self.special_tokens and method != PREVIOUS_WORK
 
     def languages_of(self, model: str) -> list[str]:
+        """List the languages that this model reads."""
         return [code for code in self.languages if self.models[model].language in (None, code)]
 
     def function(self, reference: str) -> Any:
@@ -124,6 +163,7 @@ class Plan:
 
 
 def read_plan(path: Path, data: Path) -> Plan:
+    """Read and check a plan whose treebanks lie below `data`."""
     settings = read_toml(path)
     try:
         for table, kind in (("languages", Language), ("models", Model)):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import plots
-from head_cache import FORMAT_VERSION, Job, all_jobs
+from head_cache import FORMAT_VERSION, all_jobs
 from matplotlib.figure import Figure
 from measures import POOLED, Measures, Result, Setting
 from tables import Cell, Table, Tables
@@ -19,11 +19,14 @@ from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, senten
 
 
 def write_report(measures: Measures, results: dict[Setting, Result], folder: Path) -> None:
+    """Write study.md into `folder`, with its tables as CSV files, its plots and the record of every score."""
     plan, tables = measures.plan, Tables(measures.plan, results)
     lines = [f"# {plan.title}", plan.note]
     lines.append(
-        f"Unlabelled sentence F1 on test under the {plan.protocol} protocol, with K={plan.top_k} heads "
-        "chosen on dev. Published figures, on PTB and SPMRL, are in brackets."
+        f"Unlabelled sentence F1 on test under the {plan.protocol} protocol. Dev trees chose the heads, "
+        f"each method's score, and K from {', '.join(map(str, plan.sizes))}. The models read "
+        f"{'their' if plan.special_tokens else 'no'} special tokens. "
+        "Published figures, on PTB and SPMRL, are in brackets."
     )
     jobs = all_jobs(plan)
     if left := sum(bool(measures.cache.missing(job)) for job in jobs):
@@ -46,21 +49,27 @@ def write_report(measures: Measures, results: dict[Setting, Result], folder: Pat
 def write_presets(measures: Measures, model: str, method: str, folder: Path) -> None:
     """<language>-paper.json for each of the model's languages, and multi-paper.json for the pooled ones."""
     plan = measures.plan
+    if not plan.scores_of(model, method):
+        raise ZspError(f"{method} reads hidden states, which the adapter {model} does not give")
     tunings = {language: language for language in plan.languages_of(model)}
     if plan.pooled_languages and plan.models[model].language is None:
         tunings["multi"] = POOLED
     for name, tuned_on in tunings.items():
-        languages = measures.tuning_languages(tuned_on)
-        if not measures.is_cached(Setting(model, languages[0], method, tuned_on)):
+        setting = Setting(
+            model, plan.pooled_languages[0] if tuned_on == POOLED else tuned_on, method, tuned_on
+        )
+        if not measures.is_cached(setting):
             raise ZspError(f"the preset {name}-paper needs passes that are not done yet")
-        choice = measures.choose(model, method, tuned_on, plan.top_k)
-        heads = measures.heads(Job(model, languages[0], "dev"), choice.score).heads[choice.rows]
-        dev = [(plan.languages[code], plan.gold[code, "dev"]) for code in languages]
+        choice, jobs = measures.choose(setting), measures.tuning_jobs(setting)
+        heads = measures.heads(jobs[0], choice.score).heads[choice.rows]
+        dev = [(plan.languages[job.language], plan.gold[job.language, "dev"]) for job in jobs]
         Preset(
             "paper",
             (plan.models[model].name,),
             tuple(Member(0, layer, head, choice.score) for layer, head in sorted(heads.tolist())),
-            Options(dev[0][0].punctuation, plan.pooling, plan.renormalise),
+            Options(
+                dev[0][0].punctuation, plan.pooling, plan.renormalise, special_tokens=plan.special_tokens
+            ),
             tuned_on=tuple(
                 TuningCorpus(source.corpus, len(gold.sentences), gold.sha256, source.licence)
                 for source, gold in dev
@@ -84,7 +93,7 @@ def _figures(measures: Measures, tables: Tables) -> Iterator[tuple[str, Figure]]
 def _write_records(measures: Measures, results: dict[Setting, Result], folder: Path) -> None:
     """Every single score, and what it was measured on."""
     plan = measures.plan
-    fields = ["score", "dev_f1", "sentence_f1", "corpus_f1"]
+    fields = ["score", "members", "dev_f1", "sentence_f1", "corpus_f1"]
     rows = ([*setting, *(getattr(result, name) for name in fields)] for setting, result in results.items())
     _write_csv(folder / "results.csv", [*Setting._fields, *fields], rows)
     rows = ([*setting, *recall] for setting, result in results.items() for recall in result.recall.items())

@@ -2,12 +2,13 @@
 
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from measures import POOLED, Result, Setting
-from plan import Plan
+from plan import PREVIOUS_WORK, Plan
 from scipy.stats import spearmanr
 
 ENGLISH_LABELS = ("SBAR", "NP", "VP", "PP", "ADJP", "ADVP")
@@ -21,6 +22,8 @@ BASELINE_NAMES = {
 
 
 class Cell(NamedTuple):
+    """Our figure and the paper's. Either may be missing."""
+
     ours: float | None = None
     published: float | None = None
 
@@ -37,6 +40,8 @@ class Table(NamedTuple):
 
 
 class Tables:
+    """Arranges a study's results as the paper does."""
+
     def __init__(self, plan: Plan, results: dict[Setting, Result]) -> None:
         self.plan, self.results = plan, results
         self.published = tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))
@@ -47,45 +52,62 @@ class Tables:
         self.chart_methods = charts or list(plan.methods)
 
     def all(self) -> Iterator[Table]:
-        makers = (self.figure_1, self.table_2, self.table_3, self.transfer, self.pooled, self.k_sweep)
-        for make in (*makers, self.table_4, self.table_5, self.factors, self.correlations):
+        """Yield each table that has any figure of ours."""
+        makers = [self.figure_1, self.table_2, self.table_3, self.transfer, self.pooled]
+        makers += [self.choices, self.distances, self.k_sweep]
+        makers += [self.table_4, self.table_5, self.factors, self.correlations]
+        for make in makers:
             table = make()
             if any(cell.ours is not None for row in table.rows.values() for cell in row):
                 yield table
 
     def own(self, model: str, language: str, method: str, **changes: Any) -> Setting:
-        return Setting(model, language, method, language, self.plan.top_k)._replace(**changes)
+        """Name the setting that is tuned on its own language, with any `changes`."""
+        return Setting(model, language, method, language)._replace(**changes)
 
     def f1(self, setting: Setting) -> float | None:
+        """Give a setting's test F1, or None if its passes are not done."""
         return self.results[setting].sentence_f1 if setting in self.results else None
 
     def figure_1(self) -> Table:
+        """Compare the previous work, each method's best head, and its ensemble."""
         plan, language = self.plan, self.plan.source_language
-        cases = [(method, k) for k in dict.fromkeys((1, plan.top_k)) for method in plan.methods]
+        cases: dict[str, tuple[str, int | None]] = (
+            {PREVIOUS_WORK: (PREVIOUS_WORK, 1)} if plan.previous_work else {}
+        )
+        cases |= {f"{method}, K=1": (method, 1) for method in plan.methods}
+        cases |= {f"{method}, top K": (method, None) for method in plan.methods}
         rows = {
-            model: [Cell(self.f1(self.own(model, language, method, k=k))) for method, k in cases]
+            model: [Cell(self.f1(self.own(model, language, method, k=k))) for method, k in cases.values()]
             for model in self.source_models
         }
         note = f"Right-branching scores {self.f1(Setting('right', language)):.1f}."
+        if plan.previous_work:
+            note += f" {PREVIOUS_WORK} is the best single head or layer, read without special tokens."
         title = f"Figure 1: the best head and the ensemble ({language})"
-        return Table("figure1", title, note, [f"{method}, K={k}" for method, k in cases], rows)
+        return Table("figure1", title, note, list(cases), rows)
 
     def table_2(self) -> Table:
+        """Compare each language's own models, the plan's and the paper's, with the four baselines."""
         plan = self.plan
         rows: dict[str, list[Cell]] = {}
         for language in plan.languages:
             models = [name for name, model in plan.models.items() if model.language == language]
+            models += [name for name, scores in self.published["own"].items() if list(scores) == [language]]
+            if not models:
+                continue
+            for name in ("random", "balanced", "left", "right"):
+                rows[f"{language}: {BASELINE_NAMES[name]}"] = [self._baseline(name, language)] * len(
+                    plan.methods
+                )
             for model in models:
                 rows[f"{language}: {model}"] = [
                     self._own_cell(model, language, method) for method in plan.methods
                 ]
-            for name in list(BASELINE_NAMES)[:4] if models else ():
-                rows[f"{language}: {BASELINE_NAMES[name]}"] = [self._baseline(name, language)] * len(
-                    plan.methods
-                )
         return Table("table2", "Table 2: monolingual models", "", list(plan.methods), rows)
 
     def table_3(self) -> Table:
+        """Compare the multilingual models with the baselines and with the monolingual model best on dev."""
         languages = self.plan.languages
         rows = {
             title: [self._baseline(name, code) for code in languages]
@@ -99,6 +121,7 @@ class Tables:
         return self._by_language("table3", "Table 3: multilingual models, tuned on each language", "", rows)
 
     def transfer(self) -> Table:
+        """Score every language with the heads that the source language chose."""
         source = self.plan.source_language
         rows: dict[str, list[Cell]] = {}
         for model in self.multilingual:
@@ -115,6 +138,7 @@ class Tables:
         return self._by_language("table3-transfer", f"Table 3: heads chosen on {source} alone", note, rows)
 
     def pooled(self) -> Table:
+        """Score every language with the heads that the pooled languages chose together."""
         rows = {
             f"{model}, {method}": [
                 Cell(self.f1(self.own(model, code, method, tuned_on=POOLED))) for code in self.plan.languages
@@ -125,20 +149,51 @@ class Tables:
         note = f"Chosen on {', '.join(self.plan.pooled_languages)} together. This is not in the paper."
         return self._by_language("pooled", "One set of heads for all languages", note, rows)
 
+    def choices(self) -> Table:
+        """Show which score and how many heads each language's dev trees chose."""
+        rows: dict[str, list[Cell]] = {}
+        for model, method, score in self._scores():
+            cells = rows[f"{model}, {method}: {score}"] = []
+            for code in self.plan.languages:
+                result = self.results.get(self.own(model, code, method))
+                cells.append(Cell(result.members if result and result.score == score else None))
+        chosen = {name: cells for name, cells in rows.items() if any(cell.ours for cell in cells)}
+        note = "K, in the row of the score that was chosen with it."
+        return Table("choices", "What the dev trees chose", note, list(self.plan.languages), chosen)
+
+    def distances(self) -> Table:
+        """Score each of a method's scores apart, so that the distances can be compared."""
+        rows = {
+            f"{model}, {method}: {score}": [
+                Cell(self.f1(self.own(model, code, method, only_score=score))) for code in self.plan.languages
+            ]
+            for model, method, score in self._scores()
+        }
+        note = "Test F1, with the heads and K chosen on dev for each score. No choice rests on this table."
+        return self._by_language("distances", "Each distance alone", note, rows)
+
     def k_sweep(self) -> Table:
+        """Give the dev F1 at each size of the ensemble."""
         plan = self.plan
         rows = {
             f"{model}, {method}": [
-                Cell(_mean(self.f1(self.own(model, code, method, k=k)) for code in plan.languages_of(model)))
+                Cell(
+                    _mean(
+                        self._dev_f1(self.own(model, code, method, k=k)) for code in plan.languages_of(model)
+                    )
+                )
                 for k in plan.k_sweep
             ]
             for model in plan.models
             for method in plan.methods
         }
-        note = "Test F1, averaged over each model's languages. No other table's K was chosen by it."
+        note = (
+            "Dev F1 with the best score, averaged over each model's languages. results.csv has the test F1."
+        )
         return Table("k-sweep", "The size of the ensemble", note, [f"K={k}" for k in plan.k_sweep], rows)
 
     def table_4(self) -> Table:
+        """Give F1 and recall by label in the source language, beside published unsupervised parsers."""
         language = self.plan.source_language
         settings = {"Right-branching": Setting("right", language)}
         for coo in (False, True):
@@ -154,11 +209,18 @@ class Tables:
                 ours = [result.sentence_f1, *map(result.recall.get, ENGLISH_LABELS)]
             rows[name] = list(map(Cell, ours, published.get(name, [None] * 7)))
         note = "Each model has the chart method that is best on dev. COO favours right-branching trees."
+        if published:
+            note += (
+                " PRPN, ON-LSTM and the two PCFGs are trained on PTB's own text, without its trees."
+                " The other rows read a frozen model that was pretrained on far more text,"
+                " and gold trees choose its heads."
+            )
         return Table(
             "table4", f"Table 4: F1 and label recall ({language})", note, ["F1", *ENGLISH_LABELS], rows
         )
 
     def table_5(self) -> Table:
+        """Give the recall of noun and verb phrases in each language that labels them."""
         chosen = {
             code: best
             for code in self.plan.languages
@@ -178,6 +240,7 @@ class Tables:
         return Table("table5", "Table 5: recall of noun and verb phrases", note, list(chosen), rows, ".0f")
 
     def factors(self) -> Table:
+        """List what may explain each language's gain over random trees, and that gain."""
         published, languages = self.published["factors"], self.plan.languages
         lengths = {
             code: [len(s.tree.words) for s in self.plan.gold[code, "test"].sentences] for code in languages
@@ -198,6 +261,7 @@ class Tables:
         return Table("factors", "Factors", note, list(languages), rows)
 
     def correlations(self) -> Table:
+        """Correlate each factor with each model's gain."""
         factors = list(self.factors().rows.items())
         columns, gains = factors[:4], factors[4:]
         rows = {}
@@ -214,6 +278,15 @@ class Tables:
             "figures. With about ten languages, a value within ±0.7 could be chance."
         )
         return Table("correlations", "Factor analysis", note, [name for name, _ in columns], rows, "+.2f")
+
+    def _scores(self) -> Iterator[tuple[str, str, str]]:
+        """Each model and method with each of its scores."""
+        for model, method in product(self.plan.models, self.plan.methods):
+            for score in self.plan.scores_of(model, method):
+                yield model, method, score
+
+    def _dev_f1(self, setting: Setting) -> float | None:
+        return self.results[setting].dev_f1 if setting in self.results else None
 
     def _by_language(self, name: str, title: str, note: str, rows: dict[str, list[Cell]]) -> Table:
         means = {row: [*cells, Cell(*map(_mean, zip(*cells, strict=True)))] for row, cells in rows.items()}
