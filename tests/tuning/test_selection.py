@@ -93,6 +93,14 @@ def test_the_paper_chooses_k_and_the_distance_on_dev(world):
     assert len(preset.members) == 5 and len({member.score for member in preset.members}) == 1
 
 
+def test_what_cannot_be_done_as_the_paper_does_is_refused(world):
+    dev, _, models = world
+    with pytest.raises(ZspError, match="noise runs through an adapter"):
+        select(dev, models, "paper", options=Options(special_tokens=False))
+    with pytest.raises(ZspError, match="only the paper's method"):
+        select(dev, models, "vote", top_k="auto")
+
+
 def test_the_vote_search_matches_enumeration():
     rng = np.random.default_rng(0)
     gold = [Tree.from_spans("abcdefg", random_spans(rng, 0, 7)) for _ in range(30)]

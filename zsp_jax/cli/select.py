@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--top-k",
-        type=lambda text: text if text == "auto" else int(text),
+        type=_count_or_auto,
         metavar="K",
         help="members to keep (default: 20 for paper, 40 for vote, 480 for probe); "
         "with paper, auto takes the best of 5, 10, 20 and 30",
@@ -156,6 +156,13 @@ def run(args: argparse.Namespace) -> None:
     )
     preset.save(args.output, overwrite=args.overwrite)
     _report(args, preset)
+
+
+def _count_or_auto(text: str) -> int | str:
+    try:
+        return text if text == "auto" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a whole number or auto, not {text!r}") from None
 
 
 def _read(args: argparse.Namespace, path: str, method: str) -> Gold:

@@ -15,6 +15,7 @@ from zsp_jax.files.settings import check_choice
 from zsp_jax.held_out import drop_held_out
 from zsp_jax.models.config import DTYPES, DType
 from zsp_jax.models.huggingface.hub import commit_of
+from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.parsing.batching.batcher import Batcher
 from zsp_jax.parsing.charts.span_scores import CAUSAL_SCORES, SPAN_SCORES, SpanScore
 from zsp_jax.parsing.inputs.loading import Models, by_name, fingerprint, full_name, open_model, open_models_of
@@ -114,6 +115,9 @@ def select(
         score_names = _score_names(module, scores, thorough)
         opened = [open_model(model, layers, dtype, options.pooling) for model in named.values()]
         members = candidates(opened, score_names, layers)
+        for name, model in zip(named, opened, strict=True):
+            if not options.special_tokens and not isinstance(model, LoadedModel):
+                raise ZspError(f"{name} runs through an adapter, which cannot leave out its special tokens")
     batcher = Batcher(
         opened, Ensemble.of(members, scores if isinstance(scores, Mapping) else None), options, dtype
     )
@@ -251,7 +255,9 @@ def _check_settings(
     module: Any, top_k: int | str | None, layers: int | None, options: Options, dtype: DType
 ) -> None:
     check_choice("dtype", dtype, DTYPES)
-    if top_k == "auto" and module is paper:
+    if top_k == "auto":
+        if module is not paper:
+            raise ZspError("only the paper's method can choose `top_k` itself; give a number")
         top_k = None
     for name, value in (("top_k", top_k), ("layers", layers)):
         if value is not None and (not isinstance(value, int) or value < 1):
