@@ -14,10 +14,11 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
+from shipping import save_shipped
+
 from zsp_jax import Parser, Preset, evaluate, read_gold, shipped_presets
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.models.huggingface.loading import model_folder
-from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.parsing.schemes import scheme_of
 
 
@@ -81,7 +82,7 @@ def main() -> None:
         card = dict(preset.card)
         for measure in args.measures:
             card |= measures[measure](preset, args.panel)
-        replace(preset, card=card).save(SHIPPED / f"{name}.json")
+        save_shipped(replace(preset, card=card), name)
         print(name, card, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Compare models from 2018 on, tune without gold trees, and make `en-vote-best`.
+"""Compare models from 2018 on, tune without gold trees, and make `en-vote-best` and its control.
 
     python eval/presets/current_models.py CORPORA -o WORK [--parts ...] [--models ...]
 
@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from shipping import save_shipped
 from tune import PANEL, RANDOM, ROBERTA, ROBERTA_LARGE, XLMR, Work, pinned, print_row, sample
 
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.parsing.inputs.loading import open_model, with_random_weights
-from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.treebanks.gold import Gold
 
 MODERNBERT, SMOLLM = "answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -83,17 +83,27 @@ def consensus(work: Work, _: list[str]) -> None:
     print_row("ModernBERT by consensus", [work.f1("modernbert.consensus", "en")], mean=False)
 
 
-def best_vote(work: Work) -> Preset:
+def best_vote(work: Work, name: str = "en-vote-best", voters: list[str] = VOTERS) -> Preset:
+    """Choose 400 members and their signs on 900 gold trees."""
     craft = sample(read_gold(work.corpora / "treebanks/en_craft/dev.trees", max_words=50), 300)
     licences = [PANEL["languages"]["en"]["licence"], "CC BY 3.0"]
     settings = {"top_k": 400, "graded": True, "objectors": True, "licences": licences}
-    return tuned(work, "en-vote-best", [work.gold("en", "dev"), craft], VOTERS, **settings)
+    return tuned(work, name, [work.gold("en", "dev"), craft], voters, **settings)
 
 
 def record(work: Work, _: list[str]) -> None:
     print("held out:", best_vote(work).held_out_f1, flush=True)
     print_row(
         "en-vote-best: MASC, CRAFT", [work.f1("en-vote-best", name) for name in ("en", "craft")], mean=False
+    )
+
+
+def control(work: Work, _: list[str]) -> None:
+    """Tune `en-vote-best` again over random weights, to see what the gold trees give alone."""
+    name = "en-vote-best.random"
+    print("held out:", best_vote(work, name, [RANDOM + model for model in VOTERS]).held_out_f1, flush=True)
+    print_row(
+        "random weights: MASC, CRAFT", [work.f1(name, corpus) for corpus in ("en", "craft")], mean=False
     )
 
 
@@ -115,11 +125,13 @@ def ship(work: Work, _: list[str]) -> None:
     named = [
         replace(corpus, name=name) for corpus, name in zip(preset.tuned_on, ("MASC", "CRAFT"), strict=True)
     ]
-    pinned(replace(preset, tuned_on=tuple(named))).save(SHIPPED / "en-vote-best.json")
+    save_shipped(pinned(replace(preset, tuned_on=tuple(named))), "en-vote-best")
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (table, teacher, consensus, record, self_training, ship)}
+    parts = {
+        part.__name__: part for part in (table, teacher, consensus, record, control, self_training, ship)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True)

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import treebank_styles as styles
+from shipping import save_shipped
 
 from zsp_jax import Preset, Tree, read_trees, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
-from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.tuning.heads import fit
 
 MAX_WORDS = 100
@@ -115,7 +115,7 @@ def main() -> None:
             build(PLANS[name], args.corpora, args.output / name).save(path)
         print(name, "held-out F1", Preset.load(path).held_out_f1, flush=True)
         if args.ship:
-            Preset.load(path).save(SHIPPED / path.name)
+            save_shipped(Preset.load(path), name)
 
 
 if __name__ == "__main__":

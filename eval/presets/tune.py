@@ -17,12 +17,12 @@ from typing import Any
 
 import numpy as np
 from attention_cache import CachedAttention
+from shipping import save_shipped
 
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
 from zsp_jax.models.huggingface.hub import commit_of
-from zsp_jax.parsing.preset import SHIPPED
 from zsp_jax.treebanks.gold import Gold, PunctuationMode
 from zsp_jax.trees.scoring import scored_spans
 from zsp_jax.tuning.heads import fit
@@ -196,7 +196,8 @@ def per_language(work: Work) -> None:
             test = []
             if spare[0] >= spare[1] + 1:
                 test = [work.f1(name, language) for name in names]
-                Preset.load(work.path(names[0])).save(work.folder / "ship" / f"{language}-{method}.json")
+                to_ship = work.folder / "ship" / f"{language}-{method}.json"
+                Preset.load(work.path(names[0])).save(to_ship, overwrite=True)
             print_row(f"{language}-{method}", spare + test, mean=False)
 
 
@@ -245,9 +246,9 @@ def ship(work: Work) -> None:
     """Copy the presets into the package. `cards.py` then measures them."""
     for name in MAIN_PRESETS:
         if work.path(name).exists():
-            pinned(Preset.load(work.path(name))).save(SHIPPED / f"{name}.json")
+            save_shipped(pinned(Preset.load(work.path(name))), name)
     for path in work.folder.glob("ship/*.json"):
-        pinned(Preset.load(path)).save(SHIPPED / path.name)
+        save_shipped(pinned(Preset.load(path)), path.stem)
 
 
 def main() -> None:
