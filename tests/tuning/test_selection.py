@@ -93,6 +93,16 @@ def test_the_paper_chooses_k_and_the_distance_on_dev(world):
     assert len(preset.members) == 5 and len({member.score for member in preset.members}) == 1
 
 
+def test_the_command_chooses_among_hidden_states_and_attention(world, tiny_bert, tmp_path, capsys):
+    command = ["select", str(world[0].files[0]), "--model", str(tiny_bert), "--layers", "1", "--no-controls"]
+    command += ["--score", "topdown", "--no-special-tokens", "--max-words", "8"]
+    assert main([*command, "--distance", "auto", "--top-k", "auto", "-o", str(tmp_path / "auto.json")]) == 0
+    preset = Preset.load(tmp_path / "auto.json")
+    (score,) = {member.score for member in preset.members}
+    assert f"the top {len(preset.members)}, with {score}" in capsys.readouterr().out
+    assert not preset.options.special_tokens
+
+
 def test_what_cannot_be_done_as_the_paper_does_is_refused(world):
     dev, _, models = world
     with pytest.raises(ZspError, match="noise runs through an adapter"):
