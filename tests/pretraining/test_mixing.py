@@ -1,6 +1,7 @@
 """Untagged words, and several corpora in one run."""
 
 import json
+import os
 import re
 import shutil
 from collections import Counter
@@ -70,7 +71,9 @@ def test_tags_are_joined_by_name_and_dev_is_that_of_the_tagged_corpora(corpus, u
 
 @pytest.mark.filterwarnings("ignore:.*not in the training files")
 @pytest.mark.parametrize("documents", [False, True])
-def test_a_mixture_leaves_out_what_any_of_its_corpora_holds_out(documents, tiny_bert, tmp_path, caplog):
+def test_a_mixture_leaves_out_what_any_of_its_corpora_holds_out(
+    documents, tiny_bert, tmp_path, capsys, monkeypatch
+):
     long = "her two brothers had sold the old orchard long ago"
     (tmp_path / "text.txt").write_text(f"Cats purr. THE DOG SLEEPS! Sadly {long}. Snow fell. Owls hunt.")
     (tmp_path / "dev.txt").write_text("Boats sail.")
@@ -84,8 +87,7 @@ def test_a_mixture_leaves_out_what_any_of_its_corpora_holds_out(documents, tiny_
     train, dev, test = ([write_tagged(tmp_path / name, *sentences)] for name, sentences in files.items())
     prepare(train, dev, tmp_path / "treebank", PrepareOptions(str(tiny_bert)), test)
 
-    with caplog.at_level("INFO", "zsp_jax"):
-        tagbert = Pretraining([tmp_path / "text", tmp_path / "treebank"], replace(CONFIG, batch_size=1))
+    tagbert = Pretraining([tmp_path / "text", tmp_path / "treebank"], replace(CONFIG, batch_size=1))
     stream, tokenizer = tagbert.stream, tagbert.corpus.tokenizer()
     steps = range(stream.order.steps_per_epoch)
     seen = sorted(text for step in steps for text in texts(stream.sentences_at(step), tokenizer))
@@ -93,10 +95,20 @@ def test_a_mixture_leaves_out_what_any_of_its_corpora_holds_out(documents, tiny_
     assert seen == sorted([*left, "Dogs bark ."])
     in_rows = sum(np.count_nonzero(stream.batch_at(step).rows.segments) for step in steps)
     assert in_rows == sum(tagbert.work_at(step).tokens for step in steps)
-    assert (
-        stream.leaks.counts == [1 if documents else 3, 1]
-        and "treebank: 1 sentences are left out" in caplog.text
-    )
+    assert stream.leaks.counts == [1 if documents else 3, 1]
+
+    config = write_config(tmp_path / "config.toml", steps=2)
+    command = [
+        "pretrain",
+        "--data",
+        str(tmp_path / "text"),
+        str(tmp_path / "treebank"),
+        "--config",
+        str(config),
+    ]
+    monkeypatch.setattr("os.environ", dict(os.environ))  # which planning for a TPU changes
+    assert main([*command, "--dry-run", "--topology", "v4:2x2x1"]) == 0
+    assert "treebank: 1 sentences are left out" in capsys.readouterr().err
 
 
 def test_a_run_on_text_alone_is_exported_as_a_plain_masked_language_model(untagged, tmp_path, capsys):

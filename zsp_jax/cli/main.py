@@ -6,6 +6,7 @@ A command's module has `add_arguments(parser)` and `run(args)`, and imports JAX 
 import argparse
 import importlib
 import io
+import logging
 import os
 import re
 import signal
@@ -48,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     try:
-        with warnings.catch_warnings(), _cleaning_up_on_signals(args):
+        with warnings.catch_warnings(), _showing_notes(), _cleaning_up_on_signals(args):
             warnings.showwarning = _show_warning
             status = args.run(args) or 0
         sys.stdout.flush()
@@ -69,6 +70,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _report("interrupted")
         return 130
+
+
+class _NoteHandler(logging.Handler):
+    """Prints each note once, since every file of a folder may give the same one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note = record.getMessage()
+        if note not in self._shown:
+            self._shown.add(note)
+            print(spell_out_controls(note), file=sys.stderr)
+
+
+@contextmanager
+def _showing_notes() -> Iterator[None]:
+    """The library logs what it has chosen or left out. A command shows that on standard error."""
+    logger = logging.getLogger("zsp_jax")
+    handler, level = _NoteHandler(), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 class _Terminated(KeyboardInterrupt):

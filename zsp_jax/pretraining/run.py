@@ -281,7 +281,10 @@ def _check_fit(config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig) -
     if highest > encoder.layers:
         raise ZspError(f"the tag classifier reads block {highest}, but there are {encoder.layers}")
     if longest > encoder.max_tokens:
-        raise ZspError(f"the corpus has items of {longest} tokens, but max_tokens is {encoder.max_tokens}")
+        raise ZspError(
+            f"the corpus has sentences or documents of {longest} tokens, but the model reads "
+            f"{encoder.max_tokens}; prepare it with a lower --max-tokens, or raise a new model's max_tokens"
+        )
 
 
 def _build_model(

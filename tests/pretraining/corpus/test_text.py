@@ -255,7 +255,7 @@ def test_bad_text_gets_one_line_and_leaves_nothing(source, options, message, dev
     (tmp_path / "blank.jsonl").write_text('{"text": ""}\n{"text": null}\n')
     (tmp_path / "latin.txt").write_bytes(b"One.\n\ncaf\xe9\n")
     command = ["prepare", "--untagged", tmp_path / source, *options, "--dev", dev, "--vocab-size", 100]
-    assert main([*map(str, command), "-o", str(tmp_path / "data")]) == 1
+    assert main([*map(str, command), "--language", "en", "-o", str(tmp_path / "data")]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "data").exists()
 
