@@ -82,7 +82,7 @@ class TagClassifier(nn.Module):
 
 
 def _standardise(x: Array) -> Array:
-    return jax.nn.standardize(x, algorithm="stable")
+    return jax.nn.standardize(x, variance=x.var(axis=-1, keepdims=True))  # its own one-pass sum loses digits
 
 
 def _transform(config: EncoderConfig, dtype: Any, x: Array) -> Array:
