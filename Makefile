@@ -5,7 +5,7 @@ PACKAGING := setup.cfg requirements.txt pyproject.toml
 # The tests start many processes, and each would compile every module again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo pretrain-demo tagbert test test-offline test-hub lint
+.PHONY: demo pretrain-demo tagbert docs test test-offline test-hub lint
 
 # Set up, then parse a sentence. The first run downloads the model.
 demo: .venv/installed
@@ -56,9 +56,15 @@ tagbert: | .venv/installed
 	$(BIN)/zsp pretrain --data "$$OUT/corpus" $${CONFIG:+--config "$$CONFIG"} $${DTYPE:+--dtype "$$DTYPE"} \
 		-o "$$OUT/run" --export "$$OUT/model"
 
-# Set up, then run the linters and the offline tests side by side.
+# Set up, then build the site. A broken link, or a page that mkdocs.yml does not list, fails the build.
+# The reference looks for ruff on the PATH, to lay out signatures.
+docs: .venv/installed-docs
+	PATH="$(BIN):$$PATH" NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+	@echo "Open build/site/index.html"
+
+# Set up, then run the offline tests, and beside them the linters and the site's build.
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 2 lint test-offline
+	$(MAKE) --no-print-directory --jobs 2 test-offline lint docs
 
 test-offline: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -78,8 +84,12 @@ lint: .venv/installed-dev
 
 # Most of the libraries' modules are never imported, and compiling them all would take minutes.
 .venv/installed-dev: $(PACKAGING) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
-	touch $@ .venv/installed
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev,docs]'
+	touch $@ .venv/installed .venv/installed-docs
+
+.venv/installed-docs: $(PACKAGING) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[docs]'
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,6 @@
-"""The wheel holds the whole package and nothing else."""
+"""The wheel holds the whole package and nothing else, and the version is the same everywhere."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
+
+from zsp_jax import __version__
 
 ROOT = Path(__file__).parents[1]
 
@@ -26,3 +30,9 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == files
         (entry_points,) = (name for name in wheel.namelist() if name.endswith("entry_points.txt"))
         assert b"zsp = zsp_jax.cli.main:main" in wheel.read(entry_points)
+
+
+def test_the_changelog_and_the_citation_give_the_packages_version():
+    heading = re.search("^## (.*)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[1]
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text("utf-8"))
+    assert heading == citation["version"] == __version__

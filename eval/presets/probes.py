@@ -18,6 +18,7 @@ from shipping import save_shipped
 from zsp_jax import Preset, Tree, read_trees, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
+from zsp_jax.parsing.preset import ANOTHER_PARSER, Teacher
 from zsp_jax.tuning.heads import fit
 
 MAX_WORDS = 100
@@ -29,6 +30,7 @@ class Part(NamedTuple):
     file: str
     style: Callable[[Tree], Tree]
     trees: int = 10**6  # at most, evenly sampled
+    teacher: Teacher | None = None  # what made the trees, if people did not
 
 
 class Plan(NamedTuple):
@@ -45,6 +47,7 @@ GUM = Part(
     "CC BY 4.0, text partly CC BY-SA 3.0: share-alike",
     "en_gum/train.trees",
     styles.older_penn,
+    teacher=Teacher(ANOTHER_PARSER, "supervised"),
 )
 CRAFT = Part("CRAFT", "CC BY 3.0", "en_craft/train.trees", styles.older_penn, 1800)
 ENGLISH = [MASC, GUM, CRAFT]
@@ -95,7 +98,8 @@ def build(plan: Plan, corpora: Path, folder: Path) -> Preset:
         licences=[part.licence for part in plan.parts],
     )
     named = (
-        replace(corpus, name=part.name) for corpus, part in zip(preset.tuned_on, plan.parts, strict=True)
+        replace(corpus, name=part.name, teacher=part.teacher)
+        for corpus, part in zip(preset.tuned_on, plan.parts, strict=True)
     )
     return replace(preset, tuned_on=tuple(named))
 

@@ -18,7 +18,8 @@ from alpino_examples import TYPABLE, alpino_xml
 from full_disk import file_size_limit
 from training_samples import write_config, write_split
 
-from zsp_jax.cli.main import COMMANDS, main
+from zsp_jax.cli.help import COMMANDS
+from zsp_jax.cli.main import main
 from zsp_jax.treebanks.synthetic import generate
 
 pytestmark = pytest.mark.slow

@@ -115,10 +115,23 @@ def test_a_model_added_to_a_preset_leaves_the_others_pinned(tmp_path):
 
 
 def test_the_listing_shows_every_preset_with_its_figures(capsys):
-    assert main(["presets"]) == 0
+    assert main(["presets", "--all"]) == 0
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if " MB" in line}
     assert {name.rstrip("*") for name in rows} == set(shipped_presets())
     assert "training-free" in rows[f"{DEFAULT_PRESET}*"] and "few-shot" in rows["multi-fit"]
+    # MASC and CRAFT are gold, and GUM's trees are a parser's.
+    assert rows["en-probe"].split()[-2:] == [str(2614 + 1710), "3483"]
+
+
+@pytest.mark.parametrize("english", ["en-probe", "en-parser"])
+def test_the_listing_leads_with_a_handful_and_the_best_english_parser(english, capsys, monkeypatch):
+    presets = {name: Preset.load(name) for name in shipped_presets() if name != "en-parser"}
+    presets[english] = replace(presets["en-probe"], name=english)
+    monkeypatch.setattr("zsp_jax.cli.presets.shipped_presets", lambda: list(presets))
+    monkeypatch.setattr(Preset, "load", presets.get)
+    assert main(["presets"]) == 0
+    names = [line.split()[0] for line in capsys.readouterr().out.splitlines() if " MB" in line]
+    assert names[0] == english and f"{DEFAULT_PRESET}*" in names and len(names) <= 6
 
 
 @pytest.mark.parametrize(

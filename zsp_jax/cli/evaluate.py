@@ -29,11 +29,14 @@ from zsp_jax.trees.baselines import BASELINES, Baseline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp evaluate`."""
     parser.add_argument("gold", nargs="+", metavar="GOLD", help="treebank files or folders")
     system = parser.add_argument_group("what to score").add_mutually_exclusive_group(required=True)
     system.add_argument("--preset", metavar="NAME|FILE", help="parse the gold sentences with this preset")
-    system.add_argument("--predicted", metavar="FILE", help="trees in a treebank format, or zsp's JSON lines")
-    system.add_argument("--baseline", choices=BASELINES)
+    system.add_argument(
+        "--predicted", metavar="FILE", help="score these trees: a treebank file, or zsp's JSON lines"
+    )
+    system.add_argument("--baseline", choices=BASELINES, help="score trees of this fixed or random shape")
 
     scoring = parser.add_argument_group("scoring")
     protocols = "; ".join(f"{name}: {meaning}" for name, meaning in PROTOCOLS.items())
@@ -46,20 +49,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "every named one. It may be repeated, and implies --protocol evalb",
     )
     scoring.add_argument(
-        "--against", metavar="SYSTEM", help="a baseline, preset or file of predictions for a paired bootstrap"
+        "--against",
+        metavar="SYSTEM",
+        help="compare with this baseline, preset or file of predictions, in a paired significance test",
     )
     scoring.add_argument("--min-words", type=int, metavar="N", help="leave out shorter sentences")
-    scoring.add_argument("--seed", type=int, default=0, help="for the bootstrap and the random baseline")
-    scoring.add_argument("--coo", action="store_true", help="with a paper preset: the COO heuristic")
     scoring.add_argument(
-        "--right-bias", type=float, metavar="WEIGHT", help="with a paper preset: the right bias"
+        "--seed", type=int, default=0, help="the random seed of the bootstrap and the random baseline"
+    )
+    scoring.add_argument(
+        "--coo",
+        action="store_true",
+        help="with a paper preset: after each split, split off the next word too (COO)",
+    )
+    scoring.add_argument(
+        "--right-bias",
+        type=float,
+        metavar="WEIGHT",
+        help="with a paper preset: favour right-branching trees by this much",
     )
     scoring.add_argument(
         "--min-confidence",
         type=float,
         default=0.0,
         metavar="C",
-        help="with a preset: flatten brackets below C",
+        help="with a preset: flatten phrases whose confidence is below C",
     )
     scoring.add_argument("--predicted-leaves", choices=LEAF_FORMS, help="as --leaves, for predictions")
     scoring.add_argument("--predicted-encoding", metavar="NAME", help="as --encoding, for predictions")
@@ -67,7 +81,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument("--errors", action="store_true", help="count the errors by kind, with examples")
     output.add_argument("--json", action="store_true", help="print one JSON object")
-    output.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    output.add_argument(
+        "-o", "--output", metavar="FILE", help="write to this file (default: standard output)"
+    )
     output.add_argument("--per-sentence", metavar="FILE", help="write a JSON line for each sentence")
     output.add_argument("--html", metavar="FILE", help="write a page of predicted trees beside gold")
     add_overwrite_option(output)
@@ -76,6 +92,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp evaluate` with the parsed arguments."""
     run_on_hosts(args, _evaluate)
 
 

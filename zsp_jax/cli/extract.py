@@ -48,38 +48,47 @@ _Content = Literal["trees", "alpino"]  # the first is what `read_supertags` read
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp extract`."""
     parser.add_argument(
         "paths", nargs="+", metavar="PATH", help="treebanks or their folders; Alpino's may be in archives"
     )
     parser.add_argument(
         "--scheme",
         choices=["typelogic", "dependency", "spine"],
-        help="for Alpino, Lassy or Æthel XML; for CoNLL-U; for labelled constituency trees "
-        "(default: the one that suits the input)",
+        help="the kind of supertag: typelogic for Alpino, Lassy or Æthel XML, dependency for CoNLL-U, "
+        "spine for labelled constituency trees (default: the one that suits the input)",
     )
     parser.add_argument(
-        "--split", choices=SPLITS, default="train", help="of a folder that has splits (default: %(default)s)"
+        "--split",
+        choices=SPLITS,
+        default="train",
+        help="which files of a folder to read (default: %(default)s)",
     )
-    parser.add_argument("--punctuation", action="store_true", help="keep the marks, as words with a tag")
+    parser.add_argument(
+        "--punctuation", action="store_true", help="keep punctuation marks, as words with a tag"
+    )
     parser.add_argument(
         "--format",
         choices=["tsv", "jsonl"],
         help="both feed `zsp prepare`; typelogic's jsonl adds the links that `zsp proofnet` needs "
         "(default: tsv, or jsonl if OUT ends in .jsonl)",
     )
-    parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    parser.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     add_overwrite_option(parser)
     group = parser.add_argument_group("for typelogic")
     group.add_argument(
         "--failures", metavar="FILE", help="list each untyped part here: id, reason, file and line"
     )
-    group.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    group.add_argument(
+        "--workers", type=int, metavar="N", help="how many processes to use (default: one a core)"
+    )
     group = parser.add_argument_group("for dependency and spine")
-    group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
+    group.add_argument("--encoding", help="the files' encoding (default: UTF-8, or what a file declares)")
     add_dialect_options(group)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp extract` with the parsed arguments."""
     if args.workers is not None and not 1 <= args.workers <= MAX_WORKERS:
         raise ZspError(f"--workers must be at least 1 and at most {MAX_WORKERS:,}")
     check_paths(args.paths)

@@ -31,21 +31,35 @@ _CLASSES_SHOWN = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
-    parser.add_argument("--task", required=True, choices=TASKS)
+    """Add the arguments of `zsp finetune`."""
+    parser.add_argument(
+        "--model",
+        required=True,
+        metavar="NAME|DIR",
+        help="the pretrained encoder, by its Hugging Face name or folder",
+    )
+    parser.add_argument("--task", required=True, choices=TASKS, help="what the tags are")
     for split in TaggedSplits._fields:
-        parser.add_argument(f"--{split}", metavar="FILE")
+        parser.add_argument(f"--{split}", metavar="FILE", help=f"the tagged sentences of the {split} split")
     parser.add_argument("--dataset", metavar="NAME", help="instead of files: a tensorflow-datasets name")
     parser.add_argument("--data-dir", metavar="DIR", help="where tensorflow-datasets keeps its datasets")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a run in this folder resumes")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="OUT",
+        help="the folder for the tagger; a stopped run there resumes",
+    )
     add_overwrite_option(parser)
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     parser.add_argument("--strict", action="store_true", default=None, help="count only well-formed entities")
 
     group = parser.add_argument_group("training")
-    group.add_argument("--epochs", type=float, metavar="N", help="(default: 10)")
-    group.add_argument("--batch-size", type=int, metavar="N", help="(default: 32)")
-    group.add_argument("--learning-rate", type=float, metavar="X", help="(default: 3e-5)")
+    group.add_argument(
+        "--epochs", type=float, metavar="N", help="passes over the training data (default: 10)"
+    )
+    group.add_argument("--batch-size", type=int, metavar="N", help="sentences in a step (default: 32)")
+    group.add_argument("--learning-rate", type=float, metavar="X", help="the learning rate (default: 3e-5)")
     group.add_argument(
         "--decay", action="store_true", default=None, help="warm the rate up, then lower it to zero"
     )
@@ -53,21 +67,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--freeze", type=int, metavar="N", help="freeze the embeddings and the N lowest blocks"
     )
     group.add_argument("--seeds", type=int, default=1, metavar="N", help="train N times, for mean and spread")
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="the first seed")
-    group.add_argument("--max-tokens", type=int, metavar="N", help="window for long sentences (default: 128)")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="the first random seed (default: 0)")
+    group.add_argument(
+        "--max-tokens",
+        type=int,
+        metavar="N",
+        help="read longer sentences in pieces of this many tokens (default: 128)",
+    )
     group.add_argument(
         "--truncate",
         action="store_true",
         default=None,
         help="cut sentences at --max-tokens, as the paper does",
     )
-    group.add_argument("--microbatches", type=int, metavar="N", help="gradient accumulation")
-    group.add_argument("--dtype", choices=DTYPES)
+    group.add_argument(
+        "--microbatches", type=int, metavar="N", help="split each step into this many, to save memory"
+    )
+    group.add_argument(
+        "--dtype", choices=DTYPES, help="the precision; bfloat16 is faster on accelerators (default: float32)"
+    )
     add_tagged_options(parser, default_tag="the last; in CoNLL-U, UPOS for pos and otherwise XPOS")
     add_cluster_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp finetune` with the parsed arguments."""
     files = [args.train, args.dev, args.test]
     if any(files) if args.dataset else not all(files):
         raise ZspError("give either --train, --dev and --test, or --dataset")

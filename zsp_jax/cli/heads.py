@@ -18,6 +18,7 @@ from zsp_jax.treebanks.layouts import treebank_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp heads`."""
     add = parser.add_argument
     add("gold", nargs="+", metavar="GOLD", help="treebank files or folders")
     add(
@@ -25,27 +26,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         required=True,
         metavar="NAME|DIR",
-        help="also NAME@REVISION, or MODULE:NAME of an adapter; repeat it to compare models",
+        help="the language model, by its Hugging Face name, NAME@REVISION or folder; or MODULE:NAME of "
+        "your own adapter. Repeat it to compare models",
     )
     add(
         "--score",
         action="append",
         default=[],
-        help="a span score, causal for those that suit causal models, or MODULE:NAME of your own; may be "
-        "repeated (default: pair-hellinger, the vote's ten, and the causal ones for a causal model)",
+        help="how a head scores spans: a span score's name, causal for those that suit causal models, or "
+        "MODULE:NAME of your own. May be repeated (default: pair-hellinger, the ten of the method "
+        "vote, and the causal ones for a causal model)",
     )
-    add("--layers", type=int, metavar="N", help="only the lowest N layers")
-    add("--pooling", choices=POOLINGS, default="mean", help="over a word's query pieces (default: mean)")
-    add("--renormalise", action="store_true", help="make rows sum to 1 once special tokens are dropped")
+    add("--layers", type=int, metavar="N", help="score only the lowest N layers")
+    add(
+        "--pooling",
+        choices=POOLINGS,
+        default="mean",
+        help="how to merge the attention of a word's subwords (default: mean)",
+    )
+    add(
+        "--renormalise",
+        action="store_true",
+        help="make attention sum to 1 again after dropping special tokens",
+    )
     add("--json", action="store_true", help="print one JSON object instead of tables")
     add("-o", "--output", metavar="REPORT.html", help="also write a page with heat maps, attention and trees")
-    add("--examples", type=int, default=3, metavar="N", help="sentences that the page shows (default: 3)")
+    add("--examples", type=int, default=3, metavar="N", help="how many sentences the page shows (default: 3)")
     add_dtype_option(parser)
     add_overwrite_option(parser)
     add_treebank_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp heads` with the parsed arguments."""
     format_for(args.output, ("html",))
     prints_page = args.output is not None and is_standard_output(args.output)
     if prints_page and args.json:

@@ -13,37 +13,19 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from zsp_jax import __version__
+from zsp_jax.cli.help import COMMANDS, HelpParser, list_commands
 from zsp_jax.errors import ZspError
 from zsp_jax.files.terminal import spell_out_controls
 
-COMMANDS = {
-    "parse": "turn text into trees",
-    "search": "find or count a pattern in trees",
-    "stats": "measure the syntactic complexity of documents and groups",
-    "select": "tune a preset on gold trees, or on a teacher's",
-    "train": "train a span parser on treebanks, or on a teacher's trees",
-    "evaluate": "score a preset, predictions or a baseline against gold trees",
-    "heads": "score every attention head against gold trees, beside its controls",
-    "presets": "list the shipped presets",
-    "samples": "write synthetic samples for trying the commands",
-    "prepare": "turn text and tagged sentences into a pretraining corpus",
-    "pretrain": "pretrain tagBERT, or resume a run",
-    "export": "write a run as a folder that transformers loads",
-    "pairs": "test a language model's grammar on minimal pairs",
-    "finetune": "fine-tune an encoder as a tagger",
-    "tag": "label text with a tagger",
-    "extract": "extract supertags from treebanks, and axiom links from Alpino's",
-    "proofnet": "train, evaluate or run the proof-net parser",
-    "check": "test this machine's devices against its CPU, and time them",
-}
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv`, or else the command line, names, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # words must survive any locale
     args = _parse_arguments(sys.argv[1:] if argv is None else argv)
@@ -126,17 +108,42 @@ def _cleaning_up_on_signals(args: argparse.Namespace) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def command_parsers() -> Iterator[argparse.ArgumentParser]:
+    """Yield the argument parser of `zsp`, and then of every command and subcommand, for the reference."""
+
+    def with_descendants(parser: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
+        yield parser
+        for action in parser._actions:
+            if isinstance(action, argparse._SubParsersAction):
+                for child in action.choices.values():
+                    yield from with_descendants(child)
+
+    return with_descendants(_argument_parser(COMMANDS))
+
+
 def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="zsp", description="Syntax in language models, with JAX.")
+    return _argument_parser(argv[:1]).parse_args(argv)
+
+
+def _argument_parser(loaded: Collection[str]) -> argparse.ArgumentParser:
+    """Only the commands in `loaded` are imported and given their options, so that `zsp` starts quickly."""
+    parser = argparse.ArgumentParser(
+        prog="zsp",
+        usage="zsp COMMAND ...",
+        description=list_commands(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"zsp-jax {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if argv and argv[0] == name:
+    commands = parser.add_subparsers(
+        prog="zsp", metavar="COMMAND", required=True, help=argparse.SUPPRESS, parser_class=HelpParser
+    )
+    for name, command in COMMANDS.items():
+        options = commands.add_parser(name, description=command.summary, allow_abbrev=False)
+        if name in loaded:
             module = importlib.import_module(f"zsp_jax.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run, command=name)
-    return parser.parse_args(argv)
+            module.add_arguments(options)
+            options.set_defaults(run=module.run, command=name)
+    return parser
 
 
 def _naming_flags(message: str, args: argparse.Namespace) -> str:

@@ -32,13 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--method",
         choices=METHODS,
-        help="masked hides one token at a time, and within-word also the rest of its word "
-        "(default: masked or causal, as the model needs)",
+        help="how to score a sentence: masked hides one token at a time, and within-word also the rest of "
+        "its word (default: masked or causal, as the model needs)",
     )
     add_dtype_option(parser)
-    parser.add_argument("--encoding", help="of the files (default: UTF-8, or what a byte order mark says)")
+    parser.add_argument(
+        "--encoding", help="the files' encoding (default: UTF-8, or what a byte order mark says)"
+    )
     parser.add_argument("--json", action="store_true", help="give one JSON object, with every group")
-    parser.add_argument("-o", "--output", metavar="OUT", help="(default: standard output)")
+    parser.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     parser.add_argument(
         "--per-pair", metavar="FILE", help="also write each pair's scores, to a .jsonl, .csv or .tsv file"
     )

@@ -24,12 +24,13 @@ from zsp_jax.trees.drawing.report import STATUS_NOTES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp parse`."""
     add_input_options(parser)
     parser.add_argument(
         "--preset",
         default=DEFAULT_PRESET,
         metavar="NAME|FILE",
-        help="see `zsp presets` (default: %(default)s)",
+        help="the parser to use; `zsp presets` helps to choose (default: %(default)s)",
     )
     parser.add_argument(
         "--punctuation",
@@ -50,7 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help="give the K likeliest distinct trees of each sentence, with their probabilities",
     )
-    parser.add_argument("--format", choices=FORMATS, help="(default: brackets, or what OUT's extension says)")
+    parser.add_argument(
+        "--format",
+        choices=FORMATS,
+        help="how to write the trees (default: brackets, or what OUT's extension says)",
+    )
     parser.add_argument(
         "--explain", action="store_true", help="in HTML, show the attention and chart behind each tree"
     )
@@ -77,6 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp parse` with the parsed arguments."""
     run_on_hosts(args, _parse)
 
 

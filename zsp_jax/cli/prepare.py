@@ -18,13 +18,22 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp prepare`."""
     files: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "FILE"}
-    parser.add_argument("--train", help="sentences with a tag for each word", **files)
-    parser.add_argument("--untagged", help="text: files, folders or tfds:NAME[@SPLIT]", **files)
+    parser.add_argument("--train", help="files of sentences with a tag for each word", **files)
+    parser.add_argument("--untagged", help="text without tags: files, folders or tfds:NAME[@SPLIT]", **files)
     parser.add_argument(
-        "--dev", help="tagged, or text if there is no --train (default: set some aside)", **files
+        "--dev",
+        help="development data: tagged, or text if there is no --train (default: set some aside)",
+        **files,
     )
-    parser.add_argument("-o", "--output", required=True, metavar="DATA", help="a folder or a bucket path")
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="DATA",
+        help="where to write the corpus: a folder or a bucket path",
+    )
     add_overwrite_option(parser)
     parser.add_argument(
         "--documents",
@@ -33,28 +42,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     tokens = parser.add_mutually_exclusive_group(required=True)
     tokens.add_argument("--tokenizer", metavar="NAME|DIR", help="use this model's tokenizer")
-    tokens.add_argument("--vocab-size", type=int, metavar="N", help="train a WordPiece tokenizer")
+    tokens.add_argument(
+        "--vocab-size", type=int, metavar="N", help="or train a WordPiece tokenizer with this many tokens"
+    )
     parser.add_argument(
         "--workers",
         type=int,
         default=min(os.cpu_count() or 1, 4),
         metavar="N",
-        help="processes (default: one a core, up to 4)",
+        help="how many processes to use (default: one a core, up to 4)",
     )
 
-    group = parser.add_argument_group("sanitation")
+    group = parser.add_argument_group("cleaning the corpus")
     group.add_argument(
         "--exclude", default=[], help="test sets to keep out: tagged files or treebanks", **files
     )
-    group.add_argument("--exclude-text", default=[], help="the same for text of any kind", **files)
-    group.add_argument("--exclude-word-column", type=int, metavar="N", help="(default: --word-column)")
-    group.add_argument("--exclude-encoding", metavar="ENCODING", help="(default: --encoding)")
+    group.add_argument(
+        "--exclude-text", default=[], help="test sets to keep out that are text of any kind", **files
+    )
+    group.add_argument(
+        "--exclude-word-column",
+        type=int,
+        metavar="N",
+        help="the test sets' column of words (default: --word-column)",
+    )
+    group.add_argument(
+        "--exclude-encoding", metavar="ENCODING", help="the test sets' encoding (default: --encoding)"
+    )
     group.add_argument(
         "--partial-overlap",
         action="store_true",
         help="also drop a sentence whose words occur in an excluded one, in order but with gaps",
     )
-    group.add_argument("--min-tokens", type=int, default=3, metavar="N", help="(default: %(default)s)")
+    group.add_argument(
+        "--min-tokens", type=int, default=3, metavar="N", help="drop shorter sentences (default: %(default)s)"
+    )
     group.add_argument(
         "--max-tokens", type=int, metavar="N", help="cut what is longer (default: 100; 1024 with --documents)"
     )
@@ -63,7 +85,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=0.0,
         metavar="SHARE",
-        help="drop this share of the sentences; the tagBERT paper drops 0.05 (default: none)",
+        help="drop this share of the sentences, the longest; the tagBERT paper drops 0.05 (default: none)",
     )
     tags = group.add_mutually_exclusive_group()
     tags.add_argument(
@@ -78,7 +100,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("reading untagged text, as in `zsp parse`")
     group.add_argument(
-        "--input", choices=KINDS, metavar="KIND", help="(default: what the file's name or content says)"
+        "--input",
+        choices=KINDS,
+        metavar="KIND",
+        help="the kind of text (default: what the file's name or content says)",
     )
     group.add_argument(
         "--column",
@@ -87,12 +112,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the text's column, field or feature (default: text)",
     )
     group.add_argument(
-        "--cells", choices=CELL_KINDS, default="text", help="what it holds (default: running text)"
+        "--cells", choices=CELL_KINDS, default="text", help="what that column holds (default: running text)"
     )
-    group.add_argument("--language", metavar="CODE", help="such as en, fr or ja (default: identified)")
+    group.add_argument(
+        "--language", metavar="CODE", help="the text's language, such as en, fr or ja (default: identified)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp prepare` with the parsed arguments."""
     from zsp_jax.pretraining.corpus.options import PrepareOptions
     from zsp_jax.pretraining.corpus.preparation import prepare
 

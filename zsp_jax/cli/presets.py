@@ -9,21 +9,36 @@ from zsp_jax.files.terminal import spell_out_controls
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset, shipped_presets
 from zsp_jax.text.languages import language_code
 
+# What most people need, and the presets that give it, best first. The first that is shipped is recommended.
+_RECOMMENDED = {
+    "English, labelled": ("en-parser", "en-probe"),
+    "English, zero-shot": ("en-vote",),
+    "any language, labelled": ("multi-probe",),
+    "the same, but faster": ("multi-probe-fast",),
+    "any language, zero-shot": (DEFAULT_PRESET,),
+    "the same, as in the paper": ("multi-paper",),
+}
 _LEGEND = """
-* the default. F1: unlabelled sentence F1 on the test panel, not counting punctuation; for multi-
-presets the mean of ten languages. Speed: English sentences a second on two CPU cores,
-not all of one processor.
-Supervised presets give labels and tags. `zsp presets NAME` shows a preset's models, tuning data,
-licences and processor; `zsp presets --language CODE` says which to choose."""
+* is the default. Labelled (supervised) presets name phrases and tag words; the others do not.
+F1 is unlabelled sentence F1 on test treebanks, without punctuation. It is the mean of ten languages
+for a multi- preset, so compare only presets of one language. Speed is English sentences a second on two
+CPU cores. The last two columns count the trees that a preset was tuned on.
+
+zsp presets NAME             shows its models, data, licences, and the processor that was timed
+zsp presets --language CODE  says which to choose for a language
+zsp presets --all            lists every preset"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME|FILE", help="show these in detail")
+    """Add the arguments of `zsp presets`."""
+    parser.add_argument("names", nargs="*", metavar="NAME|FILE", help="show these presets in detail")
+    parser.add_argument("--all", action="store_true", help="list every preset, not only the recommended")
     parser.add_argument("--json", action="store_true", help="show details as JSON")
     parser.add_argument("--language", metavar="CODE", help="say which presets suit this language")
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp presets` with the parsed arguments."""
     presets = [Preset.load(name) for name in args.names or shipped_presets()]
     language = args.language and language_code(args.language)
     if language:
@@ -34,8 +49,19 @@ def run(args: argparse.Namespace) -> None:
         _print_advice(presets, language)
     elif args.names:
         print("\n\n".join(map(_describe, presets)))
+    elif args.all:
+        multilingual_first = sorted(presets, key=lambda preset: not preset.name.startswith("multi-"))
+        _print_table("supervision", [(preset.supervision, preset) for preset in multilingual_first])
     else:
-        _print_table(presets)
+        _print_table("for", _recommended(presets))
+
+
+def _recommended(presets: list[Preset]) -> list[tuple[str, Preset]]:
+    by_name = {preset.name: preset for preset in presets}
+    return [
+        (need, next(by_name[name] for name in names if name in by_name))
+        for need, names in _RECOMMENDED.items()
+    ]
 
 
 def _print_advice(presets: list[Preset], language: str) -> None:
@@ -74,6 +100,7 @@ def _details(preset: Preset) -> dict[str, Any]:
         "method": preset.method,
         "supervision": preset.supervision,
         "gold_trees": preset.gold_trees,
+        "model_labelled_trees": preset.model_labelled_trees,
         "models": preset.models,
         **({"revisions": preset.commits} if preset.revisions else {}),
         **({"trees": preset.describe_trees()} if preset.teachers else {}),
@@ -100,12 +127,13 @@ def _describe(preset: Preset) -> str:
     return "\n".join(map(spell_out_controls, lines))
 
 
-def _print_table(presets: list[Preset]) -> None:
-    row = "{:<17}{:>5}{:>7}{:>10}  {:<21}{:>10}".format
-    print(row("preset", "F1", "speed", "download", "supervision", "gold trees"))
-    for preset in sorted(presets, key=lambda preset: not preset.name.startswith("multi-")):
+def _print_table(heading: str, rows: list[tuple[str, Preset]]) -> None:
+    """Print a line for each preset, with the words that go under `heading`, and then its figures."""
+    line = "{:<18}{:<25}{:>5}{:>7}{:>10}{:>7}{:>16}".format
+    print(line("preset", heading, "F1", "speed", "download", "gold", "model-labelled"))
+    for words, preset in rows:
         name, card = preset.name + "*" * (preset.name == DEFAULT_PRESET), preset.card
         download = f"{card['download_mb']} MB" if "download_mb" in card else "-"
         measured = (card.get("f1", "-"), card.get("sentences_per_second", "-"), download)
-        print(row(name, *measured, preset.supervision, preset.gold_trees))
+        print(line(name, words, *measured, preset.gold_trees, preset.model_labelled_trees))
     print(_LEGEND)

@@ -14,20 +14,22 @@ from zsp_jax.pretraining.topology import Topology
 from zsp_jax.training.limits import check_range
 from zsp_jax.training.settings import saved_settings, settings_for_run
 
-_FLAGS = (
-    "steps",
-    "epochs",
-    "batch_size",
-    "learning_rate",
-    "tag_weight",
-    "microbatches",
-    "checkpoint_every",
-    "keep_every",
-    "seed",
-)
+# The config's fields that have a flag of their own, with its help.
+_FLAGS = {
+    "steps": "train for this many steps, instead of --epochs",
+    "epochs": "passes over the corpus",
+    "batch_size": "sentences in a step, over all devices",
+    "learning_rate": "the peak learning rate",
+    "tag_weight": "the weight of the supertagging loss; 0 trains a plain masked language model",
+    "microbatches": "split each step into this many, to save memory",
+    "checkpoint_every": "steps between checkpoints",
+    "keep_every": "never delete the checkpoints at multiples of this many steps",
+    "seed": "the random seed",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp pretrain`."""
     parser.add_argument(
         "--data",
         required=True,
@@ -44,10 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="each corpus's share of the sentences (default: by its size)",
     )
     parser.add_argument(
-        "--config", metavar="|".join([*NAMED_CONFIGS, "FILE.toml"]), help="a run that resumes knows its own"
+        "--config",
+        metavar="|".join([*NAMED_CONFIGS, "FILE.toml"]),
+        help="the model's size and training recipe; a run that resumes knows its own",
     )
     parser.add_argument(
-        "-o", "--output", metavar="RUN", help="a folder or a bucket path; a run there resumes"
+        "-o", "--output", metavar="RUN", help="the run's folder or bucket path; a stopped run there resumes"
     )
     parser.add_argument(
         "--export", metavar="MODEL", help="when the run ends, do as `zsp export RUN -o MODEL`"
@@ -69,10 +73,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--topology", metavar="v5e:4x4", help="with --dry-run: plan for this TPU slice")
     group.add_argument("--json", action="store_true", help="with --dry-run: print the plan as JSON")
     group = parser.add_argument_group("settings that override the config")
-    for name in _FLAGS:
+    for name, meaning in _FLAGS.items():
         kind = type(getattr(PretrainConfig, name))
-        group.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N" if kind is int else "X")
-    group.add_argument("--dtype", choices=DTYPES)
+        group.add_argument(
+            f"--{name.replace('_', '-')}", type=kind, metavar="N" if kind is int else "X", help=meaning
+        )
+    group.add_argument(
+        "--dtype", choices=DTYPES, help="the precision of the computation; bfloat16 is faster on accelerators"
+    )
     group.add_argument(
         "--start-from",
         metavar="NAME|DIR",
@@ -82,7 +90,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--parse-gold", metavar="GOLD", help="log the current weights' parse F1 on this treebank"
     )
     group.add_argument(
-        "--parse-preset", metavar="PRESET", help="with these heads (default: every layer votes)"
+        "--parse-preset",
+        metavar="PRESET",
+        help="parse that treebank with this preset's heads (default: every layer votes)",
     )
     group.add_argument("--pairs", metavar="FILE|DIR", help="log the accuracy on these minimal pairs")
     add_set_option(group)
@@ -90,6 +100,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp pretrain` with the parsed arguments."""
     changes = dict(args.set)
     for name in (*_FLAGS, "dtype", "start_from", "parse_gold", "parse_preset", "pairs"):
         if vars(args)[name] is not None:

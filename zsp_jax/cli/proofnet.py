@@ -33,28 +33,45 @@ _OVERRIDES = {"epochs": int, "batch_size": int, "learning_rate": float, "encoder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(dest="action", required=True)
-    train = actions.add_parser("train", help="train a parser, or resume a run")
-    evaluate = actions.add_parser("evaluate", help="score a parser against gold nets")
-    parse = actions.add_parser("parse", help="turn text into types, links and λ-terms")
+    """Add the arguments of `zsp proofnet`."""
+    actions = parser.add_subparsers(dest="action", required=True, prog="zsp proofnet")
+    train, evaluate, parse = (
+        actions.add_parser(name, help=summary, description=summary)
+        for name, summary in (
+            ("train", "train a parser, or resume a run"),
+            ("evaluate", "score a parser against gold nets"),
+            ("parse", "turn text into types, links and λ-terms"),
+        )
+    )
 
     for action in (train, evaluate):
-        action.add_argument("samples", nargs="+", metavar="SAMPLES", help="from `zsp extract --format jsonl`")
+        action.add_argument(
+            "samples", nargs="+", metavar="SAMPLES", help="what `zsp extract --format jsonl` wrote"
+        )
     train.add_argument("--model", required=True, metavar="NAME|DIR", help="the pretrained encoder")
-    train.add_argument("-o", "--output", required=True, metavar="RUN", help="a run in this folder resumes")
+    train.add_argument(
+        "-o", "--output", required=True, metavar="RUN", help="the run's folder; a stopped run there resumes"
+    )
     add_overwrite_option(train)
     train.add_argument(
-        "--config", metavar="NAME|FILE.toml", help="paper (the default), quick, recurrent, tuned or large"
+        "--config",
+        metavar="NAME|FILE.toml",
+        help="the recipe: paper (the default), quick, recurrent, tuned or large",
     )
     train.add_argument(
         "--dev",
         nargs="+",
         metavar="SAMPLES",
-        help="default: set a tenth of the sentences aside as RUN/dev.jsonl, and a tenth as RUN/test.jsonl",
+        help="development samples (default: set a tenth of the sentences aside as RUN/dev.jsonl, and a "
+        "tenth as RUN/test.jsonl)",
     )
-    train.add_argument("--cache", metavar="DIR", help="for a frozen encoder's outputs (default: RUN)")
+    train.add_argument(
+        "--cache", metavar="DIR", help="where to keep a frozen encoder's outputs (default: RUN)"
+    )
     for name, kind in _OVERRIDES.items():
-        train.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar="N", help="overrides the config")
+        train.add_argument(
+            f"--{name.replace('_', '-')}", type=kind, metavar="N", help=f"replace the config's {name}"
+        )
     add_cluster_options(train)
 
     for action in (evaluate, parse):
@@ -65,24 +82,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             type=int,
             default=1,
             metavar="N",
-            help="keep the best valid net of N frames (default: 1)",
+            help="try N sequences of types, and keep the best valid net (default: 1)",
         )
     evaluate.add_argument(
-        "--max-symbols", type=int, default=100, metavar="N", help="leave out longer frames (default: 100)"
+        "--max-symbols",
+        type=int,
+        default=100,
+        metavar="N",
+        help="leave out sentences whose types have more symbols (default: 100)",
     )
     evaluate.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
     add_input_options(parse)
     parse.add_argument(
-        "--decoding", choices=["constrained", "free"], default="constrained", help="paper: free"
+        "--decoding",
+        choices=["constrained", "free"],
+        default="constrained",
+        help="constrained gives only well-formed types (the default); the paper's is free",
     )
-    parse.add_argument("--assignment", choices=["exact", "rowwise"], default="exact", help="paper: rowwise")
-    parse.add_argument("--format", choices=["terms", "jsonl"], help="default: terms, or jsonl by OUT's name")
-    parse.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    parse.add_argument(
+        "--assignment",
+        choices=["exact", "rowwise"],
+        default="exact",
+        help="exact links atoms one to one (the default); the paper's is rowwise",
+    )
+    parse.add_argument(
+        "--format",
+        choices=["terms", "jsonl"],
+        help="how to write the parses (default: terms, or what OUT's name says)",
+    )
+    parse.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     add_overwrite_option(parse)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp proofnet` with the parsed arguments."""
     if args.action != "train" and not 1 <= args.beam <= MAX_BEAMS:
         raise ZspError(f"--beam must be from 1 to {MAX_BEAMS}, not {args.beam}")
     {"train": _train, "evaluate": _evaluate, "parse": _parse}[args.action](args)

@@ -28,21 +28,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "pattern",
         metavar="PATTERN",
-        help=f"in Tregex's language, such as 'NP < (PP < (IN < of))', or one of {', '.join(NAMED_PATTERNS)}",
+        help="a pattern in Tregex's language, such as 'NP < (PP < (IN < of))', or one of these names: "
+        f"{', '.join(NAMED_PATTERNS)}",
     )
     add_corpus_options(parser, "count the matches for each value. A node's name counts by that node's text")
     parser.add_argument(
         "--count", action="store_true", help="print how many distinct nodes match the pattern's first node"
     )
-    parser.add_argument("--format", choices=_FORMATS, help="(default: text, or what OUT's extension says)")
+    parser.add_argument(
+        "--format",
+        choices=_FORMATS,
+        help="how to write the matches (default: text, or what OUT's extension says)",
+    )
     parser.add_argument(
         "--context",
         type=_whole_number,
         metavar="WORDS",
-        help=f"on each side (default: {_CONTEXT_ON_SCREEN} in text, otherwise {_CONTEXT_IN_FILES})",
+        help=f"how many words to show on each side of a match (default: {_CONTEXT_ON_SCREEN} in text, "
+        f"otherwise {_CONTEXT_IN_FILES})",
     )
     parser.add_argument("--limit", type=_whole_number, metavar="N", help="stop after this many matches")
-    parser.add_argument("-o", "--output", metavar="OUT", help="default: standard output")
+    parser.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     add_overwrite_option(parser)
 
 

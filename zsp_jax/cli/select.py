@@ -23,6 +23,7 @@ _METHODS = [name for name in METHODS if name != "span"]  # which `zsp train` mak
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp select`."""
     add = parser.add_argument
     add(
         "treebanks",
@@ -35,9 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=None,
         metavar="NAME|DIR",
-        help="also NAME@REVISION, or MODULE:NAME of an adapter; may be repeated",
+        help="the language model, by its Hugging Face name, NAME@REVISION or folder; or MODULE:NAME of "
+        "your own adapter. May be repeated",
     )
-    add("-o", "--output", required=True, metavar="PRESET.json", help="for `zsp parse --preset`")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="PRESET.json",
+        help="the preset to write, for `zsp parse --preset`",
+    )
     add(
         "--method",
         choices=_METHODS,
@@ -47,36 +55,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--score",
         action="append",
-        help=f"{', '.join(PAPER_SCORES)}, a span score, causal for those that suit causal models, "
-        "or MODULE:NAME of your own; may be repeated (default with distances: pair)",
+        help=f"how a head scores spans: {', '.join(PAPER_SCORES)}, another span score's name, causal for "
+        "those that suit causal models, or MODULE:NAME of your own. May be repeated "
+        "(default with paper: pair)",
     )
     add(
         "--distance",
         choices=("hellinger", "jsd", *HIDDEN_DISTANCES, "auto"),
-        help="for the paper's scores; auto takes the one that does best on TREES (default: hellinger)",
+        help="the distance between two words in the paper's scores; auto takes the one that does best on "
+        "TREES (default: hellinger)",
     )
     add(
         "--top-k",
         type=_count_or_auto,
         metavar="K",
-        help="members to keep (default: 20 for paper, 40 for vote, 480 for probe); "
-        "with paper, auto takes the best of 5, 10, 20 and 30",
+        help="how many members (a head with a span score) to keep (default: 20 for paper, 40 for vote, 480"
+        " for probe); with paper, auto takes the best of 5, 10, 20 and 30",
     )
     add("--no-special-tokens", action="store_true", help="run the model without [CLS], [SEP] and the like")
     add("--layers", type=int, metavar="N", help="use only the lowest N layers, for a faster preset")
     add("--thorough", action="store_true", help="try every span score: slower")
-    add("--pooling", choices=POOLINGS, default="mean", help="over a word's query pieces (default: mean)")
-    add("--renormalise", action="store_true", help="make rows sum to 1 once special tokens are dropped")
-    add("--coo", action="store_true", help="with distances: after a split, split off the next word too")
+    add(
+        "--pooling",
+        choices=POOLINGS,
+        default="mean",
+        help="how to merge the attention of a word's subwords (default: mean)",
+    )
+    add(
+        "--renormalise",
+        action="store_true",
+        help="make attention sum to 1 again after dropping special tokens",
+    )
+    add(
+        "--coo",
+        action="store_true",
+        help="with the method paper: after each split, split off the next word too (the COO heuristic)",
+    )
     add(
         "--right-bias",
         type=float,
         default=0.0,
         metavar="LAMBDA",
-        help="with distances: favour right-branching trees",
+        help="with the method paper: favour right-branching trees by this much (default: 0)",
     )
-    add("--licence", action="append", default=[], help="of each of TREES in turn, recorded in the preset")
-    add("--dev", nargs="+", action="extend", metavar="TREES", help="for a supervised method: stop on these")
+    add(
+        "--licence",
+        action="append",
+        default=[],
+        help="the licence to record in the preset; repeat it for each of TREES",
+    )
+    add(
+        "--dev",
+        nargs="+",
+        action="extend",
+        metavar="TREES",
+        help="with a supervised method: stop training when these trees stop improving",
+    )
     add("--start-from", metavar="PRESET", help="adapt this labelled preset to the trees and their labels")
     add("--partial", action="store_true", help="the trees mark only some phrases, such as noun phrases")
     add("--graded", action="store_true", help="in a vote, members grade every span instead of making a tree")
@@ -91,12 +125,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PRESET",
         help=f"tune on this preset's trees of raw text; {CONSENSUS} takes the trees that most heads agree on",
     )
-    add("--input", choices=KINDS, metavar="KIND", help="the kind of text, as for zsp parse")
-    add("--language", metavar="CODE", help="sharpens sentence and word splitting")
-    add("--column", metavar="NAME", help="of a table or JSON, that holds the text")
+    add("--input", choices=KINDS, metavar="KIND", help="the kind of text, as in `zsp parse`")
+    add("--language", metavar="CODE", help="the text's language, for splitting sentences and words")
+    add("--column", metavar="NAME", help="the column of a table, or field of JSON, that holds the text")
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp select` with the parsed arguments."""
     start = Preset.load(args.start_from) if args.start_from else None
     if not args.model and not start:
         raise ZspError("name a model with --model, or a preset to adapt with --start-from")

@@ -24,12 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT",
-        help="a .csv or .tsv file gets a row for each document, or with --by for each group",
+        help="write to this file; a .csv or .tsv gets a row for each document, or with --by for each group",
     )
     parser.add_argument(
         "--per-document", metavar="FILE", help="also write a table with a row for each document"
     )
-    parser.add_argument("--seed", type=int, default=0, help="for the bootstrap")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="the random seed of the confidence intervals (default: 0)"
+    )
     add_overwrite_option(parser)
 
 

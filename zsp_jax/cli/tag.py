@@ -28,15 +28,17 @@ class _Tagged(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `zsp tag`."""
     add_input_options(parser)
     parser.add_argument(
-        "--model", required=True, metavar="DIR|NAME", help="from `zsp finetune` or `zsp export`"
+        "--model", required=True, metavar="DIR|NAME", help="the tagger, from `zsp finetune` or `zsp export`"
     )
     add_dtype_option(parser)
     parser.add_argument(
         "--format",
         choices=_FORMATS,
-        help="spreadsheet is CSV in which no cell is a formula (default: tsv, or what OUT's name says)",
+        help="how to write the tags; spreadsheet is CSV in which no cell is a formula (default: tsv, or "
+        "what OUT's name says)",
     )
     parser.add_argument(
         "--top",
@@ -44,11 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help="in jsonl, add each word's K likeliest tags with their probabilities",
     )
-    parser.add_argument("-o", "--output", metavar="OUT", help="(default: standard output)")
+    parser.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     add_overwrite_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run `zsp tag` with the parsed arguments."""
     if args.top is not None and (args.top < 1 or args.format not in (None, "jsonl")):
         raise ZspError("--top takes a number from 1 up, and needs --format jsonl")
     format = format_for(args.output, _FORMATS, "jsonl" if args.top else args.format)

@@ -35,12 +35,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     add = parser.add_argument
     add("treebanks", nargs="*", metavar="TRAIN", help="treebank files, or folders with a train split")
-    add("-o", "--output", required=True, metavar="RUN", help="a folder; RUN/preset.json is the parser")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="RUN",
+        help="the run's folder, where a stopped run resumes; RUN/preset.json is the parser",
+    )
     start = parser.add_mutually_exclusive_group()
-    start.add_argument("--model", metavar="NAME|DIR", help="the pretrained encoder")
-    start.add_argument("--start-from", metavar="PRESET", help="or a span parser to train further")
+    start.add_argument(
+        "--model", metavar="NAME|DIR", help="the pretrained encoder, by its Hugging Face name or folder"
+    )
+    start.add_argument(
+        "--start-from", metavar="PRESET", help="instead of --model: a labelled preset to train further"
+    )
     add("--silver", metavar="TREES", help="further treebanks, whose trees a parser made", **several)
-    add("--dev", metavar="TREES", help="keep the weights that do best on these", **several)
+    add(
+        "--dev",
+        metavar="TREES",
+        help="development trees: the weights that do best on them are kept",
+        **several,
+    )
     add("--held-out", metavar="TREES", help="test trees, whose sentences are never trained on", **several)
     add(
         "--weights",
@@ -53,14 +68,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--licence",
         action="append",
         default=[],
-        help="of each treebank and text in turn, for the preset's card",
+        help="the licence to record in the preset; repeat it for each treebank and text",
     )
     add_overwrite_option(parser)
 
     group = parser.add_argument_group("learning from a teacher")
-    group.add_argument("--teacher", metavar="PRESET", help="several teachers are averaged", **several)
+    group.add_argument(
+        "--teacher", metavar="PRESET", help="the parser to learn from; several are averaged", **several
+    )
     group.add_argument("--text", metavar="FILE", help="raw text for the teacher to parse", **several)
-    group.add_argument("--language", metavar="CODE", help="of the text (default: identified)")
+    group.add_argument("--language", metavar="CODE", help="the text's language (default: identified)")
 
     group = parser.add_argument_group("settings (a run that resumes knows its own)")
     how = group.add_mutually_exclusive_group()
@@ -68,29 +85,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--rank",
         type=int,
         metavar="R",
-        help=f"of the adapters; 0 freezes the encoder (default: {TrainConfig.rank})",
+        help=f"the rank of the encoder's LoRA adapters; 0 freezes the encoder (default: {TrainConfig.rank})",
     )
-    how.add_argument("--full", action="store_true", default=None, help="tune the encoder's blocks whole")
+    how.add_argument(
+        "--full", action="store_true", default=None, help="fine-tune all the weights of the encoder's blocks"
+    )
     group.add_argument("--layers", type=int, metavar="N", help="keep only the model's lowest N layers")
     group.add_argument(
         "--loss",
         choices=("trees", "spans"),
-        help=f"over whole trees, or each span alone (default: {TrainConfig.loss})",
-    )
-    group.add_argument("--epochs", type=float, metavar="X", help=f"default: {TrainConfig.epochs:g}")
-    group.add_argument("--steps", type=int, metavar="N", help="instead of epochs")
-    group.add_argument(
-        "--learning-rate", type=float, metavar="X", help="of the network on top of the encoder"
+        help=f"take the loss over whole trees, or over each span alone (default: {TrainConfig.loss})",
     )
     group.add_argument(
-        "--dtype", choices=DTYPES, help="bfloat16 is faster on accelerators (default: float32)"
+        "--epochs",
+        type=float,
+        metavar="X",
+        help=f"passes over the training data (default: {TrainConfig.epochs:g})",
     )
-    group.add_argument("--seed", type=int, metavar="N")
+    group.add_argument(
+        "--steps", type=int, metavar="N", help="train for this many steps, instead of --epochs"
+    )
+    group.add_argument(
+        "--learning-rate",
+        type=float,
+        metavar="X",
+        help="the learning rate of the network on top of the encoder",
+    )
+    group.add_argument(
+        "--dtype", choices=DTYPES, help="the precision; bfloat16 is faster on accelerators (default: float32)"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help="the random seed")
     add_set_option(group)
 
     group = parser.add_argument_group("reading trees")
-    group.add_argument("--encoding", help="default: UTF-8")
-    group.add_argument("--skip-malformed", action="store_true", help="count broken trees instead of stopping")
+    group.add_argument("--encoding", help="the files' encoding (default: UTF-8)")
+    group.add_argument(
+        "--skip-malformed", action="store_true", help="skip and count broken trees instead of stopping"
+    )
     add_dialect_options(group)
     add_cluster_options(parser)
 

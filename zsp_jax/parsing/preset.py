@@ -208,6 +208,11 @@ class Preset:
         """Those that it was tuned on itself. Each of its `teachers` counts its own."""
         return sum(corpus.trees for corpus in self.tuned_on if not corpus.teacher)
 
+    @property
+    def model_labelled_trees(self) -> int:
+        """The number of its tuning trees that a parser made. A text counts once, however many parsed it."""
+        return sum({corpus.sha256: corpus.trees for corpus in self.tuned_on if corpus.teacher}.values())
+
     def describe_trees(self) -> str:
         """All the trees that lie behind it, in a phrase."""
         parts = [f"{self.gold_trees} gold trees"] if self.gold_trees or not self.teachers else []

@@ -97,7 +97,8 @@ class Pretraining:
 
     Args:
         output: the folder that `train` will be given. A run there supplies the settings that are left open.
-        shards, platform: stand in for this machine's devices, to plan a run on others.
+        shards: stands in for this machine's devices, to plan a run on others.
+        platform: the kind of those devices, such as "tpu".
     """
 
     def __init__(

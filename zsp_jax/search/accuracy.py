@@ -46,7 +46,8 @@ def score_patterns(
 
     Args:
         patterns: Patterns or their names. "named" stands for all the named ones.
-        gold, predicted: A labelled tree for each sentence, with its punctuation, in the same order.
+        gold: A labelled tree for each sentence, with its punctuation.
+        predicted: A parser's trees of the same sentences, in the same order.
 
     Returns:
         The scores under each pattern's name, or else under its text.

@@ -58,7 +58,8 @@ def search_trees(pattern: str, trees: Trees, *, split: str = "all", **options: A
 
     Args:
         trees: Treebank files, `zsp parse`'s output, folders of those, or `Tree`s.
-        split, options: As for `read_trees`.
+        split: Which files of a folder to read.
+        **options: How to read them, as for `read_trees`.
 
     Returns:
         A match for each distinct choice of the first node and the named nodes, in the order of the corpus.

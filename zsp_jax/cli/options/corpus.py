@@ -21,8 +21,10 @@ def add_corpus_options(parser: argparse.ArgumentParser, grouping: str) -> None:
         help=f"a column that `zsp parse --keep` named, or file, source or document: {grouping}",
     )
     group = parser.add_argument_group("reading trees")
-    group.add_argument("--split", choices=SPLITS, default="all", help="which files of a folder to read")
-    group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
+    group.add_argument(
+        "--split", choices=SPLITS, default="all", help="which files of a folder to read (default: all)"
+    )
+    group.add_argument("--encoding", help="the files' encoding (default: UTF-8, or what a file declares)")
     group.add_argument(
         "--skip-malformed", action="store_true", help="warn of broken trees instead of stopping"
     )

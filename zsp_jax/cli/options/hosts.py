@@ -30,8 +30,12 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     how.add_argument(
         "--coordinator", metavar="HOST:PORT", help="or name the address that process 0 listens on"
     )
-    group.add_argument("--processes", type=int, metavar="N", help="with --coordinator")
-    group.add_argument("--process-id", type=int, metavar="N", help="with --coordinator; counted from 0")
+    group.add_argument(
+        "--processes", type=int, metavar="N", help="with --coordinator: how many processes there are"
+    )
+    group.add_argument(
+        "--process-id", type=int, metavar="N", help="with --coordinator: this process's number, from 0"
+    )
     group.add_argument(
         "--bind-address",
         metavar="HOST:PORT",

@@ -26,7 +26,8 @@ def add_parser_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheme",
         choices=("constituency", "dependency"),
-        help="with a labelled preset that knows both: treebank phrases, or the yields of dependency subtrees",
+        help="with a labelled preset that knows both: give a treebank's phrases, or the spans of "
+        "dependency subtrees",
     )
     add_own_code_options(parser)
     add_cluster_options(parser)

@@ -22,7 +22,7 @@ def add_dtype_option(parser: argparse._ActionsContainer) -> None:
         "--dtype",
         choices=DTYPES,
         default="float32",
-        help="of the model's weights and activations; bfloat16 is faster on accelerators (default: float32)",
+        help="the precision of the model; bfloat16 is faster on accelerators (default: float32)",
     )
 
 

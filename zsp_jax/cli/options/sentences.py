@@ -32,26 +32,33 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         "--input",
         choices=KINDS,
         metavar="KIND",
-        help="text: running text; paragraphs: the same, but a line break ends a sentence; lines: a sentence "
-        "a line; tokens: lines already split by spaces; or csv, tsv, parquet, json, jsonl, html, markdown, "
-        "wiki, subtitles, conllu, conll, trees (default: what the file's extension or first lines show)",
+        help="what the input is. text: running text; paragraphs: the same, but a line break ends a "
+        "sentence; lines: a sentence a line; tokens: lines already split by spaces; or csv, tsv, "
+        "parquet, json, jsonl, html, markdown, wiki, subtitles, conllu, conll, trees (default: what "
+        "the file's extension or first lines show)",
     )
     parser.add_argument(
         "--language",
         type=_language_code,
         metavar="CODE",
-        help="such as en, fr or ja, for splitting sentences and words (default: that of the markup or the "
-        "preset, or else it is identified)",
+        help="the text's language, such as en, fr or ja, for splitting sentences and words (default: that "
+        "of the markup or the preset, or else it is identified)",
     )
-    parser.add_argument("--encoding", help="of the files (default: UTF-8, or what a byte order mark says)")
+    parser.add_argument(
+        "--encoding", help="the files' encoding (default: UTF-8, or what a byte order mark says)"
+    )
     tables = parser.add_argument_group("for tables and JSON")
     tables.add_argument(
         "--column",
         "--text-column",
         metavar="NAME",
-        help="that holds the text; or its number from 1 (default: text or sentence)",
+        help="the column that holds the text, by name or by number from 1 (default: text or sentence)",
     )
-    tables.add_argument("--id-column", metavar="NAME", help="(default: id, or else the row's number)")
+    tables.add_argument(
+        "--id-column",
+        metavar="NAME",
+        help="the column that names each row (default: id, or else the row's number)",
+    )
     tables.add_argument(
         "--cells",
         choices=CELL_KINDS,

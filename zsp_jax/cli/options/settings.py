@@ -8,7 +8,12 @@ from typing import Any
 def add_set_option(parser: argparse._ActionsContainer) -> None:
     """Add `--set KEY=VALUE`, which gathers pairs in `args.set`. A value is TOML, or else a plain string."""
     parser.add_argument(
-        "--set", type=_setting, action="append", default=[], metavar="KEY=VALUE", help="any other"
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="set any other field of the config; may be repeated",
     )
 
 

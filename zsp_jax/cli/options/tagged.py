@@ -11,14 +11,20 @@ def add_tagged_options(parser: argparse.ArgumentParser, default_tag: str) -> Non
         "--word-column",
         type=int,
         metavar="N",
-        help="counted from 1 (default: the first that is no row number)",
+        help="the column of words, counted from 1 (default: the first that is not a row number)",
     )
-    group.add_argument("--tag-column", type=int, metavar="N", help=f"(default: {default_tag})")
-    group.add_argument("--format", choices=FORMATS, help="ccgbank is its AUTO format (default: detected)")
+    group.add_argument(
+        "--tag-column", type=int, metavar="N", help=f"the column of tags (default: {default_tag})"
+    )
+    group.add_argument(
+        "--format",
+        choices=FORMATS,
+        help="the files' format; ccgbank means CCGbank's AUTO files (default: detected)",
+    )
     group.add_argument(
         "--quoting", choices=QUOTINGS, help='whether a cell such as "1,000" is quoted (default: detected)'
     )
-    group.add_argument("--encoding", help="(default: UTF-8)")
+    group.add_argument("--encoding", help="the files' encoding (default: UTF-8)")
 
 
 def layout_from(args: argparse.Namespace) -> Layout:

@@ -22,7 +22,8 @@ def add_treebank_options(
         "--punctuation",
         choices=PUNCTUATION_MODES,
         default=None if for_scoring else "remove",
-        help=f"remove it, keep it as words, or let the model see it as context (default: {default})",
+        help="remove punctuation, keep it as words, or only let the model read it as context (default: "
+        f"{default})",
     )
     group.add_argument(
         "--split",
@@ -31,8 +32,10 @@ def add_treebank_options(
         help=f"which files of a folder to read (default: {split or 'dev'})",
     )
     group.add_argument("--max-words", type=int, metavar="N", help="leave out longer sentences")
-    group.add_argument("--encoding", help="default: UTF-8, or what the file declares")
-    group.add_argument("--skip-malformed", action="store_true", help="count broken trees instead of stopping")
+    group.add_argument("--encoding", help="the files' encoding (default: UTF-8, or what a file declares)")
+    group.add_argument(
+        "--skip-malformed", action="store_true", help="skip and count broken trees instead of stopping"
+    )
     add_dialect_options(group)
 
 
@@ -40,8 +43,8 @@ def add_dialect_options(group: argparse._ActionsContainer) -> None:
     group.add_argument(
         "--leaves",
         choices=LEAF_FORMS,
-        help="several fields in a bracket are one word (join), a word and its annotation (first), "
-        "words without tags (words), or words without tags or labels (unlabelled); "
+        help="how to read a bracket with several fields: as one word (join), a word and its annotation "
+        "(first), words without tags (words), or words without tags or labels (unlabelled); "
         "word-lemma reads cats-cat as cats",
     )
     group.add_argument(
@@ -49,14 +52,14 @@ def add_dialect_options(group: argparse._ActionsContainer) -> None:
         action="append",
         default=[],
         metavar="LABEL",
-        help="nodes with this label are metadata",
+        help="drop nodes with this label as metadata; may be repeated",
     )
     group.add_argument(
         "--keep-label",
         action="append",
         default=[],
         metavar="LABEL",
-        help="nodes with this label hold real words",
+        help="keep the words under this label, even if it usually marks metadata; may be repeated",
     )
 
 

@@ -1,0 +1,92 @@
+# `make docs` builds this site into build/site. docs/site/hooks.py adds the pages that are not in docs/.
+site_name: zsp-jax
+site_description: Zero-shot constituency parsing and syntax-aware BERT pretraining in JAX
+site_dir: build/site
+use_directory_urls: false  # so that the pages open without a server
+strict: true
+exclude_docs: /site/
+not_in_nav: /source/
+hooks: [docs/site/hooks.py]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # nothing is fetched from other sites
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - tables
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # GitHub's anchors
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_", "^__call__$"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_signature_annotations: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            line_length: 90
+            docstring_section_style: list
+
+nav:
+  - Home: index.md
+  - Manual:
+      - accelerators.md
+      - architecture.md
+      - corpora.md
+      - credits.md
+      - evaluation.md
+      - extending.md
+      - finetuning.md
+      - heads.md
+      - input.md
+      - jax.md
+      - labels.md
+      - limits.md
+      - minimal-pairs.md
+      - models.md
+      - modern-encoders.md
+      - own-text.md
+      - parsing.md
+      - pictures.md
+      - presets.md
+      - pretraining.md
+      - proof-nets.md
+      - search.md
+      - speed.md
+      - study.md
+      - supertag-experiment.md
+      - tagbert-paper.md
+      - training-data.md
+      - training-parsers.md
+      - training-speed.md
+      - treebanks.md
+      - type-extraction.md
+      - launching.md
+  - Reference:
+      - Commands: reference/commands.md
+      - api.md
+      - zsp_jax: reference/zsp_jax.md
+      - zsp_jax.arrays: reference/arrays.md
+      - zsp_jax.training: reference/training.md
+      - zsp_jax.typelogic: reference/typelogic.md
+  - Project:
+      - changelog.md
+      - contributing.md
