@@ -33,6 +33,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/site/fields.py]
             filters: ["!^_", "^__call__$"]
             members_order: source
             merge_init_into_class: true

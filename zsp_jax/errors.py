@@ -4,11 +4,17 @@ from os import PathLike
 
 
 class ZspError(Exception):
-    """A problem the user can mend. The command line prints it without a traceback."""
+    """An error that the user can mend. The command line prints it without a traceback."""
 
 
 class InputError(ZspError):
-    """Bad input, located by file and, where there is one, line."""
+    """An error in an input file.
+
+    Args:
+        path: The file.
+        line: The line's number, from 1, or None if the error is in no one line.
+        cause: What is wrong. All three are kept as attributes.
+    """
 
     def __init__(self, path: str | PathLike[str], line: int | None, cause: str) -> None:
         # All three go to the base class so that the error survives pickling between processes.
@@ -21,4 +27,4 @@ class InputError(ZspError):
 
 
 class ZspWarning(UserWarning):
-    """Something the user should know, although the work goes on."""
+    """A warning of something that the user should know, although the work goes on."""

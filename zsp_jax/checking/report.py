@@ -35,7 +35,7 @@ class Speed(NamedTuple):
 
 @dataclass(repr=False)
 class MachineReport:
-    """What `check_machine` found. `failures` names the parts that did not run. It prints as tables."""
+    """The findings of `check_machine`, which print as tables. `failures` names the parts that did not run."""
 
     machine: Machine
     comparisons: list[Comparison] = field(default_factory=list)

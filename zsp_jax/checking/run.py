@@ -25,7 +25,12 @@ def check_machine(on_part: Callable[[str], object] = lambda description: None) -
     """Compare this host's devices with its CPU and time them, on random weights. It takes a few minutes.
 
     The parts run in other processes, so call this before your own program has taken an accelerator.
-    `on_part` is told of each part as it starts. A part that fails is in the report's `failures`.
+
+    Args:
+        on_part: Called with a description of each part as it starts.
+
+    Returns:
+        The comparisons and speeds. A part that fails is in the report's `failures`.
     """
     on_part("starting JAX")
     try:

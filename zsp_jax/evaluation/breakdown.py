@@ -14,11 +14,15 @@ _LENGTH_STEP = 10
 
 
 class Recall(NamedTuple):
+    """The percentage of one label's gold phrases that were found, and their number."""
+
     recall: float
     gold: int
 
 
 class LengthScore(NamedTuple):
+    """The sentence F1 in one band of lengths, and the number of its sentences."""
+
     sentence_f1: float
     sentences: int
 
@@ -32,7 +36,7 @@ class Difference(NamedTuple):
 
 
 def label_recall(predicted: Iterable[set[Span]], gold: Iterable[Tree]) -> dict[str, Recall]:
-    """In percent, commonest label first. A span in a unary chain counts once for each distinct label."""
+    """Compute each label's recall in percent, commonest first. A unary chain counts once a label."""
     found: Counter[str] = Counter()
     total: Counter[str] = Counter()
     for spans, tree in zip(predicted, gold, strict=True):
@@ -46,6 +50,7 @@ def label_recall(predicted: Iterable[set[Span]], gold: Iterable[Tree]) -> dict[s
 
 
 def f1_by_length(counts: Iterable[Counts], gold: Iterable[Tree]) -> dict[str, LengthScore]:
+    """Compute the sentence F1 in each band of sentence lengths."""
     bands = defaultdict(list)
     for sentence, tree in zip(counts, gold, strict=True):
         bands[(len(tree.words) - 1) // _LENGTH_STEP * _LENGTH_STEP].append(sentence)

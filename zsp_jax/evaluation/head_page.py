@@ -18,6 +18,7 @@ from zsp_jax.trees.tree import Tree
 
 
 def write_head_page(output: Output, report: HeadMeasurements) -> None:
+    """Write the HTML page of a report on attention heads."""
     examples = [_Pictures(sentence.tree) for sentence in report.examples]
     models = []
     for model in report.models:

@@ -39,9 +39,13 @@ _EXAMPLE_WORDS = range(6, 15)  # enough for a tree worth seeing, and few enough 
 
 
 class HeadReport(HeadMeasurements):
-    """The F1 of every attention head, which can be printed as tables, saved as a page, or made a dict."""
+    """The F1 of every attention head, which can be printed as tables, saved as a page, or made a dict.
+
+    Its `controls` give the F1 of the baselines, and of the best head with random weights.
+    """
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the object that `zsp heads --json` prints, with a record for each head and score."""
         heads, random_heads = [], []
         for model in self.models:
             heads += self._records(model.name, model.trained)
@@ -59,7 +63,12 @@ class HeadReport(HeadMeasurements):
         }
 
     def write_page(self, path: StrPath, *, overwrite: bool = False) -> None:
-        """One HTML file, with heat maps in which a click shows that head's attention and trees."""
+        """Write an HTML page of heat maps, in which a click shows a head's attention and trees.
+
+        Args:
+            path: The file, whose name ends in .html.
+            overwrite: Replace a file that is edited or that zsp did not write.
+        """
         format_for(path, ("html",))
         write_head_page(claim(path, "heads", overwrite=overwrite), self)
 
@@ -83,10 +92,20 @@ def score_heads(
     dtype: DType = "float32",
     examples: int = 3,
 ) -> HeadReport:
-    """The sentence F1 of the tree that each head makes alone, in each model and with its weights random.
+    """Measure how well each attention head parses alone, in each model and with random weights.
 
-    `models` and `scores` are as for `select`. By default the scores are the paper's pair score, the vote's,
-    and for causal models those that do not reward the mask. The page shows `examples` sentences.
+    Args:
+        gold: What `read_gold` returns, or a treebank file, or a folder whose dev split is read.
+        models: Names or folders of models, or a mapping from names to adapters.
+        scores: Names of span scores, or a mapping from names to your own functions. By default they are the
+            paper's pair score, those of the method `vote`, and for a causal model the causal ones.
+        layers: Score only this many of the lowest layers.
+        options: How sentences are read, such as the pooling of subwords.
+        dtype: The precision of the models.
+        examples: How many sentences the report's page shows.
+
+    Returns:
+        The sentence F1 of each head under each score, with the controls.
     """
     options = options or Options()
     check_choice("dtype", dtype, DTYPES)

@@ -41,9 +41,17 @@ _PLACES_NAMED = 5
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """A system's scores. `trees` and `counts` run parallel to `gold.sentences`; `flags` qualify the score.
+    """The scores of one system on one treebank, as `evaluate` returns them.
 
-    `seen` marks the sentences that a preset was tuned on, and is empty for other systems.
+    Attributes:
+        gold: The gold trees.
+        trees: The system's tree for each of `gold.sentences`.
+        counts: The matched, predicted and gold spans of each sentence.
+        protocol: How spans were counted.
+        system: A description of what was scored.
+        flags: Caveats about the score, such as that the preset was tuned on these sentences.
+        seed: The random seed of the bootstrap.
+        seen: For each sentence, whether a preset was tuned on it. It is empty for other systems.
     """
 
     gold: Gold
@@ -98,7 +106,14 @@ class Evaluation:
             yield from (Judged(confidence[span], span in gold) for span in confidence if span in predicted)
 
     def compare(self, other: "Evaluation") -> breakdown.Difference:
-        """Test the gain in sentence F1 over another system, by a paired bootstrap."""
+        """Test the gain in sentence F1 over another system, by a paired bootstrap.
+
+        Args:
+            other: An evaluation on the same gold trees, under the same protocol.
+
+        Returns:
+            The `difference` in F1, its 95% `interval`, and the two-sided `p_value`.
+        """
         self._check_comparable(other)
         return breakdown.paired_bootstrap(self.counts, other.counts, self.seed)
 
@@ -181,6 +196,7 @@ class LabelledEvaluation(Evaluation):
 
     @property
     def sentence_f1(self) -> float:
+        """Average the sentences' labelled F1, in percent, without EVALB's error sentences."""
         return scoring.sentence_f1([score.counts for score in self.scores if score])
 
     @property
@@ -208,6 +224,7 @@ class LabelledEvaluation(Evaluation):
         return breakdown.paired_corpus_bootstrap(ours, theirs, self.seed)
 
     def to_dict(self) -> dict[str, Any]:
+        """Give EVALB's figures, and all that is needed to get them again."""
         scores = [score for score in self.scores if score]
         return {
             "version": FORMAT_VERSION,
@@ -227,6 +244,7 @@ class LabelledEvaluation(Evaluation):
         }
 
     def per_sentence(self) -> Iterator[dict[str, Any]]:
+        """Yield each sentence's record, with its labels and tags."""
         for record, tree, score in zip(super().per_sentence(), self.trees, self.scores, strict=True):
             yield record | {"labels": tree.labels, "tags": tree.tags} | ({} if score else {"f1": None})
 
@@ -244,11 +262,22 @@ def evaluate(
     seed: int = 0,
     hide_punctuation: bool = False,
 ) -> Evaluation:
-    """Score one of `parser`, `predicted` (a file or trees) and `baseline`.
+    """Score a parser, its output or a baseline against gold trees. Give exactly one of the three.
 
-    `gold` is what `read_gold` returns, or a file, or a folder, of which the `held_out_split` is read.
-    A labelled parser reads the punctuation, as it does in parsing, even where that is not scored. With
-    `hide_punctuation` it reads only what gold kept.
+    Args:
+        gold: What `read_gold` returns, or a treebank file, or a folder, whose test split is read, or else its
+            dev split.
+        parser: Parses the gold sentences.
+        predicted: Trees of the gold sentences, or a file of them.
+        baseline: "right", "left", "balanced", "random" or "oracle".
+        protocol: "standard" counts unlabelled spans, "authors" does so as the paper's scorer does, and
+            "evalb" counts labelled brackets as EVALB does.
+        seed: The random seed of the bootstrap and the random baseline.
+        hide_punctuation: Let a labelled parser read only the words that `gold` kept. By default it reads the
+            punctuation, as it does in parsing, even where that is not scored.
+
+    Returns:
+        The scores, with the trees and the counts of each sentence.
     """
     if sum(given is not None for given in (parser, predicted, baseline)) != 1:
         raise ZspError("give exactly one of parser, predicted and baseline")

@@ -15,6 +15,7 @@ from zsp_jax.files.writing import write_whole
 
 
 def is_remote(path: StrPath) -> bool:
+    """Say whether a path is a URL, such as a bucket's."""
     return "://" in os.fspath(path)
 
 
@@ -43,6 +44,7 @@ def bucket_errors() -> Iterator[None]:
 
 
 def copy_file(source: epath.Path, target: epath.Path) -> None:
+    """Copy a file's bytes. Either path may be in a bucket."""
     with source.open("rb") as reading, target.open("wb") as writing:
         shutil.copyfileobj(reading, writing, 1 << 24)
 

@@ -32,6 +32,7 @@ def read_json_records(path: StrPath, lines: Iterable[Line]) -> Iterator[tuple[in
 
 
 def parse_json_line(path: StrPath, number: int, line: str) -> Any:
+    """Parse one line of a JSON lines file. An error names the file and the line."""
     try:
         record = json.loads(line)
         _check_characters(record, line)

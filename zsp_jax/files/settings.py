@@ -14,6 +14,7 @@ Settings = TypeVar("Settings", bound=Any)
 
 
 def read_toml(path: StrPath) -> dict[str, Any]:
+    """Read a TOML file. An error names the file."""
     try:
         return tomllib.loads("\n".join(line for _, line in read_lines(path)))
     except ValueError as error:
@@ -68,6 +69,7 @@ def checked_value(name: str, value: Any, kind: Any) -> Any:
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> Any:
+    """Return `value` if it is one of `choices`, and otherwise raise an error that lists them."""
     if value not in choices:
         listed = " or ".join(choices) if len(choices) == 2 else f"one of {', '.join(choices)}"
         raise ZspError(f"{name} must be {listed}, not {value!r}")

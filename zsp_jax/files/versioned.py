@@ -11,10 +11,12 @@ from zsp_jax.files.buckets import write_text
 
 
 def write_json(path: epath.Path, version: int, content: Mapping[str, Any]) -> None:
+    """Write a JSON object with its format version."""
     write_text(path, json.dumps({"version": version, **content}, indent=1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: epath.Path, version: int) -> dict[str, Any]:
+    """Read a JSON object, and refuse one of another format version."""
     return read_any_version(path, [version])[1]
 
 

@@ -32,6 +32,7 @@ def token_classifier_input(config: EncoderConfig) -> TagInput:
 def gather(
     hidden: Float[Array, "batch tokens width"], index: Int[Array, " targets"]
 ) -> Float[Array, "targets width"]:
+    """Pick the states of the target tokens, by their indices in the flattened rows."""
     return hidden.reshape(-1, hidden.shape[-1])[index]
 
 

@@ -35,9 +35,11 @@ class EncoderOutput(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """`dtype` is that of the activations and outputs. Norms and the softmax are computed in float32.
+    """The transformer of every supported model, as a Flax module that returns states and attention.
 
-    Weight matrices may be float32 or already in `dtype`.
+    Run it as `Encoder(model.config).apply({"params": model.params}, ids, positions, segments)`, where `model`
+    is from `load_model`. `dtype` is that of the activations and outputs. Norms and the softmax are computed
+    in float32. Weight matrices may be float32 or already in `dtype`.
     """
 
     config: EncoderConfig
@@ -55,9 +57,19 @@ class Encoder(nn.Module):
         train: bool = False,
         added_embeddings: Float[Array, "batch tokens width"] | None = None,
     ) -> EncoderOutput:
-        """A row holds any number of sentences. `segments` tells them apart and is 0 on padding.
+        """Encode rows of tokens. A row may hold any number of sentences, which do not see each other.
 
-        `added_embeddings` are added to the first block's input, to tell it what the tokens do not.
+        Args:
+            ids: Token ids, [batch, tokens].
+            positions: Each token's position in its own sentence, [batch, tokens].
+            segments: The number of each token's sentence in its row, from 1, and 0 on padding, [batch,
+                tokens].
+            train: Apply dropout, which needs a "dropout" key.
+            added_embeddings: Added to the first block's input, [batch, tokens, width].
+
+        Returns:
+            `hidden`, the embeddings and then each block's output, each [batch, tokens, width]; and
+            `attention`, each block's weights, [batch, heads, tokens, tokens].
         """
         config = self.config
         if isinstance(config, RotaryConfig):
@@ -128,6 +140,8 @@ class Encoder(nn.Module):
 
 
 class Embeddings(nn.Module):
+    """The embedding layer of BERT and its relatives: token ids to the first block's input."""
+
     config: EncoderConfig
     dtype: Any
 
@@ -154,6 +168,8 @@ class Embeddings(nn.Module):
 
 
 class Block(nn.Module):
+    """One transformer block. It returns its output and its attention weights."""
+
     config: EncoderConfig
     dtype: Any
     kernel: AttentionKernel = "auto"
@@ -179,6 +195,8 @@ class Block(nn.Module):
 
 
 class SelfAttention(nn.Module):
+    """Multi-head attention within each sentence of a packed row. It also returns the weights."""
+
     config: EncoderConfig
     dtype: Any
     kernel: AttentionKernel = "auto"
@@ -219,8 +237,10 @@ class SelfAttention(nn.Module):
 
 
 def dense(width: int, dtype: Any, name: str, bias: bool = True) -> Dense:
+    """Make a named dense layer."""
     return Dense(width, dtype, bias, name=name)
 
 
 def layer_norm(config: EncoderConfig, name: str) -> LayerNorm:
+    """Make a named layer norm with the model's epsilon."""
     return LayerNorm(config.norm_epsilon, name=name)

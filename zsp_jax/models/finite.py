@@ -9,6 +9,7 @@ from zsp_jax.models.huggingface.weights import Params
 
 
 def check_finite_weights(params: Params, source: StrPath) -> None:
+    """Refuse weights that hold NaN or infinite values, and name their `source`."""
     for name, weights in flatten_dict(params, sep="/").items():
         if not np.isfinite(weights).all():
             cause = f"the weights {name} hold NaN or infinite values; export or download the model again"

@@ -63,6 +63,8 @@ def attention_weights(
 
 
 class Dense(nn.Module):
+    """A linear layer with BERT's initialisation, whose product is computed in `dtype`."""
+
     width: int
     dtype: DTypeLike = jnp.float32
     use_bias: bool = True
@@ -80,6 +82,8 @@ class Dense(nn.Module):
 
 
 class LayerNorm(nn.Module):
+    """Layer normalisation, computed in float32."""
+
     epsilon: float
     use_bias: bool = True
 
@@ -98,6 +102,8 @@ class LayerNorm(nn.Module):
 
 
 class RMSNorm(nn.Module):
+    """Root mean square normalisation, computed in float32."""
+
     epsilon: float
 
     @nn.compact

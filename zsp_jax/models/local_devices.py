@@ -21,6 +21,7 @@ _AXIS = "batch"
 
 
 def on_accelerator() -> bool:
+    """Say whether JAX runs on a GPU or TPU."""
     return jax.default_backend() != "cpu"
 
 
@@ -61,6 +62,7 @@ def shard(arrays: T, mesh: Mesh) -> T:
 
 
 def replicate(arrays: T, mesh: Mesh) -> T:
+    """Put a copy of the arrays on every device of the mesh."""
     if mesh.size > 1 and not on_accelerator():  # CPU devices share a NumPy array's memory, but copy JAX's
         arrays = jax.tree.map(np.asarray, arrays)
     return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec()))

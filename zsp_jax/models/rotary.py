@@ -20,6 +20,8 @@ from zsp_jax.models.layers import (
 
 
 class RotaryEmbeddings(nn.Module):
+    """The embedding layer of a rotary model, which adds no positions."""
+
     config: RotaryConfig
     dtype: Any
 
@@ -34,6 +36,8 @@ class RotaryEmbeddings(nn.Module):
 
 
 class RotaryBlock(nn.Module):
+    """One transformer block of a rotary model, such as ModernBERT or Qwen."""
+
     config: RotaryConfig
     dtype: Any
     layer: int  # from 0
@@ -66,6 +70,8 @@ class RotaryBlock(nn.Module):
 
 
 class RotaryAttention(nn.Module):
+    """Multi-head attention with rotary position embeddings."""
+
     config: RotaryConfig
     dtype: Any
     layer: int
@@ -115,6 +121,7 @@ def rotate(
 
 
 def rotary_norm(config: RotaryConfig, name: str) -> nn.Module:
+    """Make the kind of norm that a rotary model's config asks for."""
     if config.rms_norm:
         return RMSNorm(config.norm_epsilon, name=name)
     return LayerNorm(config.norm_epsilon, config.norm_bias, name=name)

@@ -22,6 +22,7 @@ def device_memory() -> float:
 
 
 def needs_sharding(weight_bytes: int) -> bool:
+    """Say whether weights of this size should be divided among the local devices."""
     return jax.local_device_count() > 1 and weight_bytes > _WEIGHTS_SHARE * device_memory()
 
 
@@ -36,6 +37,7 @@ def weight_sharding(shape: tuple[int, ...]) -> NamedSharding:
 
 
 def is_sharded(params: Any) -> bool:
+    """Say whether any of the weights is divided among devices."""
     arrays = [leaf for leaf in jax.tree.leaves(params) if isinstance(leaf, jax.Array)]
     return not all(array.is_fully_replicated for array in arrays)
 

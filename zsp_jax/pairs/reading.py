@@ -41,6 +41,9 @@ def read_pairs(paths: StrPath | Sequence[StrPath], encoding: str | None = None) 
     Args:
         paths: JSON, CSV or TSV files with the fields "good" and "bad", or BLiMP's; or folders of them.
         encoding: That of the files, if it is not UTF-8 and they have no byte order mark.
+
+    Returns:
+        The pairs, each with its file and line.
     """
     pairs = []
     for file in pair_files(paths):

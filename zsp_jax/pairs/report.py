@@ -34,7 +34,10 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PairReport:
-    """The log-probabilities of each pair's good and bad sentence, and what follows. It prints as a table."""
+    """A model's results on minimal pairs, which print as a table.
+
+    `scores` holds the log-probabilities of each pair's good and bad sentence, as [pairs, 2].
+    """
 
     pairs: Sequence[Pair]
     scores: Float[np.ndarray, "pairs 2"]

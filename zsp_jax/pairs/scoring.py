@@ -39,6 +39,9 @@ def score_pairs(
         model: A masked or causal language model: a folder, NAME or NAME@REVISION.
         method: "masked", "within-word" or "causal". By default the first or last, as the model needs.
         dtype: That of the model's weights and activations.
+
+    Returns:
+        Each pair's scores, and the accuracy overall and by group.
     """
     check_choice("dtype", dtype, DTYPES)
     if method is not None:

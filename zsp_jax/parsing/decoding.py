@@ -49,7 +49,7 @@ class Phrases(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """What `Parser.apply` gives. Charts are indexed [start, end], and mean nothing beyond `real_spans`."""
+    """The arrays that `Parser.apply` returns. Charts are [start, end], and valid within `real_spans`."""
 
     phrases: Phrases  # with `n_best`, an axis of trees comes before that of spans, likeliest first
     tags: Int[Any, "*sentences words"] | None = None  # indices into `Parser.tags`
@@ -62,7 +62,7 @@ class Outputs(NamedTuple):
     is_finite: Bool[Any, " *sentences"] | None = None  # False where the model gave NaN or infinite values
 
     def without_charts(self) -> "Outputs":
-        """Keep the few numbers that make trees. Under `jit`, the rest is then never computed."""
+        """Keep only the phrases, tags and probabilities. Under `jit`, the rest is then never computed."""
         return Outputs(self.phrases, self.tags, self.probabilities)
 
 
@@ -121,7 +121,7 @@ def likeliest_binary_trees(
 
 
 def with_required(log_odds: Array, required: Array | None) -> Array:
-    """Make the required spans all but certain."""
+    """Raise the log-odds of the required spans until they are all but certain."""
     return log_odds if required is None else jnp.where(required, _CERTAIN, log_odds)
 
 

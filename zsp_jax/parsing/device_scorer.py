@@ -26,10 +26,17 @@ _MAX_WORDS = 128
 
 
 class DeviceScorer:
-    """Gold trees, tokenised and packed once. Its methods are pure functions of the encoder's weights.
+    """Scores an encoder's weights against gold trees, in pure functions for your own `jit`.
 
-    `model` gives the encoder's shape and tokenizer, and is by default the one that the preset names.
-    The scores are those of `evaluate` with the standard protocol.
+    The trees are tokenised and packed once. The scores are those of `evaluate` with the standard protocol.
+
+    Args:
+        gold: What `read_gold` returns, or a treebank file, or a folder whose dev split is read.
+        preset: The parser whose heads and method are used. It must read only one model.
+        model: Gives the encoder's shape and tokenizer. By default it is the one that the preset names.
+        dtype: The precision of the encoder.
+        batch_size: About how many sentences are encoded at once.
+        scores: Span scores of your own that the preset names.
     """
 
     def __init__(
@@ -68,9 +75,13 @@ class DeviceScorer:
         self._batch = self._parser.encode(gold, shards=-(-self._sentences // batch_size))
 
     def counts(self, params: Params) -> Int[Array, "sentences 3"]:
-        """Count each gold sentence's matched, predicted and gold spans. `params` are the encoder's.
+        """Count each gold sentence's matched, predicted and gold spans.
 
-        A sentence for which the encoder gives values that are not finite has -1 for all three.
+        Args:
+            params: The encoder's weights.
+
+        Returns:
+            The counts, [sentences, 3]. They are -1 where the encoder gives values that are not finite.
         """
 
         def count(shard: Batch) -> Array:
@@ -83,6 +94,13 @@ class DeviceScorer:
         return jax.lax.map(count, by_shard).reshape(-1, 3)[: self._sentences]
 
     def sentence_f1(self, params: Params) -> Float[Array, ""]:
-        """Compute the mean sentence F1, which is NaN if the encoder gives values that are not finite."""
+        """Compute the mean sentence F1.
+
+        Args:
+            params: The encoder's weights.
+
+        Returns:
+            The F1 in percent, or NaN if the encoder gives values that are not finite.
+        """
         counts = self.counts(params)
         return jnp.where(counts.min() < 0, jnp.nan, f1_score(*counts.T).mean())

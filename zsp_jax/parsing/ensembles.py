@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.01  # of the votes that a span is taken to have, when its share
 
 
 class Parse(NamedTuple):
-    """What a method makes of one sentence."""
+    """One sentence's tree under an ensemble method, with its spans' confidence and any log-odds."""
 
     tree: Splits
     confidence: Float[Array, "fenceposts fenceposts"]  # of every span, from 0 to 1
@@ -37,7 +37,7 @@ class Parse(NamedTuple):
 
 @dataclass(frozen=True)
 class HeadEnsemble:
-    """The second half of parsing, for a preset of the method `paper`, `vote` or `fit`."""
+    """Turns a sentence's attention into its tree, by the method `paper`, `vote` or `fit`."""
 
     method: str
     ensemble: Ensemble
@@ -48,7 +48,7 @@ class HeadEnsemble:
 
     @classmethod
     def of(cls, preset: Preset, ensemble: Ensemble, decoding: Decoding) -> tuple["HeadEnsemble", Params]:
-        """Read a preset. Also returns its weights, which only `fit` has."""
+        """Build the ensemble's parser from a preset. Also returns its weights, which only `fit` has."""
         objectors, places = preset.settings.get("objectors", []), range(len(preset.members))
         if not isinstance(objectors, list) or not all(place in places for place in objectors):
             raise ZspError(
@@ -63,7 +63,7 @@ class HeadEnsemble:
 
     @property
     def charts(self) -> int:
-        """About how many charts of a sentence it holds at once."""
+        """About how many charts it holds at once for each sentence, by which memory is budgeted."""
         own = len(self.ensemble.heads if self.method == "fit" else self.ensemble.members)
         return own + self.decoding.n_best**2
 

@@ -23,7 +23,7 @@ from zsp_jax.parsing.preset import Pooling
 
 
 class TokenRows(NamedTuple):
-    """What our encoder reads. A token that belongs to no chart word has -1 for its word."""
+    """The encoder's input: packed rows of tokens. A token of no chart word has -1 for its word."""
 
     ids: Int[Any, "*shards rows tokens"]
     positions: Int[Any, "*shards rows tokens"]
@@ -34,14 +34,14 @@ class TokenRows(NamedTuple):
 
 
 class WordRows(NamedTuple):
-    """What a model makes of the words in the slots. A word's keys count from its own sentence's start."""
+    """A model's attention and states by word, in packed rows. Keys count from their sentence's start."""
 
     attention: Float[Any, "*shards rows slots heads slots"]
     states: tuple[Float[Any, "*shards rows slots _width"], ...]
 
 
 class Features(NamedTuple):
-    """What a parser reads of one sentence, over its chart words and zero beyond them."""
+    """One sentence's attention and hidden states, over its chart words and zero beyond them."""
 
     attention: Float[Array, "*sentences heads words words"]  # in the order of `Ensemble.heads`
     states: tuple[Float[Array, "*sentences words _width"], ...]  # in the order of `Ensemble.layers`

@@ -29,7 +29,7 @@ _TAKEN_KEYS = OWN_KEYS | {"preset", "zsp_version"}
 
 
 def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[str] = ()) -> str:
-    """The format asked for, or else the one that the file's name implies, or else brackets or a table."""
+    """Choose the format asked for, or else the one that the file's name implies, or else the default."""
     offered = (*TABLES, "jsonl") if phrases and format is None else FORMATS
     format = format_for(output, offered, format)
     if phrases and format not in (*TABLES, "jsonl"):
@@ -38,11 +38,14 @@ def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[
 
 
 def sentence_name(identifier: int | str, source: str) -> str:
+    """Name a sentence by its id, after its file's name if several files are read."""
     return f"{source}:{identifier}" if source else str(identifier)
 
 
 @dataclass(frozen=True)
 class Formatter:
+    """Writes parsed sentences in one output format: each alone, and then all as a document."""
+
     format: str
     phrases: Sequence[str] = ()  # the labels to list; a table without any lists all phrases
     width: int | None = None  # of the terminal
@@ -50,7 +53,7 @@ class Formatter:
     keep: Sequence[str] = ()  # the sentences' fields that a table has as further columns
 
     def render(self, sentence: Sentence, tree: Tree) -> str:
-        """For svg and html this is the JSON record, from which `document` draws them."""
+        """Write one sentence's result. For svg and html it is a JSON record, which `document` draws."""
         name = sentence_name(sentence.id, sentence.source)
         if self.format == "brackets":
             return _brackets(tree)
@@ -67,6 +70,7 @@ class Formatter:
         return json_line(self._record(sentence, tree))
 
     def document(self, results: Iterator[str], explain: Explain | None = None) -> Iterator[str]:
+        """Yield the text of the whole output, from the results that `render` wrote."""
         first = next(results, None)
         if first is None:
             return

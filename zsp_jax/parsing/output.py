@@ -129,9 +129,16 @@ def write_report(
     explain: Explain | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write a self-contained HTML page of trees, each above its gold tree if those are given.
+    """Write trees as a self-contained HTML page.
 
-    A file that is edited or not ours is replaced only with `overwrite`.
+    Args:
+        path: The file, whose name ends in .html.
+        trees: The trees to draw.
+        gold: A gold tree for each, to draw below it.
+        title: The page's title.
+        summary: Names and values to list at the top.
+        explain: A parser's `explain`, to show the attention and the chart behind each tree.
+        overwrite: Replace a file that is edited or that zsp did not write.
     """
     format_for(path, ("html",))
     with claim(path, "report", overwrite=overwrite).open() as stream:

@@ -44,7 +44,7 @@ from zsp_jax.trees.tree import Span, Tree
 
 
 class Explanation(NamedTuple):
-    """The chart's words, the mean attention of the preset's heads, and the confidence of every span."""
+    """What lies behind a tree: its words, the preset's mean attention, and every span's confidence."""
 
     words: tuple[str, ...]
     attention: np.ndarray
@@ -52,7 +52,11 @@ class Explanation(NamedTuple):
 
 
 class Parser:
-    """A preset with its models. Make one with `Parser.load`. Threads may share it."""
+    """A constituency parser: a preset together with its loaded models. Make one with `Parser.load`.
+
+    `parse` and `parse_all` turn text into trees. For your own JAX program, the same work comes in three
+    steps: `encode`, the pure function `apply`, and `decode`. Threads may share a parser.
+    """
 
     def __init__(
         self,
@@ -89,13 +93,23 @@ class Parser:
         function_tags: bool = False,
         n_best: int = 0,
     ) -> Self:
-        """Load a shipped preset or a preset file, and the models that it names.
+        """Load a preset and the models that it names, downloading them if necessary.
 
-        `punctuation` overrides the preset's mode. Brackets below `min_confidence` are flattened.
-        `models` gives, by the preset's name for each, a folder, loaded model or adapter to use instead.
-        `scores` supplies span scores of your own. `dtype` is that of the models' weights and activations.
-        With `binary`, a labelled preset flattens no bracket; with `function_tags`, it writes NP-SBJ for NP.
-        With `n_best`, each tree is the likeliest of that many, and has the others as its `alternatives`.
+        Args:
+            preset: A shipped preset's name, a preset file, or a `Preset`.
+            punctuation: For an unlabelled preset: "remove" hides it from the model, "keep" parses it as
+                words, and "context" lets the model read it but keeps it out of the chart. By default the
+                preset decides.
+            min_confidence: Flatten the phrases whose confidence is lower.
+            models: A folder, loaded model or adapter to use instead, under the preset's name for that model.
+            scores: Span scores of your own that the preset names.
+            dtype: The precision of the models' weights and activations.
+            binary: With a labelled preset, keep the full binary tree.
+            function_tags: With a preset that has learnt them, write NP-SBJ for NP.
+            n_best: Find this many trees. The likeliest is returned, with the others as its `alternatives`.
+
+        Returns:
+            The parser.
         """
         check_choice("dtype", dtype, DTYPES)
         decoding = Decoding(min_confidence, binary, function_tags, n_best)
@@ -110,10 +124,17 @@ class Parser:
         return cls(preset, models or {}, scores or {}, dtype, decoding)
 
     def apply(self, params: Params, batch: Batch) -> Outputs:
-        """Parse a batch from `encode`: run the encoder, score the spans, find the tree and label it.
+        """Parse a batch: run the encoder, score the spans, find the tree and label it.
 
-        This is a pure function, for `jit`, `grad` and `shard_map`. Every array of the result has a first
-        axis of sentences. Under `jit`, the fields that you do not use are never computed.
+        This is a pure function, for `jit`, `grad` and `shard_map`. Under `jit`, the fields of the result that
+        you do not use are never computed.
+
+        Args:
+            params: The weights, laid out as `Parser.params`.
+            batch: What `encode` returns.
+
+        Returns:
+            The phrases and their scores. Every array has a first axis of sentences.
         """
         with exact_products():
             return with_automatic_sharding(self._apply, params, batch)
@@ -136,7 +157,7 @@ class Parser:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """All that decides its trees, as JSON, so that a stopped run is not finished by another parser."""
+        """The settings that decide its trees, as JSON. A stopped run resumes only with the same ones."""
         settings = {name: value for name, value in asdict(self._decoding).items() if value}
         if self._batcher.dtype != "float32":
             settings["dtype"] = self._batcher.dtype
@@ -146,12 +167,12 @@ class Parser:
 
     @property
     def labels(self) -> list[tuple[str, ...]]:
-        """What the last axis of `label_scores` stands for. Each class is a unary chain, parent first."""
+        """The classes along the last axis of `label_scores`. Each is a unary chain, parent first."""
         return list(map(tuple, self._trees.labels))
 
     @property
     def tags(self) -> list[str]:
-        """What the last axis of `tag_scores` stands for."""
+        """The part-of-speech tags along the last axis of `tag_scores`."""
         return list(self._trees.tags)
 
     def with_params(self, params: Params) -> Self:
@@ -172,10 +193,16 @@ class Parser:
     ) -> Batch:
         """Tokenise sentences into one batch of arrays for `apply`, with every axis padded to a bucket.
 
-        Trees and gold sentences also give `gold_spans`. With `max_words`, batches of equally many sentences
-        have one shape, unless a sentence has over twice that many tokens. Each sentence gets a row of its
-        own, so the batch can be cut anywhere. With `shards`, sentences are packed into fewer rows, which
-        is faster, and the batch divides into that many parts.
+        Args:
+            sentences: Strings, lists of words, or what `read_sentences` gives. Trees, or what `read_gold`
+                returns, also fill the batch's `gold_spans`.
+            max_words: Pad to this many words. Batches of equally many sentences then have one shape, unless a
+                sentence has over twice that many tokens.
+            shards: Pack the sentences into fewer rows, which is faster, so that the batch divides into this
+                many parts. By default each sentence has a row of its own, and the batch can be cut anywhere.
+
+        Returns:
+            A pytree of arrays on the host.
         """
         given = _as_list(sentences)
         if not given or min(1 if size is None else size for size in (max_words, shards)) < 1:
@@ -190,7 +217,15 @@ class Parser:
         )
 
     def decode(self, sentences: Iterable[AnySentence] | Gold, outputs: Outputs) -> list[Tree]:
-        """Build the trees of the sentences that were given to `encode`, from what `apply` made of them."""
+        """Build trees from the arrays that `apply` returned.
+
+        Args:
+            sentences: The sentences that were given to `encode`.
+            outputs: What `apply` made of that batch.
+
+        Returns:
+            A tree for each sentence.
+        """
         charts = [self._to_chart(sentence, number) for number, sentence in enumerate(_as_list(sentences), 1)]
         found, is_finite = jax.device_get((outputs.without_charts(), outputs.is_finite))
         parsed = [i for i, chart in enumerate(charts) if chart.in_chart.count(True) >= self._trees.shortest]
@@ -209,11 +244,18 @@ class Parser:
         ]
 
     def parse(self, sentence: AnySentence) -> Tree:
-        """Parse one sentence, given as a string or as words. Words that you give are never split again."""
+        """Parse `sentence`, a string or a list of words, into a tree. Given words are never split again."""
         return next(self.parse_all([sentence]))
 
     def parse_all(self, sentences: Iterable[AnySentence]) -> Iterator[Tree]:
-        """Yield a tree for every sentence, in order, in bounded memory. Far faster than `parse` in a loop."""
+        """Parse any number of sentences in bounded memory. This is far faster than `parse` in a loop.
+
+        Args:
+            sentences: Strings, lists of words, or what `read_sentences` gives.
+
+        Yields:
+            A tree for each sentence, in order.
+        """
         _refuse_one_sentence(sentences)
         charts = (self._to_chart(sentence, number) for number, sentence in enumerate(sentences, 1))
         for chart, tree in with_results(
@@ -222,7 +264,15 @@ class Parser:
             yield self._finished(chart, tree)
 
     def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
-        """Parse sentences whose punctuation is already marked, and give trees over their chart words."""
+        """Parse the sentences of a treebank, for scoring.
+
+        Args:
+            sentences: Such as `read_gold(...).sentences`, in which `in_chart` marks the words that are
+                scored.
+
+        Returns:
+            A tree for each sentence, over only those words.
+        """
         if not self._trees.labels:
             return list(self._chart_trees(ChartSentence(given.words, given.in_chart) for given in sentences))
         # A labelled parser parses all that it reads, so the other words go afterwards.
@@ -232,16 +282,28 @@ class Parser:
     def score_gold(
         self, sentences: Iterable[HasChartWords], gold: Iterable[set[Span]]
     ) -> tuple[list[Tree], list[Counts]]:
-        """Parse as `parse_gold` does, and count how many of each sentence's `gold` spans its tree has."""
+        """Parse as `parse_gold` does, and compare the trees with gold spans.
+
+        Args:
+            sentences: As for `parse_gold`.
+            gold: Each sentence's set of (start, end) spans.
+
+        Returns:
+            The trees, and each one's counts of matched, predicted and gold spans.
+        """
         trees = self.parse_gold(sentences)
         return trees, [
             count_matches(scored_spans(tree), spans) for tree, spans in zip(trees, gold, strict=True)
         ]
 
     def parse_with_charts(self, sentences: Sequence[AnySentence]) -> Iterator[tuple[Tree, np.ndarray]]:
-        """Yield each sentence's tree over its chart words, with every span's confidence as [start, end].
+        """Parse sentences, and give the confidence of every span, whether or not the tree has it.
 
-        The model must be able to read each sentence whole; see `fits`.
+        Args:
+            sentences: As for `parse_all`. The model must be able to read each one whole; see `fits`.
+
+        Yields:
+            Each sentence's tree over the words in its chart, and the confidences, [start, end].
         """
         charts = [
             self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
@@ -255,16 +317,18 @@ class Parser:
             yield tree, outputs.confidence[:size, :size]
 
     def fits(self, sentences: Iterable[AnySentence]) -> list[bool]:
-        """Say of each sentence whether it is parsed whole, and not in pieces."""
+        """Say of each of `sentences` whether it is short enough to be parsed whole, and not in pieces."""
         charts = [
             self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
         ]
         return self._batcher.builder.tokenize(charts).fits.tolist()
 
     def warm_up(self, max_words: int = 64, *, required_spans: bool = False) -> None:
-        """Compile all that sentences of up to `max_words` words need, alone or in batches of any size.
+        """Compile every shape in advance, as a service does before its first request.
 
-        A service calls this before its first request. Pass `required_spans` if its sentences may have any.
+        Args:
+            max_words: The longest sentence to prepare for, alone or in batches of any size.
+            required_spans: Also prepare for sentences that have `required_spans`.
         """
 
         def no_spans(chosen: np.ndarray, words: int) -> np.ndarray:
@@ -273,7 +337,15 @@ class Parser:
         self._batcher.warm_up(self._parse_one, max_words, [(), (no_spans,)] if required_spans else [()])
 
     def explain(self, sentence: AnySentence) -> Explanation:
-        """Give the attention and the chart that lie behind a sentence's tree."""
+        """Give the attention and the chart that lie behind a sentence's tree.
+
+        Args:
+            sentence: A string or a list of two or more words, which the model can read whole.
+
+        Returns:
+            The chart's `words`; the mean `attention` of the preset's heads, [words, words]; and the `chart`
+            of every span's confidence, [start, end].
+        """
         chart = self._for_model(self._to_chart(sentence, 1))
         length, batcher = len(chart.chart_words), self._batcher
         if length < 2 or is_too_long(chart.words) or not all(self.fits([sentence])):

@@ -64,7 +64,11 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    """How a parser reads its sentences. `coo` and `right_bias` favour right-branching trees."""
+    """The options of a preset: how it reads sentences and their attention.
+
+    `punctuation` is as for `Parser.load`, and `pooling` as for `arrays.word_attention`. `coo` and
+    `right_bias` make the paper's method favour right-branching trees.
+    """
 
     punctuation: PunctuationMode = "remove"
     pooling: Pooling = "mean"
@@ -87,7 +91,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Teacher:
-    """What made a corpus's trees, and how many gold trees lie behind that."""
+    """The parser that made a corpus's trees, and the number of gold trees that it rests on."""
 
     name: str
     supervision: str = SUPERVISION[0]
@@ -119,17 +123,17 @@ class TuningCorpus:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "TuningCorpus":
-        """Read it from a preset's JSON."""
+        """Read a corpus's record from a preset's JSON."""
         return cls(**(stored | {"teacher": Teacher(**stored["teacher"])} if "teacher" in stored else stored))
 
     def to_dict(self) -> dict[str, Any]:
-        """Give it as JSON."""
+        """Give the corpus's record as JSON."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
 class Preset:
-    """All that fixes a parser: its method, its models, and the members or network that were tuned on them.
+    """A stored parser: its method, its models' names, and the members or network tuned on them.
 
     A method may store `weights` and a `bias`, `settings`, and `tensors`, which get a file of their own.
     `fingerprints` recognises the weights of each model that these were trained on.
@@ -192,7 +196,7 @@ class Preset:
 
     @property
     def supervision(self) -> str:
-        """How much it rests on trees: one of `SUPERVISION`."""
+        """How much it learnt from trees, from "training-free" to "supervised"."""
         own = METHODS[self.method]
         if self.teachers and not self.gold_trees and own != SUPERVISION[0]:
             own = SUPERVISION[1]
@@ -205,7 +209,7 @@ class Preset:
 
     @property
     def gold_trees(self) -> int:
-        """Those that it was tuned on itself. Each of its `teachers` counts its own."""
+        """The number of gold trees that it was tuned on, without those behind its `teachers`."""
         return sum(corpus.trees for corpus in self.tuned_on if not corpus.teacher)
 
     @property
@@ -214,7 +218,7 @@ class Preset:
         return sum({corpus.sha256: corpus.trees for corpus in self.tuned_on if corpus.teacher}.values())
 
     def describe_trees(self) -> str:
-        """All the trees that lie behind it, in a phrase."""
+        """Describe in a phrase the gold and model-labelled trees that it rests on."""
         parts = [f"{self.gold_trees} gold trees"] if self.gold_trees or not self.teachers else []
         for teacher in self.teachers:
             count = sum(corpus.trees for corpus in self.tuned_on if corpus.teacher == teacher)
@@ -237,7 +241,7 @@ class Preset:
 
     @property
     def digest(self) -> str:
-        """As `sha256`, but the same wherever the models' folders are."""
+        """A hash like `sha256`, but the same wherever the models' folders are."""
         return replace(self, models=tuple(map(str, range(len(self.models))))).sha256
 
     @property
@@ -253,11 +257,11 @@ class Preset:
 
     @property
     def files(self) -> list[StrPath]:
-        """What parsing with it reads: its own files, and its models' names or folders."""
+        """The paths that parsing with it reads: its own files, and its models' names or folders."""
         return [self.name, *([tensor_file(self.name)] if self.name and self.tensors else []), *self.models]
 
     def in_scheme(self, scheme: str | None) -> "Preset":
-        """The same parser, set to another kind of tree that it was trained on."""
+        """Copy a labelled preset, set to the `scheme` "constituency" or "dependency". None keeps it."""
         if scheme is None:
             return self
         if scheme not in self.settings.get("schemes", ()):
@@ -265,7 +269,7 @@ class Preset:
         return replace(self, settings=self.settings | {"scheme": scheme})
 
     def pinned(self, model: int) -> str:
-        """The name by which to load that model: NAME@COMMIT, if the commit is recorded."""
+        """Give the name by which to load `models[model]`: NAME@COMMIT, if the commit is recorded."""
         name = self.models[model]
         if name not in self.revisions or os.path.isdir(name):  # a local copy may go by the hub's name
             return name
@@ -273,11 +277,11 @@ class Preset:
 
     @property
     def commits(self) -> list[str]:
-        """`revisions` as files have them: in the order of `models`, with "" for a folder or an adapter."""
+        """The commit of each of `models`, in order, with "" for a folder or an adapter."""
         return [self.revisions.get(name, "") for name in self.models]
 
     def depth(self, model: int) -> int:
-        """How many of that model's blocks the members need."""
+        """Count the blocks of `models[model]` that must run for the preset's members."""
         return max((member.layer for member in self.members if member.model == model), default=1)
 
     @property
@@ -286,17 +290,17 @@ class Preset:
         return set(re.findall(".{8}", self.sentence_hashes))
 
     def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
-        """Count the sentences that the preset was tuned on."""
+        """Count those of `sentences`, each given as words, that the preset was tuned on."""
         return sum(self.has_seen(sentences))
 
     def has_seen(self, sentences: Iterable[Sequence[str]]) -> list[bool]:
-        """Say of each sentence whether the preset was tuned on it."""
+        """Say of each of `sentences`, given as words, whether the preset was tuned on it."""
         seen = self.seen_hashes
         return [sentence_hash(words) in seen or _earlier_hash(words) in seen for words in sentences]
 
     @classmethod
     def load(cls, name: StrPath) -> "Preset":
-        """A shipped preset by name, or a file."""
+        """Read the preset that `name` names: a shipped one, or a file. No model is loaded."""
         path = SHIPPED / f"{name}.json" if name in shipped_presets() else Path(name)
         if not path.exists():
             raise ZspError(f"{name} is neither a file nor a shipped preset ({', '.join(shipped_presets())})")
@@ -339,7 +343,9 @@ class Preset:
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write the preset as JSON. Any tensors go beside it, in a file that ends in .safetensors.
 
-        A file that zsp did not write, or that has been edited since, is replaced only with `overwrite`.
+        Args:
+            path: The file, whose name ends in .json.
+            overwrite: Replace a file that is edited or that zsp did not write.
         """
         format_for(path, ("json",))
         with ExitStack() as stack:  # neither file is replaced until both are written
@@ -381,7 +387,7 @@ class Preset:
 
 
 def names_code(name: str) -> bool:
-    """Whether a model or score is given as module:name."""
+    """Say whether a model or score is given as module:name, and so is Python code to import."""
     return bool(re.fullmatch(r"[^\W\d][\w.]*:[^\W\d][\w.]*", name)) and not os.path.isdir(name)
 
 
@@ -453,7 +459,7 @@ def _shipped_names() -> list[str]:
 
 
 def sentence_hash(words: Sequence[str]) -> str:
-    """Eight hex digits that recognise a sentence, with or without punctuation, but do not give it away."""
+    """Hash a sentence into eight hex digits, which are the same with or without its punctuation."""
     return _sha256(sentence_key(words).encode(errors="replace"))[:8]
 
 

@@ -20,7 +20,7 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True)
 class TreeBuilder:
-    """Knows what a parser's classes stand for. An unlabelled parser has none."""
+    """Builds `Tree`s from the device's arrays, with the names of a labelled parser's classes."""
 
     labels: Sequence[Sequence[str]] = ()  # each a unary chain, parent first
     tags: Sequence[str] = ()

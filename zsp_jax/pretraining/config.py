@@ -149,9 +149,11 @@ class PretrainConfig:
 
     @property
     def tag_blocks(self) -> tuple[int, ...]:
+        """The blocks, counted from 1, whose outputs the supertag classifier reads."""
         return tuple(range(1, self.weighted_blocks + 1)) or (self.tag_block,)
 
     def updated(self, changes: Mapping[str, Any]) -> "PretrainConfig":
+        """Copy the config with `changes`, a mapping from fields to values. Unknown fields are refused."""
         # Asking for epochs must undo an inherited number of steps, which would otherwise win.
         if "epochs" in changes:
             changes = {"steps": 0, **changes}
@@ -159,7 +161,7 @@ class PretrainConfig:
 
     @classmethod
     def load(cls, name: StrPath) -> "PretrainConfig":
-        """A named config, or a TOML file of settings, which may start with `extends = "small"`."""
+        """Read the config `name`: a named one such as "tiny", or a TOML file, which may extend one."""
         path = Path(__file__).with_name("configs") / f"{name}.toml" if name in NAMED_CONFIGS else Path(name)
         if not path.exists():
             raise InputError(name, None, f"no such file, and not one of {', '.join(NAMED_CONFIGS)}")

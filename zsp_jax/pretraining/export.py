@@ -37,9 +37,17 @@ _FACTS_BEGIN, _FACTS_END = "<!-- zsp export rewrites this table -->", "<!-- and 
 
 @bucket_errors()
 def export_run(folder: StrPath, output: StrPath, step: int | None = None, *, overwrite: bool = False) -> int:
-    """Export the checkpoint of `step`, by default the last. Returns its step.
+    """Write a pretraining run's checkpoint as a folder that transformers loads.
 
-    Another export is replaced only with `overwrite`, since presets and parsers may rest on its weights.
+    Args:
+        folder: The run: a folder or a bucket path.
+        output: The folder to write.
+        step: The checkpoint's step. By default it is the last.
+        overwrite: Replace another export. That is otherwise refused, since presets and parsers may rest on
+            its weights.
+
+    Returns:
+        The step that was exported.
     """
     run = locate(folder)
     _check_outside(output, folder)

@@ -11,6 +11,8 @@ from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences
 
 
 class Masked(NamedTuple):
+    """Token ids after masking, and which of them the model must predict."""
+
     ids: Int[np.ndarray, " tokens"]  # what the model sees
     chosen: Bool[np.ndarray, " tokens"]  # the tokens that it must predict
 

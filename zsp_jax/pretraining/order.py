@@ -26,6 +26,8 @@ _WINDOW_TOKENS = 1 << 25  # large batches get windows of fewer steps, which take
 
 
 class Window(NamedTuple):
+    """A stretch of one epoch's sentences, which are sorted into batches together."""
+
     epoch: int
     number: int  # within the epoch
 
@@ -91,6 +93,7 @@ class ShuffledOrder(Order):
         self._records = lru_cache(1)(self._shuffle_records)
 
     def greatest_lengths(self, steps: int) -> Int[np.ndarray, " batch"]:
+        """Bound the length of a batch's longest sentence, its second, and so on, in the first epochs."""
         epochs = min(math.ceil(steps / self.steps_per_epoch), _EPOCHS_FORESEEN)
         if len(self._first_steps) == 1 and len(self._sizes) == 1:  # all epochs have the same window
             epochs = 1
@@ -104,6 +107,7 @@ class ShuffledOrder(Order):
         return greatest[greatest > 0]
 
     def tokens_in(self, steps: int) -> int:
+        """Count the tokens that the first `steps` steps read."""
         last, batches = self.locate(steps)
         tokens = 0
         for lengths, draws in zip(

@@ -56,10 +56,19 @@ def pretrain(
     profile_steps: int = 0,
     overwrite: bool = False,
 ) -> Trained:
-    """Train in the folder `output`, or resume from its last checkpoint. `train` explains the keywords.
+    """Pretrain a model, or resume from the last checkpoint in `output`.
 
-    `data` is a corpus, a list of corpora, or a mapping from each corpus to its share of the sentences.
-    Another run in a local `output` is refused, or with `overwrite` replaced.
+    Args:
+        data: What `prepare` wrote: a corpus, a list of corpora, or a mapping from each corpus to its share of
+            the sentences.
+        config: The model's shape and the training settings.
+        output: The run's folder or bucket path.
+        on_record: Called on the first host with each record that is logged.
+        profile_steps: Write a JAX trace of this many steps.
+        overwrite: Replace another run in a local `output`, which is otherwise refused.
+
+    Returns:
+        The trained `params`, their `step`, and their `dev` scores.
     """
     if is_remote(output):
         tagbert = Pretraining(data, config, output)
@@ -96,9 +105,11 @@ class Pretraining:
     """The parts of a run: its `model`, and the `task` and `schedule` to change and give to `train`.
 
     Args:
-        output: the folder that `train` will be given. A run there supplies the settings that are left open.
-        shards: stands in for this machine's devices, to plan a run on others.
-        platform: the kind of those devices, such as "tpu".
+        data: The corpus or corpora, as for `pretrain`.
+        config: The model's shape and the training settings.
+        output: The folder that `train` will be given. A run there supplies the settings that are left open.
+        shards: Stands in for this machine's devices, to plan a run on others.
+        platform: The kind of those devices, such as "tpu".
     """
 
     def __init__(
@@ -145,7 +156,7 @@ class Pretraining:
 
     @cached_property
     def task(self) -> Task:
-        """What `train` needs. Its `params` are drawn, or loaded, on first use."""
+        """The loss, weights, optimiser and batches for `train`. The weights are made on first use."""
         config, origin, rate = self.config, self._origin, self._learning_rate()
         optimizer = adamw(rate, config.weight_decay, config.clip_norm, config.adam_b2, config.adam_epsilon)
         classes: dict[str, Any] = {"tags": self.corpus.info.tags, "tag_blocks": config.tag_blocks}
@@ -173,7 +184,7 @@ class Pretraining:
         )
 
     def work_at(self, step: int) -> Work:
-        """Count a step's tokens and products. The classifiers count with their expected number of targets."""
+        """Count the tokens and FLOPs of `step`. Classifiers count with their expected number of targets."""
         encoder, lengths = self.model.config, self.stream.lengths_at(step)
         tokens = int(lengths.sum())
         words = self.stream.words_at(step)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Generation(NamedTuple):
+    """A generation of TPU: the axes of its slices, its name in JAX, and its clock."""
+
     axes: int
     device_kind: str
     hertz: float | None = None  # estimates are made only where the clock is known
@@ -36,6 +38,8 @@ _BOUND = re.compile(r"s32\[\]\S* constant\((\d+)\)")
 
 
 class Topology(NamedTuple):
+    """A TPU slice to plan a run for."""
+
     name: str  # such as v5e:4x4
     generation: Generation
     chips: int
@@ -43,6 +47,7 @@ class Topology(NamedTuple):
 
     @classmethod
     def parse(cls, name: str) -> "Topology":
+        """Read a slice's name, such as v5e:4x4."""
         match = re.fullmatch(r"(\w+):([1-9]\d{0,3}(?:x[1-9]\d{0,3})+)", name)
         generation = GENERATIONS.get(match[1]) if match else None
         sizes = [int(size) for size in match[2].split("x")] if match else []

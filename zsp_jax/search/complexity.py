@@ -115,6 +115,11 @@ def measure_trees(
         trees: English trees with the Penn Treebank's labels, given as for `search_trees`.
         by: The kept columns, or "file" or "source", whose values make the groups. Without it there is one.
         seed: For the bootstrap, which draws documents.
+        split: Which files of a folder to read.
+        **options: How to read them, as for `read_trees`.
+
+    Returns:
+        The measures of each document, and each group's means with their intervals.
     """
     if seed < 0:
         raise ZspError(f"the seed must be 0 or more, not {seed}")

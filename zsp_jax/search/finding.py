@@ -57,6 +57,7 @@ def search_trees(pattern: str, trees: Trees, *, split: str = "all", **options: A
     """Stream the matches of a pattern in Tregex's language, or of a named one such as "passive".
 
     Args:
+        pattern: The pattern, or its name.
         trees: Treebank files, `zsp parse`'s output, folders of those, or `Tree`s.
         split: Which files of a folder to read.
         **options: How to read them, as for `read_trees`.
@@ -75,8 +76,15 @@ def count_matches(
     """Count the distinct nodes that match a pattern's first node.
 
     Args:
-        by: Kept columns, "file", "source" or "document"; or names that the pattern gives to nodes, which
-            then count under their text in lower case. The other arguments are those of `search_trees`.
+        pattern: A pattern in Tregex's language, or the name of one, such as "passive".
+        trees: Treebank files, `zsp parse`'s output, folders of those, or `Tree`s.
+        by: Kept columns, "file", "source" or "document"; or names that the pattern gives to nodes, which then
+            count under their text in lower case.
+        split: Which files of a folder to read.
+        **options: How to read them, as for `read_trees`.
+
+    Returns:
+        The `total`, and in `groups` the count for each value of `by`.
     """
     compiled, by = Pattern(pattern), as_fields(by)
     total = 0

@@ -12,7 +12,7 @@ from zsp_jax.training.limits import check_range
 
 @dataclass(frozen=True)
 class FinetuneConfig:
-    """What to fine-tune for, and how. There is one run for each of `seeds`."""
+    """The settings of `finetune`: the task, and how to train. There is one run for each of `seeds`."""
 
     task: TaggingTask
     epochs: float = 10.0

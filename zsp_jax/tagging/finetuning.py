@@ -75,7 +75,7 @@ def finetune(
     inputs: Paths = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Train once a seed, select each run's epoch on dev, and score it on test. The same call resumes.
+    """Fine-tune an encoder as a tagger, once for each seed, and score it. The same call resumes.
 
     Dev and test sentences are dropped from training, and test sentences from dev. Seeds that `output`
     already holds count too.
@@ -87,6 +87,9 @@ def finetune(
         output: Gets the model of the seed that is best on dev, its test predictions and the returned results.
         inputs: The files that `splits` came from, which are then never replaced.
         overwrite: Replace a run of other data or settings, and files that were edited.
+
+    Returns:
+        The test scores of each seed, at the epoch that was best on dev, as `zsp finetune --json` prints them.
     """
     _check_scorable(splits, config)
     with claim_run(

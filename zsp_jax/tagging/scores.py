@@ -23,14 +23,17 @@ class TagCounts(NamedTuple):
 
     @property
     def precision(self) -> float:
+        """The percentage of the predictions that are correct."""
         return 100 * self.correct / max(self.predicted, 1)
 
     @property
     def recall(self) -> float:
+        """The percentage of the gold items that were found."""
         return 100 * self.correct / max(self.gold, 1)
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of precision and recall, in percent."""
         return 200 * self.correct / max(self.predicted + self.gold, 1)
 
 
@@ -42,6 +45,7 @@ class Scores(NamedTuple):
 
 
 def word_scores(gold: Labels, predicted: Labels) -> Scores:
+    """Score predicted tags against gold ones, word by word."""
     _check_aligned(gold, predicted)
     return _compare(set(_tagged_places(gold)), set(_tagged_places(predicted)))
 
@@ -65,6 +69,7 @@ def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scor
 
 
 def is_entity_label(label: str) -> bool:
+    """Say whether a label is written in an entity scheme, as B-PER is."""
     return _ENTITY_LABEL.fullmatch(label) is not None
 
 

@@ -38,9 +38,18 @@ class TaggedSplits(NamedTuple):
 def read_splits(
     task: TaggingTask, train: StrPath, dev: StrPath, test: StrPath, layout: Layout | None = None
 ) -> TaggedSplits:
-    """Read a task's three files.
+    """Read a tagging task's three files, for `finetune`.
 
-    In CoNLL-U, `pos` reads UPOS and `pos-fine` XPOS, or UPOS with FEATS where a file has no XPOS.
+    Args:
+        task: "pos", "pos-fine", "ner" or "supertag". In CoNLL-U, "pos" reads UPOS and "pos-fine" XPOS, or
+            UPOS with FEATS where a file has no XPOS.
+        train: The file to train on.
+        dev: The file on which the epoch is chosen.
+        test: The file to score.
+        layout: Where the files keep their words and tags. By default that is detected.
+
+    Returns:
+        The tagged sentences, as `train`, `dev` and `test`.
     """
     splits = []
     for path in (train, dev, test):
@@ -49,7 +58,16 @@ def read_splits(
 
 
 def load_splits(task: TaggingTask, name: str, data_dir: StrPath | None = None) -> TaggedSplits:
-    """Load a dataset such as conll2002/nl, which is downloaded if `data_dir` does not hold it yet."""
+    """Load a tagging task from tensorflow-datasets, for `finetune`.
+
+    Args:
+        task: "pos", "pos-fine", "ner" or "supertag".
+        name: The dataset, such as "conll2002/nl".
+        data_dir: Where datasets are kept. One that is not there yet is downloaded.
+
+    Returns:
+        The tagged sentences, as `train`, `dev` and `test`.
+    """
     require_array_record()
     builder = prepared_builder(name, data_dir)
     info = builder.info

@@ -72,7 +72,10 @@ class TaggerModel(nn.Module):
 
 @dataclass(frozen=True)
 class Tagger:
-    """Gives every word one tag. A sentence over `max_tokens` is read in overlapping windows."""
+    """A model that gives every word one tag. Make one with `Tagger.load`.
+
+    A sentence over `max_tokens` is read in overlapping windows.
+    """
 
     model: TaggerModel
     params: Params
@@ -82,7 +85,15 @@ class Tagger:
 
     @classmethod
     def load(cls, name: StrPath, *, dtype: DType = "float32") -> "Tagger":
-        """Load what `zsp finetune` or `zsp export` wrote, or a transformers token classifier."""
+        """Load what `zsp finetune` or `zsp export` wrote, or a transformers token classifier.
+
+        Args:
+            name: A folder, or a name on the hub.
+            dtype: The precision of the model.
+
+        Returns:
+            The tagger.
+        """
         folder = model_folder(os.fspath(name))
         has_settings = (folder / TAGGER_FILE).exists()
         saved = read_json(locate(folder / TAGGER_FILE), TAGGER_VERSION) if has_settings else {}
@@ -106,19 +117,19 @@ class Tagger:
         return cls(model, jax.device_put(params), source.splitter, tags, max_tokens)
 
     def tag(self, sentence: str | Sequence[str] | Sentence) -> list[tuple[str, str]]:
-        """Return the (word, tag) pairs of one sentence, given as text or as words."""
+        """Return the (word, tag) pairs of `sentence`, which is given as text or as words."""
         words = split_words(sentence) if isinstance(sentence, str) else _words_of(sentence, 1)
         return list(zip(words, next(self.tag_all([words])), strict=True))
 
     def tag_all(self, sentences: Iterable[Sequence[str] | Sentence]) -> Iterator[list[str]]:
-        """Stream the tags of sentences that are already split into words, in order."""
+        """Yield the list of tags of each of `sentences`, which are already split into words."""
         for classes in self._read_words(sentences, _BestClass(self.model)):
             yield [self.tags[number] for number in classes.tolist()]
 
     def top_tags(
         self, sentences: Iterable[Sequence[str] | Sentence], top: int
     ) -> Iterator[list[list[tuple[str, float]]]]:
-        """Stream each word's `top` likeliest (tag, probability) pairs, best first, for each sentence."""
+        """Yield each word's `top` likeliest (tag, probability) pairs, best first, for each of `sentences`."""
         if top < 1:
             raise ZspError(f"top must be at least 1, not {top}")
         readout = _LikeliestClasses(self.model, min(top, len(self.tags)))
@@ -129,7 +140,7 @@ class Tagger:
             ]
 
     def with_params(self, params: Params) -> "Tagger":
-        """Copy the tagger with other weights of the same shapes."""
+        """Copy the tagger with other weights, `params`, of the same shapes."""
         return replace(self, params=params)
 
     @cached_property

@@ -84,7 +84,7 @@ _COLON_SUFFIXES = (None, "fi", "sv", "se", "et")  # the languages in which EU:n 
 
 
 def split_words(sentence: str, language: str | None = None) -> list[str]:
-    """Split a sentence into its words. `language` is a code such as "en"; by default it is identified."""
+    """Split `sentence` into a list of words. `language` is a code such as "en", or else is identified."""
     return list(words_and_offsets(sentence, language_code(language) or identify_language(sentence))[0])
 
 

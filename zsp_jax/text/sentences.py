@@ -52,14 +52,24 @@ def read_sentences(
     default_language: str | None = None,
     **dialect: Any,
 ) -> Iterator[Sentence]:
-    """Stream the sentences of files, folders, glob patterns, or "-" for standard input.
+    """Stream the sentences of text files, tables, web pages and other documents.
 
-    `kind` is one of KINDS; by default a file's extension tells it, or else its first lines.
-    The language is `language`, or else the one that the markup declares, or else `default_language`, such as
-    a preset's, or else it is identified.
-    In a table or JSON, `column` names the text, `id_column` the ids and `keep` the columns that go into each
-    sentence's `fields`. `cells` says whether a cell is running "text", one "sentence" or its "tokens".
-    `dialect` goes to the treebank reader.
+    Args:
+        paths: Files, folders, glob patterns, or "-" for standard input.
+        kind: The kind of input, such as "text", "lines", "csv" or "html". By default a file's extension tells
+            it, or else its first lines.
+        encoding: The files' encoding, if it is not UTF-8 and they have no byte order mark.
+        language: A code such as "en". By default it is the one that the markup declares, or else
+            `default_language`, or else it is identified.
+        column: In a table or JSON, the column that holds the text.
+        id_column: The column that names each row.
+        cells: Whether a cell is running "text", one "sentence" or its "tokens".
+        keep: The columns that go into each sentence's `fields`.
+        default_language: The language to assume, such as a preset's.
+        **dialect: For a treebank: how to read it, as for `read_trees`.
+
+    Returns:
+        The sentences, read lazily. Each has its `words`, their character `offsets`, and an `id`.
     """
     ReadOptions(**dialect)  # refuses a misspelt argument
     options = TextOptions(
@@ -81,9 +91,16 @@ def read_sentences(
 def split_sentences(
     text: str, kind: Kind = "text", language: str | None = None, *, default_language: str | None = None
 ) -> Iterator[Sentence]:
-    """Split a string into sentences. For running text, `text[start:end]` is the word at each offset.
+    """Split a string into sentences and words.
 
-    The arguments are those of `read_sentences`.
+    Args:
+        text: The string.
+        kind: The kind of input, as for `read_sentences`.
+        language: A code such as "en", as for `read_sentences`.
+        default_language: The language to assume, such as a preset's.
+
+    Returns:
+        The sentences. For running text, `text[start:end]` is the word at each of their `offsets`.
     """
     if _SURROGATE.search(text):
         raise ZspError("the text is not valid Unicode; give it as a file, with --encoding")

@@ -39,6 +39,7 @@ def bucket(size: int, buckets: Sequence[int]) -> int:
 
 
 def round_up(size: float, multiple: int = 8) -> int:
+    """Round a size up to a positive multiple."""
     return max(1, math.ceil(size / multiple)) * multiple
 
 

@@ -27,6 +27,8 @@ class Targets(NamedTuple):
 
 
 class RowShape(NamedTuple):
+    """The shape of a batch of packed rows."""
+
     shards: int  # devices times microbatches
     rows: int  # in each shard
     tokens: int  # in each row
@@ -48,6 +50,8 @@ class RowShape(NamedTuple):
 
 
 class Packed(NamedTuple):
+    """Sentences packed into rows, with the place of each of their tokens."""
+
     rows: Rows
     places: Int[np.ndarray, " tokens"]  # where each of the sentences' tokens went, in the flattened rows
 

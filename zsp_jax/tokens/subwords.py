@@ -78,6 +78,7 @@ class WordSplitter:
         return [self._known[word] for word in words]
 
     def split(self, sentences: Sequence[Sequence[str]]) -> list[Subwords]:
+        """Split each sentence's words into tokens. Each distinct word is tokenised once."""
         distinct = list(dict.fromkeys(chain.from_iterable(sentences)))
         pieces = dict(zip(distinct, self.pieces(distinct), strict=True))
         split = []

@@ -16,6 +16,8 @@ from zsp_jax.tokens.rows import RowShape
 
 
 class Template(NamedTuple):
+    """A fixed packing of rows, with a place for a batch's longest sentence, its second, and so on."""
+
     room: Int[np.ndarray, " places"]  # the tokens that each place holds, descending
     placement: Placement  # rows are numbered through all shards
     shape: RowShape
@@ -50,9 +52,11 @@ class Template(NamedTuple):
 
     @property
     def shard(self) -> Int[np.ndarray, " places"]:
+        """The shard that each place is in."""
         return self.placement.row // self.shape.rows
 
     def holds(self, lengths: Int[np.ndarray, " sentences"]) -> bool:
+        """Say whether sentences of these lengths, longest first, fit their places."""
         return bool((lengths <= self.room[: len(lengths)]).all())
 
     def share(self, shards: range, sentences: int) -> tuple[Int[np.ndarray, " own"], Placement]:

@@ -30,6 +30,7 @@ class TokenizedSentences:
 
     @cached_property
     def starts(self) -> Int[np.ndarray, " sentences"]:
+        """The index of each sentence's first token."""
         return np.cumsum(self.lengths) - self.lengths
 
     def positions(self) -> Int[np.ndarray, " tokens"]:
@@ -58,6 +59,7 @@ class TokenizedSentences:
 
     @staticmethod
     def join(parts: Sequence["TokenizedSentences"]) -> "TokenizedSentences":
+        """Concatenate several sets of tokenised sentences."""
         columns = zip(*((part.ids, part.labels, part.lengths) for part in parts), strict=True)
         return TokenizedSentences(*(np.concatenate(column) for column in columns))
 

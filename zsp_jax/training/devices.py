@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 300  # JAX's own, for the other hosts to appear
 
 
 class Shards(NamedTuple):
-    """How a batch is divided: a shard is one device's part of one microbatch."""
+    """The division of a batch among hosts and devices. A shard is one device's part of a microbatch."""
 
     hosts: int = 1
     host: int = 0
@@ -31,12 +31,14 @@ class Shards(NamedTuple):
 
     @classmethod
     def here(cls, microbatches: int = 1) -> "Shards":
+        """Describe this process's hosts and devices, with `microbatches` for each device."""
         if jax.device_count() != jax.process_count() * jax.local_device_count():
             raise ZspError("every process must have the same number of devices")
         return cls(jax.process_count(), jax.process_index(), jax.local_device_count(), microbatches)
 
     @property
     def total(self) -> int:
+        """The number of shards in a batch, over all hosts."""
         return self.hosts * self.local_devices * self.microbatches
 
     @property
@@ -46,7 +48,7 @@ class Shards(NamedTuple):
         return range(self.host * count, (self.host + 1) * count)
 
     def local(self, batch: Any) -> Any:
-        """From arrays [total, ...] to this host's [local_devices, microbatches, ...]."""
+        """Cut this host's part from `batch`: [total, ...] becomes [local_devices, microbatches, ...]."""
         shape = (self.hosts, self.local_devices, self.microbatches)
         return jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:])[self.host], batch)
 
@@ -84,6 +86,7 @@ def _detected_coordinator() -> str | None:
 
 
 def is_lost_host(error: BaseException) -> bool:
+    """Say whether an error means that another host of the run has gone."""
     from_jax = isinstance(error, jax.errors.JaxRuntimeError | ValueError)
     return from_jax and jax.distributed.is_initialized() and bool(_LOST_HOST.search(str(error)))
 
@@ -168,6 +171,7 @@ def _one_for_each_device(arrays: Sequence[np.ndarray]) -> jax.Array:
 
 
 def per_device(value: int) -> np.ndarray:
+    """Repeat a number for each local device, as `pmap` needs it."""
     return np.full(jax.local_device_count(), value, np.int32)
 
 
@@ -184,4 +188,5 @@ def from_all_hosts(tree: Any) -> Any:
 
 
 def wait_for_all_hosts() -> None:
+    """Block until every host has made this call."""
     from_all_hosts(np.int32(0))

@@ -32,6 +32,7 @@ def row_multiple(platform: str) -> int:
 
 
 def describe_devices() -> str:
+    """Describe the number and kind of the devices and hosts, in a phrase."""
     hosts = "1 host" if jax.process_count() == 1 else f"{jax.process_count()} hosts"
     return f"{jax.device_count()} x {jax.devices()[0].device_kind} on {hosts}"
 

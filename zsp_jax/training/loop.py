@@ -36,7 +36,7 @@ __all__ = ["RUN_FILE", "Schedule", "Stopped", "Task", "Trained", "train"]
 
 
 class Stopped(ZspError):
-    """The run was asked to stop, and saved a checkpoint first."""
+    """The error that `train` raises when it was asked to stop, after saving a checkpoint."""
 
 
 def train(
@@ -47,9 +47,20 @@ def train(
     on_record: Callable[[Record], None] | None = None,
     profile_steps: int = 0,
 ) -> Trained:
-    """Train, or resume from the last checkpoint in `folder`. Raises `Stopped` on SIGTERM or Ctrl-C.
+    """Train on every device, with logs and checkpoints, or resume from the last checkpoint in `folder`.
 
-    The first host calls `on_record` with each record that it logs, and traces `profile_steps` steps.
+    Args:
+        task: The loss, the initial weights, the optimiser and the batches.
+        schedule: How many steps to take, and when to log, evaluate and save.
+        folder: The run's folder or bucket path.
+        on_record: Called on the first host with each record that is logged.
+        profile_steps: Write a JAX trace of this many steps.
+
+    Returns:
+        The trained `params`, their `step`, and their `dev` scores.
+
+    Raises:
+        Stopped: On SIGTERM or Ctrl-C, once a checkpoint is saved.
     """
     run, first_host = locate(folder), jax.process_index() == 0
     description = describe(task, schedule)

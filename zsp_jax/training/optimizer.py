@@ -21,7 +21,16 @@ class AdamW(optax.GradientTransformationExtraArgs):
 
 
 def linear_schedule(peak: float, warmup_steps: int, steps: int) -> optax.Schedule:
-    """Rise to `peak` over the warm-up, then fall to zero. No step is wasted on a rate of exactly zero."""
+    """Build BERT's learning rate schedule: a linear rise, and then a linear fall to zero.
+
+    Args:
+        peak: The highest rate.
+        warmup_steps: The length of the rise. No step is wasted on a rate of exactly zero.
+        steps: The length of the whole run.
+
+    Returns:
+        A function from the step to the rate.
+    """
     fall = optax.linear_schedule(peak, 0.0, max(steps - warmup_steps, 1))
     return optax.join_schedules([_rise(peak, warmup_steps), fall], [warmup_steps])
 
@@ -29,7 +38,18 @@ def linear_schedule(peak: float, warmup_steps: int, steps: int) -> optax.Schedul
 def wsd_schedule(
     peak: float, warmup_steps: int, steps: int, decay_steps: int, shape: DecayShape = "linear"
 ) -> optax.Schedule:
-    """Warm up to `peak`, stay there, and decay to zero over the last `decay_steps` of `steps`."""
+    """Build a learning rate schedule that warms up, stays stable, and then decays to zero.
+
+    Args:
+        peak: The stable rate.
+        warmup_steps: The length of the rise.
+        steps: The length of the whole run.
+        decay_steps: The length of the decay, at the run's end.
+        shape: The decay's curve: "linear", "sqrt" or "cosine".
+
+    Returns:
+        A function from the step to the rate.
+    """
 
     def fall(done: Any) -> Any:
         return peak * _DECAYS[shape](jnp.clip(done / max(decay_steps, 1), 0, 1))
@@ -44,7 +64,18 @@ def adamw(
     b2: float = 0.999,
     epsilon: float = 1e-8,
 ) -> optax.GradientTransformation:
-    """Build AdamW. As in BERT, norms and biases do not decay. A `clip_norm` of 0 turns clipping off."""
+    """Build the AdamW optimiser. As in BERT, norms and biases do not decay.
+
+    Args:
+        rate: The learning rate, or a schedule of it.
+        weight_decay: The decay of the other weights.
+        clip_norm: Clip the gradient to this global norm. 0 turns clipping off.
+        b2: The decay of Adam's second moment.
+        epsilon: Added to Adam's denominator.
+
+    Returns:
+        An optax optimiser, which also works with sharded state.
+    """
     clip = _clip_by_global_norm(clip_norm) if clip_norm else optax.identity()
     adam = optax.adamw(rate, b2=b2, eps=epsilon, weight_decay=weight_decay, mask=_decays)
     return AdamW(*optax.chain(clip, adam))

@@ -15,7 +15,7 @@ from zsp_jax.training.slices import AXIS, Layout
 
 
 class LossSums(NamedTuple):
-    """Sums over targets. They add up across batches and devices, and are divided once, at the end."""
+    """One term of a loss, as sums over targets. They add up across devices, and are divided at the end."""
 
     loss: Any
     correct: Any
@@ -27,6 +27,8 @@ Objective = Callable[[Params, Any, Array], dict[str, LossSums]]
 
 
 class State(NamedTuple):
+    """The arrays that a training step updates, and that a checkpoint stores."""
+
     params: Params  # the trainable ones
     optimizer: optax.OptState
     key: Array  # raw key data, which a checkpoint can store
@@ -43,7 +45,15 @@ class Outcome(NamedTuple):
 
 
 def cross_entropy(logits: Float[Array, "*targets classes"], labels: Int[Array, " *targets"]) -> LossSums:
-    """Negative labels are padding."""
+    """Sum the softmax cross-entropy over targets.
+
+    Args:
+        logits: The scores of the classes, [..., classes].
+        labels: Each target's class, [...]. Negative labels are padding, and do not count.
+
+    Returns:
+        The summed `loss`, the number of targets that are `correct`, and their `count`.
+    """
     logits, real = logits.astype(jnp.float32), labels >= 0
     best = jax.lax.stop_gradient(logits.max(axis=-1))
     # A product with the one-hot labels fuses, where a gather's gradient would be a scatter.
@@ -178,4 +188,5 @@ def split(params: Params, is_frozen: Callable[[str], bool]) -> tuple[Params, Par
 
 
 def merge(params: Params, frozen: Params) -> Params:
+    """Join the trainable and the frozen weights into one tree."""
     return unflatten_dict(flatten_dict(frozen) | flatten_dict(params))

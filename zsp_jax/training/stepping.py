@@ -159,6 +159,7 @@ def _one_step(task: Task) -> Callable[..., tuple[State, Outcome]]:
 
 
 def steps_per_call(schedule: Schedule) -> int:
+    """Choose the most steps that one call of `pmap` takes."""
     return schedule.steps_per_call or (STEPS_PER_CALL_ON_SEVERAL_HOSTS if jax.process_count() > 1 else 1)
 
 
@@ -190,6 +191,7 @@ def take_steps(
 
 
 def diverged(step: int) -> ZspError:
+    """Make the error for a loss or gradient that is not finite."""
     return ZspError(
         f"the loss or its gradient is not finite at step {step}; earlier checkpoints are intact. "
         "A lower learning rate or gradient clipping may help"

@@ -16,7 +16,7 @@ Record = dict[str, float]  # a line of metrics.jsonl
 
 
 class Work(NamedTuple):
-    """What a step does over all hosts. Padding does not count."""
+    """The tokens and FLOPs of one step, over all hosts. Padding does not count."""
 
     tokens: float
     flops: float  # in matrix products, forward and backward
@@ -24,7 +24,10 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """What to train: a loss, the initial weights, an optimiser and the batches."""
+    """The model's side of a run: a loss, the initial weights, an optimiser and the batches.
+
+    `objective(params, microbatch, dropout_key)` returns a `LossSums` for each named term of the loss.
+    """
 
     objective: Objective
     params: Params  # the initial ones
@@ -60,7 +63,7 @@ class Task:
         return {term: self.weights.get(term, self.settings.get(f"{term}_weight", 1.0)) for term in terms}
 
     def used_settings(self, schedule: "Schedule") -> dict[str, Any]:
-        """Return the settings as they are used, after any changes to the task and the schedule."""
+        """Return the settings as they are used, after any changes to the task and to `schedule`."""
         settings = dict(self.settings)
         settings |= {name: value for name, value in asdict(schedule).items() if name in settings}
         settings |= {f"{term}_weight": weight for term, weight in self.weights.items()}
@@ -74,7 +77,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Schedule:
-    """The last step always logs, evaluates and saves."""
+    """The length of a run, and when it logs, evaluates and saves. The last step does all three."""
 
     steps: int
     log_every: int = 100
@@ -93,19 +96,25 @@ class Schedule:
             )
 
     def evaluates(self, step: int) -> bool:
+        """Say whether the run evaluates after `step`."""
         return step == self.steps or step % self.evaluate_every == 0
 
     def saves(self, step: int) -> bool:
+        """Say whether the run saves a checkpoint after `step`."""
         return step == self.steps or step % self.checkpoint_every == 0 or self.keeps(step)
 
     def keeps(self, step: int) -> bool:
+        """Say whether the checkpoint of `step` is never deleted."""
         return step == self.keep_step or (self.keep_every > 0 and step % self.keep_every == 0)
 
     def logs(self, step: int) -> bool:
+        """Say whether the run logs a record after `step`."""
         return step % self.log_every == 0 or self.evaluates(step) or self.saves(step)
 
 
 class Trained(NamedTuple):
+    """The result of `train`: the weights, the step that they are from, and their dev scores."""
+
     params: Params  # frozen ones included; the selected ones if the task selects
     step: int  # at which they were taken
     dev: dict[str, float]

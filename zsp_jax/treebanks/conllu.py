@@ -20,6 +20,8 @@ _FEWEST_COLUMNS = 8
 
 
 class Row(NamedTuple):
+    """The ten columns of a line of CoNLL-U."""
+
     id: str
     form: str
     lemma: str
@@ -45,6 +47,7 @@ class ConlluSentence(NamedTuple):
 
 
 def read_conllu(path: StrPath, encoding: str | None = None) -> Iterator[ConlluSentence]:
+    """Stream the sentences of a CoNLL-U file."""
     return conllu_sentences(path, read_lines(path, encoding))
 
 

@@ -83,10 +83,20 @@ def read_gold(
     max_words: int | None = None,
     **options: Any,
 ) -> Gold:
-    """Read treebank files or folders. `split` chooses the files within a folder.
+    """Read treebanks, and prepare their sentences for tuning and scoring.
 
-    Punctuation is found by each file's tags. Sentences with fewer than two chart words are left out.
-    `options` are the fields of `ReadOptions`.
+    Sentences with fewer than two words in the chart are left out, and counted.
+
+    Args:
+        paths: Treebank files or folders.
+        punctuation: "remove" it, "keep" it as words, or let the model read it as "context" without scoring
+            it. It is found by each file's tags.
+        split: Which files of a folder to read, such as "train", "dev" or "test".
+        max_words: Leave out longer sentences.
+        **options: How to read the files, as for `read_trees`.
+
+    Returns:
+        The `sentences`, each with its `words` and gold `tree`, and counts of those `left_out`.
     """
     if punctuation not in PUNCTUATION_MODES:
         raise ZspError(f"punctuation must be one of {', '.join(PUNCTUATION_MODES)}, not {punctuation!r}")

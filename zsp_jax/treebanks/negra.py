@@ -22,6 +22,7 @@ class _Entry(NamedTuple):
 
 
 def parse_negra(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
+    """Yield each tree of a file in NEGRA's export format, or the error that a malformed one gives."""
     start = None
     rows: list[Line] = []
     for number, text in lines:

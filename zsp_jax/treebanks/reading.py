@@ -48,10 +48,18 @@ class ReadOptions(Dialect):
 
 
 def read_trees(path: StrPath, *, split: Split = "all", **options: Any) -> Iterator[Tree]:
-    """Stream the trees of a file or folder with their real words, punctuation included.
+    """Stream the trees of a treebank with their real words, punctuation included.
 
     Empty elements and markup are gone, as are trees that held nothing else; -LRB- has become "(".
-    `options` are the fields of `ReadOptions`.
+
+    Args:
+        path: A file or a folder, in any supported treebank format.
+        split: Which files of a folder to read, such as "train", "dev" or "test".
+        **options: `encoding`; `skip_malformed`, to warn of a broken tree and go on; and `leaves`,
+            `drop_labels` and `keep_labels`, which are as the flags of `zsp evaluate`.
+
+    Yields:
+        Each tree, in the order of the files.
     """
     for file in treebank_files(path, split):
         for annotation in read_annotations(file, ReadOptions(**options)):
@@ -85,6 +93,7 @@ def without_errors(
 
 
 def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[Line]:
+    """Stream a treebank's numbered lines, in `encoding` or else the one that the file declares."""
     return read_lines(path, encoding or declared_encoding(path))
 
 

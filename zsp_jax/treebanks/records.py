@@ -20,6 +20,7 @@ OWN_KEYS = frozenset(
 
 
 def parse_records(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
+    """Yield each tree of a file of JSON lines, or the error that a malformed one gives."""
     for number, text in lines:
         if not text.strip():
             continue

@@ -31,6 +31,8 @@ _TREES = {"dev": 20, "test": 100}
 
 
 class Word(NamedTuple):
+    """A word of a synthetic sentence, with its tags."""
+
     text: str
     pos: str
     supertag: str  # a CCG category
@@ -38,22 +40,28 @@ class Word(NamedTuple):
 
 
 class Phrase(NamedTuple):
+    """A phrase of a synthetic sentence."""
+
     label: str
     children: "list[Phrase | Word]"
 
     def words(self) -> Iterator[Word]:
+        """Yield its words in order."""
         for child in self.children:
             yield from [child] if isinstance(child, Word) else child.words()
 
     def brackets(self) -> str:
+        """Write it as Penn-style brackets."""
         parts = (f"({c.pos} {c.text})" if isinstance(c, Word) else c.brackets() for c in self.children)
         return f"({self.label} {' '.join(parts)})"
 
     def columns(self) -> str:
+        """Write a line for each word, with its part of speech, entity label and supertag."""
         rows = (f"{word.text}\t{word.pos}\t{word.entity}\t{word.supertag}\n" for word in self.words())
         return "".join(rows) + "\n"
 
     def prose(self) -> str:
+        """Write it as a line of plain text."""
         return " ".join(word.text for word in self.words()).replace(" .", ".") + "\n"
 
 

@@ -38,6 +38,8 @@ _SILENT_ZERO_TAG = re.compile(r"C|W[A-Z]+P")
 
 
 class PunctuationRule(NamedTuple):
+    """A way to recognise one tagset's punctuation."""
+
     description: str
     matches: Callable[[str, str], bool]  # given a word and its tag
 

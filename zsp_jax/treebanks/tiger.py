@@ -25,6 +25,7 @@ class Graph:
 
 
 def parse_tiger(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
+    """Yield each tree of a TIGER XML file, or the error that a malformed one gives."""
     for graph in _graphs(path, lines):
         try:
             yield graph_annotation(path, graph)
@@ -71,6 +72,7 @@ def _graphs(path: StrPath, lines: Iterable[Line]) -> Iterator[Graph]:
 
 
 def graph_annotation(path: StrPath, graph: Graph) -> Annotation:
+    """Turn a sentence's graph of terminals and phrases into its tree."""
     words = [terminal.get("word", "") for terminal in graph.terminals]
     tags = [terminal.get("pos") or UNLABELLED for terminal in graph.terminals]
     if not words or not all(words):

@@ -8,6 +8,7 @@ from zsp_jax.trees.tree import UNLABELLED, Span, Tree
 
 
 def to_nltk(tree: Tree) -> Any:
+    """Convert a tree to an `nltk.Tree`."""
     try:
         import nltk
     except ImportError:
@@ -23,6 +24,7 @@ def to_nltk(tree: Tree) -> Any:
 
 
 def from_nltk(root: Any) -> Tree:
+    """Convert an `nltk.Tree`, whose preterminals become tags."""
     words: list[str] = []
     tags: list[str] = []
     spans: list[Span] = []

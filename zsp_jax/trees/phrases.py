@@ -21,10 +21,12 @@ class _Fields(NamedTuple):
 
 
 class Phrase(_Fields):
-    """A node of a tree. `start` and `end` count words; `offsets` are characters in the input, if known.
+    """A node of a tree, with its `label`, `text` and `confidence`, from which the tree can be walked.
 
     Its `kind` is "phrase", or "tag" for a word under its tag, or "word" for the bare word below that.
     Its `number` is its place in preorder among the nodes of all three kinds.
+
+    `start` and `end` count words, and `offsets` are its characters in the input, if those are known.
     """
 
     kind: Kind
@@ -38,7 +40,7 @@ class Phrase(_Fields):
 
     @property
     def function_tags(self) -> tuple[str, ...]:
-        """For example ("SBJ",) for NP-SBJ-1."""
+        """The function tags of the label, such as ("SBJ",) for NP-SBJ-1."""
         return () if self.kind == "word" else function_tags(self.label)
 
     @property

@@ -32,6 +32,7 @@ def scored_spans(tree: Tree) -> set[Span]:
 
 
 def gold_spans(tree: Tree, protocol: str = "standard") -> set[Span]:
+    """Give the spans of a gold tree that `protocol` scores."""
     if protocol not in PROTOCOLS:
         raise ZspError(f"the protocol must be one of {', '.join(PROTOCOLS)}, not {protocol!r}")
     whole = (0, len(tree.words))
@@ -42,10 +43,12 @@ def gold_spans(tree: Tree, protocol: str = "standard") -> set[Span]:
 
 
 def count_matches(predicted: set[Span], gold: set[Span]) -> Counts:
+    """Count the matched, predicted and gold spans."""
     return Counts(len(predicted & gold), len(predicted), len(gold))
 
 
 def sentence_f1(counts: Sequence[Counts]) -> float:
+    """Average the sentences' F1, in percent."""
     return sum(sentence.f1 for sentence in counts) / len(counts)
 
 

@@ -26,15 +26,25 @@ _SPACE = re.compile(r"\s")
 
 @dataclass(frozen=True)
 class Tree:
-    """Words, and the half-open spans over them that are phrases, parents before children.
+    """A constituency tree: words, and the spans over them that are phrases. It prints as brackets.
 
-    `labels` and `confidence` run parallel to `spans`, and `tags` and `offsets` to `words`; each may be
-    empty. A unary chain repeats a span. `status` is "ok", or what happened in parsing.
-
-    A parser that was asked for its n best trees gives each a `probability`, and puts the runners-up in the
-    best one's `alternatives`. `known_labels` are all that it could have given, with function tags as "-SBJ".
-    `id`, `source`, `document` and the kept columns in `fields` say where the sentence came from.
-    `wrappers` are the labels, such as TOP, that its file had around the sentence. Only patterns see them.
+    Attributes:
+        words: The sentence's words.
+        spans: Each phrase's (start, end), with the end excluded, parents before children. A unary chain
+            repeats a span.
+        labels: Each span's label. This and the next two may be empty.
+        tags: Each word's part-of-speech tag.
+        confidence: Each span's confidence, from 0 to 1.
+        status: "ok", or what happened in parsing.
+        offsets: Each word's (start, end) characters in the input, if those are known.
+        probability: The tree's probability, if the parser was asked for its n best.
+        alternatives: The runners-up, in the best of those trees.
+        known_labels: All the labels that its parser could have given, with function tags as "-SBJ".
+        id: The sentence's number, or the id of its row.
+        source: The file that it came from.
+        document: The document within that file.
+        fields: The columns that were kept from its row.
+        wrappers: The labels, such as TOP, that its file had around the sentence. Only patterns see them.
     """
 
     words: tuple[str, ...]
@@ -55,7 +65,15 @@ class Tree:
 
     @classmethod
     def from_spans(cls, words: Sequence[str], spans: Iterable[Sequence[int]]) -> "Tree":
-        """Build an unlabelled tree from spans in any order. The whole sentence is always one of them."""
+        """Build an unlabelled tree.
+
+        Args:
+            words: The sentence's words.
+            spans: Each phrase's (start, end), in any order. They must not cross. The whole sentence is added.
+
+        Returns:
+            The tree.
+        """
         if isinstance(words, str | bytes | Mapping) or not all(isinstance(word, str) for word in words):
             raise ZspError(f"words must be a list of strings, such as split_words gives, not {words!r:.60}")
         ordered = sorted({(0, len(words)), *map(_as_span, spans)}, key=lambda span: (span[0], -span[1]))
@@ -71,7 +89,7 @@ class Tree:
         return cls(tuple(words), tuple(ordered))
 
     def phrases(self, *labels: str) -> list[Phrase]:
-        """List the phrases with one of these labels, or all of them, parents first. NP also finds NP-SBJ."""
+        """List the phrases with one of `labels`, or all of them, parents first. NP also finds NP-SBJ."""
         for wanted in labels:
             check_label(wanted, self.labels, self.known_labels)
         return [
@@ -86,7 +104,7 @@ class Tree:
         return phrase_at(self, 0)
 
     def text(self, start: int = 0, end: int | None = None) -> str:
-        """Join the words of a span. Those that touched in the input touch here; other gaps are one space."""
+        """Join the words from `start` up to `end`, with one space wherever the input had a gap."""
         end = len(self.words) if end is None else end
         if not self.offsets or start >= end:
             return " ".join(self.words[start:end])
@@ -97,7 +115,7 @@ class Tree:
         return "".join(parts)
 
     def restricted_to(self, keep: Sequence[bool]) -> "Tree":
-        """The tree over the kept words, without the phrases that this leaves empty."""
+        """Copy the tree with only the words for which `keep` is true. Emptied phrases are dropped."""
         before = [0, *accumulate(map(int, keep))]
         spans = [(before[start], before[end]) for start, end in self.spans]
         filled = [start < end for start, end in spans]
@@ -118,7 +136,7 @@ class Tree:
         return " ".join(self._bracketed_words())
 
     def indented(self) -> str:
-        """The same brackets with a phrase a line, for reading and for correcting by hand."""
+        """Write the tree as brackets with a phrase a line, for reading and for correcting by hand."""
         opening_at = Counter(start for start, _ in self.spans)
         closing_at = Counter(end for _, end in self.spans)
         lines: list[str] = []
@@ -148,7 +166,7 @@ class Tree:
     # The modules behind these methods import this one, so they are imported on use.
 
     def search(self, pattern: str) -> list["Match"]:
-        """List the matches of a pattern in Tregex's language, or of a named one such as "passive"."""
+        """List the matches of `pattern`, which is in Tregex's language or is a name such as "passive"."""
         from zsp_jax.trees.patterns.pattern import Pattern
 
         return Pattern(pattern).search(self)
@@ -161,31 +179,32 @@ class Tree:
         return Forest.from_trees([self])
 
     def to_text(self, width: int = 160) -> str:
-        """A drawing for a terminal. A tree wider than `width` columns becomes an outline."""
+        """Draw the tree for a terminal. A tree wider than `width` columns becomes an outline."""
         from zsp_jax.trees.drawing.terminal import draw_text
 
         return draw_text(self, width)
 
     def to_svg(self) -> str:
+        """Draw the tree as an SVG image, and return its source."""
         from zsp_jax.trees.drawing.svg import draw_svg
 
         return draw_svg(self)
 
     def to_latex(self) -> str:
-        """An environment for the forest package."""
+        """Write the tree as an environment of LaTeX's forest package."""
         from zsp_jax.trees.drawing.latex import draw_latex
 
         return draw_latex(self)
 
     def to_nltk(self) -> Any:
-        """An `nltk.Tree` whose leaves are the words, unescaped, each under a preterminal."""
+        """Convert to an `nltk.Tree`, whose leaves are the words, unescaped, each under a preterminal."""
         from zsp_jax.trees.nltk_trees import to_nltk
 
         return to_nltk(self)
 
     @staticmethod
     def from_nltk(tree: Any) -> "Tree":
-        """The same tree as an `nltk.Tree`, whose preterminals become tags."""
+        """Convert `tree`, an `nltk.Tree`. Its preterminals become tags."""
         from zsp_jax.trees.nltk_trees import from_nltk
 
         return from_nltk(tree)
@@ -198,6 +217,7 @@ class Tree:
 
 
 def cross(first: Span, second: Span) -> bool:
+    """Say whether two spans overlap without either holding the other."""
     return first[0] < second[0] < first[1] < second[1] or second[0] < first[0] < second[1] < first[1]
 
 

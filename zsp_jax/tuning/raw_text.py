@@ -15,7 +15,7 @@ from zsp_jax.trees.tree import Tree
 def read_raw_text(
     path: StrPath, punctuation: PunctuationMode, max_words: int | None = None, **reading: Any
 ) -> Gold:
-    """`reading` goes to `read_sentences`."""
+    """Read raw text as a treebank of flat trees. `reading` holds the options of `read_sentences`."""
     text = Gold(punctuation, find_files(path))
     for number, sentence in enumerate(read_sentences(text.files, **reading), 1):
         tokens = sentence.words

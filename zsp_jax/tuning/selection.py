@@ -71,16 +71,34 @@ def select(
     graded: bool = False,
     objectors: bool = False,
 ) -> Preset:
-    """Tune a preset on one or more treebanks, from one pass of each model.
+    """Make a parser by choosing and weighing a frozen model's attention heads, in one pass of the model.
 
-    `models` are names or folders, or adapters by name. `scores` are names, or functions by name.
-    `top_k` is the ensemble's size, which the paper's method can choose with "auto".
-    `layers` keeps to the lowest layers, for speed.
-    `thorough` tries every span score. A `Gold` keeps the punctuation mode that it was read with.
-    A probe stops on `dev`, or adapts the preset `start_from`. It and `fit` can learn from `partial` trees.
-    A vote may be `graded`, and may have `objectors`, whose votes count against.
-    With a `teacher`, a preset or "consensus", files are raw text and the teacher's trees stand in for gold.
-    With `controls`, a result that does not beat the baselines or random weights gives a warning.
+    Args:
+        gold: Treebank files or folders, or what `read_gold` returns, which keeps its punctuation mode. With a
+            `teacher`, files of raw text.
+        models: Names or folders of models, or a mapping from names to adapters.
+        method: "paper" and "vote" only choose heads. "fit" learns a weight for each. "probe" trains a
+            labelled parser over the frozen model.
+        scores: Names of span scores, or a mapping from names to your own functions.
+        top_k: How many members to keep, where a member is a head with a span score. The paper's method can
+            choose it with "auto".
+        layers: Use only this many of the lowest layers, for a faster parser.
+        thorough: Try every span score.
+        options: How sentences are read, such as the pooling of subwords.
+        licences: Each treebank's licence, to record in the preset.
+        dtype: The precision of the models.
+        dev: For a probe: the trees on which training stops.
+        start_from: For a probe: a labelled preset to adapt to the trees.
+        partial: For "fit" or a probe: the trees mark only some of their phrases.
+        teacher: A preset or parser, or "consensus" for the heads' own agreement, whose trees of the raw text
+            stand in for gold ones.
+        controls: Warn if the result does not beat the baselines and random weights.
+        graded: In a vote, members grade every span instead of making a tree.
+        objectors: In a vote, also choose members whose votes count against.
+
+    Returns:
+        The preset, to `save` or to give to `Parser.load`. Its `held_out_f1` estimates its F1 on new
+        sentences.
     """
     module, accepted = TUNERS[check_choice("the method", method, tuple(TUNERS))]
     own = {"top_k": top_k, "graded": graded, "objectors": objectors, "partial": partial}

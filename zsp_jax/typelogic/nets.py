@@ -15,12 +15,16 @@ _Numbered = int | tuple["_Numbered", "_Numbered"]
 
 
 class InvalidNet(ZspError):
-    """Links that do not prove the goal from the words."""
+    """The error for links that do not prove the goal from the words."""
 
 
 @dataclass(frozen=True, slots=True)
 class ProofNet:
-    """Words with their types, and links between atoms numbered as by `frame_atoms`."""
+    """A derivation: words with their types, the goal, and axiom links between the types' atoms.
+
+    A link is (positive atom, negative atom). Atoms are numbered from 0, word by word and in prefix order,
+    with the goal last.
+    """
 
     words: tuple[str, ...]
     types: tuple[Type, ...]
@@ -28,11 +32,12 @@ class ProofNet:
     links: tuple[Link, ...]
 
     def term(self) -> Term:
-        """The net's λ-term, η-long, with variables numbered from the left. Raises InvalidNet."""
+        """Read off the λ-term, η-long, with variables numbered from the left. Raises `InvalidNet`."""
         _check_pairing(self)
         return _read_term(self)
 
     def is_valid(self) -> bool:
+        """Say whether the links prove the goal from the words."""
         try:
             self.term()
         except InvalidNet:
@@ -40,6 +45,15 @@ class ProofNet:
         return True
 
     def format(self, *, labels: bool = True, types: bool = False) -> str:
+        """Write the net's λ-term as text.
+
+        Args:
+            labels: Show dependency roles, as in `◇su(a)` and `□mod(f)`.
+            types: Follow each word and bound variable with its type in braces.
+
+        Returns:
+            The term, with application to the left.
+        """
         return format_term(self.term(), self.words, labels=labels, types=types)
 
 

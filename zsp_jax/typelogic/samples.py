@@ -55,7 +55,7 @@ class Sample:
 
 
 def read_samples(paths: Iterable[StrPath]) -> Iterator[Sample]:
-    """Read what `zsp extract --format jsonl` wrote. The nets' validity is not checked here."""
+    """Stream the samples of `paths`, files from `zsp extract --format jsonl`. Nets are not validated."""
     for path in paths:
         for number, line in read_lines(path):
             if not line.strip():

@@ -8,24 +8,32 @@ from zsp_jax.typelogic.types import ARROW, Function, Type
 
 @dataclass(frozen=True, slots=True)
 class Word:
+    """A word as a λ-term, given by its position in the sentence."""
+
     position: int
     type: Type
 
 
 @dataclass(frozen=True, slots=True)
 class Variable:
+    """A bound variable of a λ-term."""
+
     number: int
     type: Type
 
 
 @dataclass(frozen=True, slots=True)
 class Application:
+    """A function applied to an argument."""
+
     function: "Term"
     argument: "Term"
 
 
 @dataclass(frozen=True, slots=True)
 class Abstraction:
+    """A λ-abstraction, with the dependency label of its variable."""
+
     label: str
     variable: Variable
     body: "Term"
@@ -35,6 +43,7 @@ Term = Word | Variable | Application | Abstraction
 
 
 def type_of(term: Term) -> Type:
+    """Compute a term's type."""
     if isinstance(term, Application):
         return _function_type(term).result
     if isinstance(term, Abstraction):

@@ -20,15 +20,20 @@ class NotationError(ZspError):
 
 @dataclass(frozen=True, slots=True)
 class Atom:
+    """An atomic type, such as NP."""
+
     name: str
 
     def symbols(self) -> list[str]:
+        """List the type's one symbol, its name."""
         return [self.name]
 
     def prefix(self) -> str:
+        """Write the type in prefix notation, which is its name."""
         return self.name
 
     def infix(self) -> str:
+        """Write the type in infix notation, which is its name."""
         return self.name
 
     __str__ = prefix
@@ -48,14 +53,15 @@ class Function:
         return self.label == "det" or (self.label in MODIFIER_LABELS and self.argument == self.result)
 
     def symbols(self) -> list[str]:
+        """List the type's labels and atoms in prefix order."""
         return [self.label, *self.argument.symbols(), *self.result.symbols()]
 
     def prefix(self) -> str:
-        """As in `obj1 NP su NP SMAIN`: each label is a binary operator."""
+        """Write the type with each label as a binary operator, as in `obj1 NP su NP SMAIN`."""
         return " ".join(self.symbols())
 
     def infix(self) -> str:
-        """As in `<NP> obj1 → <NP> su → SMAIN` and `[NP → NP] mod`."""
+        """Write the type with arrows, as in `<NP> obj1 → <NP> su → SMAIN` and `[NP → NP] mod`."""
         argument, result = self.argument.infix(), self.result.infix()
         if self.label != ARROW and not self.is_boxed:
             return f"<{argument}> {self.label} {ARROW} {result}"
@@ -68,6 +74,7 @@ class Function:
 
 
 Type = Atom | Function
+"""A type of the grammar: an `Atom` or a `Function`."""
 
 UNUSED = Atom("_")  # the type of a word that plays no part in the derivation
 
@@ -79,6 +86,7 @@ def is_operator(symbol: str) -> bool:
 
 @lru_cache(maxsize=2**14)  # a corpus has a few thousand types
 def parse_prefix(text: str) -> Type:
+    """Read `text` as a type in prefix notation, such as `obj1 NP su NP SMAIN`."""
     stack: list[Type] = []
     depths: list[int] = []
     for symbol in reversed(text.split()):
@@ -98,6 +106,7 @@ def parse_prefix(text: str) -> Type:
 
 
 def parse_infix(text: str) -> Type:
+    """Read `text` as a type in infix notation, such as `<NP> obj1 → <NP> su → SMAIN`."""
     tokens = ["", *reversed(_INFIX_TOKEN.findall(text))]
 
     def take(pattern: str, description: str) -> str:
@@ -138,7 +147,10 @@ def _check_depth(text: str, depth: int) -> int:
 
 
 def polarized_atoms(type_: Type, positive: bool = True) -> Iterator[tuple[Atom, bool]]:
-    """Each atom in prefix order, and whether it is positive. An argument flips the polarity."""
+    """Yield each atom of `type_` in prefix order, and whether it is positive.
+
+    `positive` is the polarity of the whole type. An argument has the opposite polarity to its function.
+    """
     while isinstance(type_, Function):
         yield from polarized_atoms(type_.argument, not positive)
         type_ = type_.result
@@ -154,7 +166,7 @@ def frame_atoms(types: Iterable[Type], goal: Atom) -> list[tuple[Atom, bool]]:
 
 
 def passes_count_check(types: Iterable[Type], goal: Atom) -> bool:
-    """Whether every atom is as often positive as negative, which any proof of the goal needs."""
+    """Say whether each atom of `types` and `goal` is as often positive as negative, as proofs need."""
     balance: Counter[str] = Counter()
     for atom, positive in frame_atoms(types, goal):
         balance[atom.name] += 1 if positive else -1

@@ -22,6 +22,7 @@ _GRACE_SECONDS = 3
 
 
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options with which a process joins the other hosts."""
     group = parser.add_argument_group("several hosts (run the same command on each)")
     how = group.add_mutually_exclusive_group()
     how.add_argument(

@@ -18,6 +18,7 @@ _DAMAGED_ENTRY = re.compile(r"Error reading persistent compilation cache entry f
 
 
 def add_dtype_option(parser: argparse._ActionsContainer) -> None:
+    """Add `--dtype`, the model's precision."""
     parser.add_argument(
         "--dtype",
         choices=DTYPES,

@@ -6,6 +6,7 @@ from zsp_jax.treebanks.tagged import FORMATS, QUOTINGS, Layout
 
 
 def add_tagged_options(parser: argparse.ArgumentParser, default_tag: str) -> None:
+    """Add the options for tagged files. `default_tag` says in the help which column is the default."""
     group = parser.add_argument_group("reading tagged files")
     group.add_argument(
         "--word-column",
@@ -28,4 +29,5 @@ def add_tagged_options(parser: argparse.ArgumentParser, default_tag: str) -> Non
 
 
 def layout_from(args: argparse.Namespace) -> Layout:
+    """Give the `Layout` that the options describe."""
     return Layout(args.word_column, args.tag_column, args.format, args.encoding, args.quoting)

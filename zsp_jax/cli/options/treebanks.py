@@ -40,6 +40,7 @@ def add_treebank_options(
 
 
 def add_dialect_options(group: argparse._ActionsContainer) -> None:
+    """Add the options that say how a treebank writes its leaves and metadata."""
     group.add_argument(
         "--leaves",
         choices=LEAF_FORMS,
@@ -64,6 +65,7 @@ def add_dialect_options(group: argparse._ActionsContainer) -> None:
 
 
 def read_gold_from(args: argparse.Namespace, paths: Sequence[str]) -> Gold:
+    """Read treebanks as the options say."""
     return read_gold(
         paths,
         args.punctuation,

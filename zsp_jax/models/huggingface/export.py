@@ -88,6 +88,7 @@ def write_model(
 
 
 def write_tensors(path: Path, tensors: Tensors) -> None:
+    """Write tensors as a safetensors file that PyTorch reads."""
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     try:
         save_file(contiguous, path, metadata={"format": "pt"})
@@ -97,6 +98,7 @@ def write_tensors(path: Path, tensors: Tensors) -> None:
 
 
 def linear_tensors(name: str, layer: Params) -> Tensors:
+    """Convert a dense layer's weights to the names and layout of PyTorch's `Linear`."""
     return {f"{name}.weight": np.asarray(layer["kernel"]).T, f"{name}.bias": np.asarray(layer["bias"])}
 
 

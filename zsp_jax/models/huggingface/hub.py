@@ -31,10 +31,12 @@ def commit_of(model: object) -> str:
 
 
 def has_vocabulary(folder: Path) -> bool:
+    """Say whether a folder holds a tokenizer's vocabulary."""
     return any(any(folder.glob(pattern)) for pattern in VOCABULARY_FILES)
 
 
 def first_line(error: BaseException) -> str:
+    """Give the first line of an error's message, or else the name of its type."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 

@@ -42,6 +42,7 @@ class LoadedModel:
 
     @cached_property
     def splitter(self) -> WordSplitter:
+        """The splitter that turns words into this model's tokens."""
         return WordSplitter(saved_pipeline(self.folder) or self.tokenizer, self.config.vocab_size)
 
     def with_params(self, params: Params) -> "LoadedModel":
@@ -52,10 +53,15 @@ class LoadedModel:
 
 
 def load_model(name: str | Path, layers: int | None = None, dtype: DType = "float32") -> LoadedModel:
-    """Load the encoder of a folder, NAME or NAME@REVISION.
+    """Load a pretrained Hugging Face model for `Encoder`, downloading it if necessary.
 
-    With `layers`, at most that many blocks are read. Weight matrices reach the device as `dtype`, which
-    halves their memory if it is bfloat16. To train a model, load it in float32.
+    Args:
+        name: A folder, or a name on the hub as NAME or NAME@REVISION.
+        layers: Read at most this many blocks.
+        dtype: The type of the weight matrices. bfloat16 halves their memory; to train, use float32.
+
+    Returns:
+        The model's `config`, `params` and `tokenizer`.
     """
     check_choice("dtype", dtype, DTYPES)
     warn_of_unused_accelerator()
@@ -73,6 +79,7 @@ def model_folder(name: str | Path) -> Path:
 
 
 def read_config(folder: Path) -> tuple[Family, EncoderConfig]:
+    """Read a model folder's config.json into its family and our config. Refuses an unsupported model."""
     path = folder / "config.json"
     settings = read_settings(path)
     kind = settings.get("model_type")

@@ -12,6 +12,7 @@ _LOCAL = "sliding_attention"
 
 
 def modernbert_config(source: Any) -> RotaryConfig:
+    """Convert transformers' config of a ModernBERT to ours."""
     head_size = source.hidden_size // source.num_attention_heads
     kinds, rope = source.layer_types, _rope_settings(source)
     return RotaryConfig(
@@ -49,11 +50,13 @@ def mistral_config(source: Any) -> RotaryConfig:
 
 
 def qwen2_config(source: Any) -> RotaryConfig:
+    """Convert transformers' config of a Qwen2 to ours."""
     config = _decoder_config(source, getattr(source, "head_dim", None))
     return replace(config, reaches=_decoder_reaches(source, source.layer_types), query_key_value_bias=True)
 
 
 def qwen3_config(source: Any) -> RotaryConfig:
+    """Convert transformers' config of a Qwen3 to ours."""
     return replace(
         _decoder_config(source, source.head_dim),
         reaches=_decoder_reaches(source, source.layer_types),

@@ -63,6 +63,7 @@ class PyTorchModel:
         return attention
 
     def with_random_weights(self) -> "PyTorchModel":
+        """Make the same architecture untrained, from a fixed seed."""
         import torch
 
         twin = copy(self)

@@ -63,6 +63,7 @@ def saved_pipeline(folder: Path) -> Tokenizer | None:
 
 
 def write_tokenizer(tokenizer: Any, folder: Path) -> None:
+    """Save a transformers tokenizer, and report any failure as an OSError."""
     try:
         tokenizer.save_pretrained(folder)
     except Exception as error:  # the tokenizers library reports a full disk as a bare Exception
@@ -70,6 +71,7 @@ def write_tokenizer(tokenizer: Any, folder: Path) -> None:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """Read one of a model folder's JSON files."""
     try:
         settings = json.loads(path.read_bytes())
     except FileNotFoundError:

@@ -44,6 +44,7 @@ def listed_shards(folder: Path, name: str) -> list[Path]:
 
 
 def open_checkpoint(folder: Path) -> Checkpoint:
+    """Open all the weight files of a model folder, as one mapping by tensor name."""
     files = weight_files(folder)
     if not files:
         raise InputError(folder, None, f"found no weights; expected one of {', '.join(WEIGHT_FILES)}")

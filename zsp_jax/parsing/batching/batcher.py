@@ -103,7 +103,7 @@ class Batcher:
         return other
 
     def for_ensemble(self, ensemble: Ensemble) -> "Batcher":
-        """Read the same models for other members."""
+        """Make a batcher that runs the same models for another ensemble's members."""
         return Batcher(self.models, ensemble, self.options, self.dtype)
 
     def chunks(self, sentences: Iterable[S]) -> Iterator[list[S]]:

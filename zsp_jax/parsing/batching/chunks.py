@@ -26,7 +26,7 @@ class _Piece(NamedTuple):
 
 
 class ChunkInProgress:
-    """Making one starts the device's work, and `trees` waits for it."""
+    """A chunk of sentences being parsed. Making one starts the device, and `trees` waits for it."""
 
     def __init__(
         self,

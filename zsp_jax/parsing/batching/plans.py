@@ -22,7 +22,7 @@ _SHORT_ROWS = (16, 32)  # only for a request that fits in one
 
 @dataclass(frozen=True)
 class Budget:
-    """How much one device takes on at once."""
+    """The limits on the size of one device's calls: rows, tokens, bytes of features and chart cells."""
 
     row_sizes: tuple[int, ...]
     word_buckets: tuple[int, ...]
@@ -34,7 +34,7 @@ class Budget:
 
     @classmethod
     def here(cls) -> "Budget":
-        """Choose for this host. A CPU gains from little padding, and an accelerator from few, large calls."""
+        """Choose this host's limits. A CPU gains from little padding, and an accelerator from large calls."""
         if not on_accelerator():
             return cls((64, 128, 256, 512), WORD_BUCKETS, batch_tokens(), 2**27, 2**18, 8, 1024)
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**34)
@@ -43,7 +43,7 @@ class Budget:
         return cls((128, 256, 512), words, batch_tokens(), feature_bytes, feature_bytes // 128, 256, 4096)
 
     def halved(self) -> "Budget":
-        """Halve all that takes device memory."""
+        """Halve every limit that bounds device memory, to retry after running out of it."""
         names = ("batch_tokens", "feature_bytes", "chart_cells", "chart_sentences")
         halves: dict[str, Any] = {name: max(getattr(self, name) // 2, 1) for name in names}
         return replace(self, **halves)

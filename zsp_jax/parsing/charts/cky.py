@@ -38,10 +38,17 @@ class Splits(NamedTuple):
 def cky(
     scores: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
 ) -> tuple[Splits, Float[Array, "split_points *charts"]]:
-    """Find the tree with the highest total, and at each split point the total of the subtree split there.
+    """Find the binary tree whose spans have the highest total score, by the CKY algorithm.
 
-    With negated costs as scores, the negated totals are Algorithm 1's syntactic distances.
+    With negated costs as scores, the negated totals are the syntactic distances of the paper's Algorithm 1.
     Ties go to the most even split, so a chart that says nothing favours no branching direction.
+
+    Args:
+        scores: Each span's score, [start, end], for a padded sentence. Further axes hold separate charts.
+        length: The sentence's number of words.
+
+    Returns:
+        The tree, and at each split point the total of the subtree that is split there, [split_points].
     """
     totals, left_widths = _fill_charts_side_by_side(jnp.asarray(scores))
     tree = follow_splits(left_widths, length)
@@ -70,9 +77,18 @@ def within_sentence(tree: Splits, length: Int[Array, ""]) -> Splits:
 
 
 def top_down(distances: Float[Array, "split_points *charts"], length: Int[Array, ""]) -> Splits:
-    """Algorithm 2: split at the largest distance, the leftmost of equals, and recurse.
+    """Build a tree by splitting at the largest distance, and recursing (the paper's Algorithm 2).
 
-    No recursion is needed: a point's span reaches to the nearest point on each side that is split earlier.
+    Of equal distances the leftmost is split first. No recursion is needed: a point's span reaches to the
+    nearest point on each side that is split earlier.
+
+    Args:
+        distances: The distance between each two adjacent words, [split_points]. Further axes hold separate
+            trees.
+        length: The sentence's number of words.
+
+    Returns:
+        The binary tree.
     """
     boundary = along_first(jnp.arange(1, len(distances) + 1), distances)
     other, others = boundary[:, None], distances[:, None]
@@ -85,7 +101,14 @@ def top_down(distances: Float[Array, "split_points *charts"], length: Int[Array,
 
 
 def span_mask(tree: Splits) -> Bool[Array, "fenceposts fenceposts *charts"]:
-    """Mark the tree's spans of two or more words in a chart."""
+    """Mark a tree's spans of two or more words in a chart.
+
+    Args:
+        tree: A binary tree, such as `cky` gives.
+
+    Returns:
+        True at [start, end] for each of its spans.
+    """
     size = len(tree.start) + 2
     charts = jnp.indices(tree.start.shape, sparse=True)[1:]
     mask = jnp.zeros((size, size, *tree.start.shape[1:]), bool)
@@ -95,7 +118,15 @@ def span_mask(tree: Splits) -> Bool[Array, "fenceposts fenceposts *charts"]:
 def average_trees(
     trees: Splits, length: Int[Array, ""]
 ) -> tuple[Splits, Float[Array, "fenceposts fenceposts"]]:
-    """Find the tree that `trees` [split_points, members] vote for, and each span's share of the votes."""
+    """Find the binary tree whose spans get the most votes from several trees of one sentence.
+
+    Args:
+        trees: The voters, with arrays of [split_points, members].
+        length: The sentence's number of words.
+
+    Returns:
+        The winning tree, and each span's share of the votes, [start, end].
+    """
     votes = span_mask(trees).sum(-1, dtype=jnp.float32)  # whole numbers, so that ties are exact
     return cky(votes, length)[0], votes / trees.start.shape[-1]
 

@@ -17,7 +17,7 @@ _EMPTY = 1e-30  # a row that sums to less is taken to be padding
 
 @jax.custom_jvp
 def safe_sqrt(x: Array) -> Array:
-    """The square root, with a slope of 0 at 0. Padding, masks and a word's distance to itself are all 0."""
+    """Take the square root, with a gradient of 0 at 0, since padding and self-distances are all 0."""
     return jnp.sqrt(x)
 
 
@@ -26,7 +26,7 @@ safe_sqrt.defjvps(lambda change, root, _: change * _reciprocal(2 * root))
 
 @jax.custom_jvp
 def normalise_rows(rows: Float[Array, "... keys"]) -> Float[Array, "... keys"]:
-    """Rows that sum to 1. Rows of zeros, such as padding, stay zeros."""
+    """Scale each row to sum to 1. Rows of zeros, such as padding, stay zeros."""
     return rows / jnp.maximum(rows.sum(-1, keepdims=True), _EMPTY)
 
 
@@ -53,6 +53,13 @@ def hellinger(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Arr
     """Compute the Hellinger distance between each pair of rows, in one matrix product.
 
     Rows need not sum to 1, and do not once special tokens are dropped.
+
+    Args:
+        p: Attention distributions, [m, keys].
+        q: Attention distributions, [n, keys].
+
+    Returns:
+        The distances, [m, n].
     """
     a, b = safe_sqrt(p), safe_sqrt(q)
     # Measured from the mean row, since otherwise near-equal rows would cancel and keep only three digits.
@@ -62,7 +69,15 @@ def hellinger(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Arr
 
 
 def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Float[Array, "m n"]:
-    """The square root of the Jensen-Shannon divergence, in nats, of the normalised rows."""
+    """Compute the Jensen-Shannon distance (the divergence's root, in nats) between each pair of rows.
+
+    Args:
+        p: Attention distributions, [m, keys]. Each row is first normalised to sum to 1.
+        q: The same, [n, keys].
+
+    Returns:
+        The distances, [m, n].
+    """
     p, q = normalise_rows(p), normalise_rows(q)
 
     def entropy(rows: Array) -> Array:
@@ -74,25 +89,33 @@ def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Floa
 
 
 def cosine(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
-    """Compute one less the cosine of the angle between each pair of rows."""
+    """Compute the cosine distance between each row of `p` [m, width] and of `q` [n, width], as [m, n]."""
     norms = jnp.outer(_norms(p), _norms(q))
     return 1 - p @ q.T / jnp.where(norms > 0, norms, 1)
 
 
 def l1(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
-    """Compute the Manhattan distance between each pair of rows."""
+    """Compute the Manhattan distance between each row of `p` [m, width] and of `q` [n, width], as [m, n]."""
     return jnp.abs(p[:, None] - q).sum(-1)
 
 
 def l2(p: Float[Array, "m width"], q: Float[Array, "n width"]) -> Float[Array, "m n"]:
-    """Compute the Euclidean distance between each pair of rows."""
+    """Compute the Euclidean distance between each row of `p` [m, width] and of `q` [n, width], as [m, n]."""
     return _norms(p[:, None] - q)
 
 
 def neighbour_distances(
     rows: Float[Array, "words keys"], distance: Distance
 ) -> Float[Array, " split_points"]:
-    """The paper's syntactic distances, d_i = f(g(w_i), g(w_i+1))."""
+    """Compute the distance between each word and the next: the paper's d_i = f(g(w_i), g(w_i+1)).
+
+    Args:
+        rows: Each word's attention distribution or hidden state, [words, keys].
+        distance: A function such as `hellinger` or `l2`.
+
+    Returns:
+        The syntactic distances, [words - 1], for `top_down`.
+    """
     return jax.vmap(distance)(rows[:-1, None], rows[1:, None])[:, 0, 0]
 
 

@@ -37,7 +37,16 @@ def f1_score(matched: Array, predicted: Array, gold: Array) -> Array:
 def tree_f1(
     tree: Splits, gold: Bool[Array, "fenceposts fenceposts"], length: Int[Array, ""]
 ) -> Float[Array, "*charts"]:
-    """Compute the sentence F1 of binary trees. Single words and the whole sentence are not scored."""
+    """Compute the sentence F1 of binary trees. Single words and the whole sentence are not scored.
+
+    Args:
+        tree: A binary tree, or several along further axes.
+        gold: True at [start, end] for each gold span.
+        length: The sentence's number of words.
+
+    Returns:
+        Each tree's F1, in percent.
+    """
     gold = _scored(gold, length)
     return f1_score(gold[tree.start, tree.end].sum(0), length - 2, gold.sum())
 
@@ -50,8 +59,17 @@ def span_counts(
 ) -> Int[Array, " 3"]:
     """Count the matched, predicted and gold spans of a tree of any shape.
 
-    Places with an end of 0 are unused. As in the standard protocol, a span counts once however often
-    it is given, and single words and the whole sentence are not scored.
+    As in the standard protocol, a span counts once however often it is given, and single words and the whole
+    sentence are not scored.
+
+    Args:
+        start: Where each predicted span starts, [spans].
+        end: Where each ends, [spans]. Places with an end of 0 are unused.
+        gold: True at [start, end] for each gold span.
+        length: The sentence's number of words.
+
+    Returns:
+        The three counts, in that order.
     """
     predicted = _scored(jnp.zeros_like(gold).at[start, end].set(True), length)
     gold = _scored(gold, length)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 def pooling_matrix(
     word_index: Int[Array, " tokens"], words: int, pooling: Literal["mean", "first", "last"]
 ) -> Float[Array, "words tokens"]:
-    """Weights that turn token rows into word rows: the mean of a word's pieces, its first or its last."""
+    """Make the matrix that turns token rows into word rows: a word's mean, first or last token."""
     owns = word_index == jnp.arange(words)[:, None]
     if pooling != "mean":
         padded = jnp.pad(owns, ((0, 0), (1, 1)))
@@ -31,5 +31,17 @@ def word_attention(
     words: int,
     pooling: Literal["mean", "first", "last"] = "mean",
 ) -> Float[Array, "heads words words"]:
-    """Sum over each word's key pieces and pool its query pieces. Tokens of no word (-1) drop out."""
+    """Turn attention between subword tokens into attention between words.
+
+    A word receives the sum of what its tokens receive, and gives what `pooling` makes of its tokens' rows.
+
+    Args:
+        attention: One sentence's attention, [heads, tokens, tokens].
+        word_index: Each token's word, from 0, [tokens]. Special tokens and padding have -1, and drop out.
+        words: The padded number of words. Under `jit` it must be static.
+        pooling: Use the "mean" of a word's rows, its "first" or its "last".
+
+    Returns:
+        The attention, [heads, words, words].
+    """
     return pooling_matrix(word_index, words, pooling) @ sum_over_keys(attention, word_index, words)

@@ -34,14 +34,32 @@ _LEAK = 1e-3
 
 
 def pair(attention: Attention, length: Length, distance: Distance = hellinger) -> Chart:
-    """The paper's s_p, negated: the mean distance between two of the span's words."""
+    """Score each span by the mean distance between two of its words, negated (the paper's s_p).
+
+    Args:
+        attention: One head's attention, [words, words].
+        length: The sentence's number of words. Every span score takes it, though this one does not read it.
+        distance: The distance between two words' attention distributions.
+
+    Returns:
+        A chart, [start, end], in which higher is more like a phrase.
+    """
     width = span_widths(len(attention))
     distances = jnp.triu(distance(attention, attention), 1)
     return -inside_sums(distances) / jnp.maximum(width * (width - 1) / 2, 1)
 
 
 def characteristic(attention: Attention, length: Length, distance: Distance = hellinger) -> Chart:
-    """The paper's s_c, negated: the mean distance from the span's words to their mean distribution."""
+    """Score each span by its words' mean distance from their average, negated (the paper's s_c).
+
+    Args:
+        attention: One head's attention, [words, words].
+        length: The sentence's number of words. Every span score takes it, though this one does not read it.
+        distance: The distance between two attention distributions.
+
+    Returns:
+        A chart, [start, end], in which higher is more like a phrase.
+    """
     words = jnp.arange(len(attention))
     starts = jnp.arange(len(attention) + 1)[:, None]
 
@@ -58,42 +76,42 @@ def characteristic(attention: Attention, length: Length, distance: Distance = he
 
 
 def inflow(attention: Attention, length: Length) -> Chart:
-    """Outsiders look little into a phrase."""
+    """Score a span by how little attention it receives from the words outside it."""
     inside, _, received = _flows(attention)
     return inside - received
 
 
 def outflow(attention: Attention, length: Length) -> Chart:
-    """A phrase looks little outside itself."""
+    """Score a span by how little attention its words give to the words outside it."""
     inside, given, _ = _flows(attention)
     return inside - given
 
 
 def root_inflow(attention: Attention, length: Length) -> Chart:
-    """Inflow's square root, which tells none from a little more sharply than much from more."""
+    """Score as `inflow` does, under a square root, which stresses differences near zero."""
     return -jnp.sqrt(_LEAK + jnp.maximum(-inflow(attention, length), 0))
 
 
 def root_outflow(attention: Attention, length: Length) -> Chart:
-    """Outflow's square root."""
+    """Score as `outflow` does, under a square root, which stresses differences near zero."""
     return -jnp.sqrt(_LEAK + jnp.maximum(-outflow(attention, length), 0))
 
 
 def modularity(attention: Attention, length: Length) -> Chart:
-    """Attention within the span, beyond what chance would put there."""
+    """Score a span by the attention within it, beyond what chance would put there."""
     inside, given, received = _flows(attention)
     by_chance = given * received / jnp.maximum(length, 1)
     return (inside - by_chance) / jnp.sqrt(jnp.maximum(span_widths(len(attention)), 1))
 
 
 def cohesion(attention: Attention, length: Length) -> Chart:
-    """The share of the attention that touches the span which stays within it."""
+    """Score a span by the share of the attention that it gives or receives which stays within it."""
     inside, given, received = _flows(attention)
     return 2 * inside / jnp.maximum(given + received, 1e-6)
 
 
 def contrast(distances: Attention, length: Length) -> Chart:
-    """The mean distance from the span's words to the others, less the mean distance within it."""
+    """Score a span by its words' mean distance to the other words, less their mean distance within it."""
     width = span_widths(len(distances))
     within = inside_sums(distances)
     across = span_sums(distances.sum(1)) - within
@@ -101,7 +119,7 @@ def contrast(distances: Attention, length: Length) -> Chart:
 
 
 def left_edge(attention: Attention, length: Length) -> Chart:
-    """The distance across the span's left edge. A sentence's edge takes the largest there is."""
+    """Score a span by the distance across its left edge. A sentence's edge gets the largest distance."""
     between = jnp.diagonal(_distances(attention, length), 1)
     fencepost = jnp.arange(len(attention) + 1)
     values = jnp.where((fencepost > 0) & (fencepost < length), jnp.pad(between, 1), between.max())
@@ -109,38 +127,41 @@ def left_edge(attention: Attention, length: Length) -> Chart:
 
 
 def right_edge(attention: Attention, length: Length) -> Chart:
-    """The distance across the span's right edge."""
+    """Score a span by the distance across its right edge."""
     return left_edge(attention, length).T
 
 
 def link(
     roots: Attention, length: Length, left: Literal["first", "before"], right: Literal["last", "after"]
 ) -> Chart:
-    """How strongly two words attend to each other: one at the span's left edge and one at its right."""
+    """Score a span by the attention between a word at its left edge and a word at its right edge.
+
+    `roots` is the square root of the attention. `left` and `right` choose the word inside or outside.
+    """
     return jnp.pad(roots + roots.T, (_WORD_AT_FENCEPOST[left], _WORD_AT_FENCEPOST[right]))
 
 
 def mass(attention: Attention, length: Length, word: Literal["first", "last"]) -> Chart:
-    """How much of its attention the span's first or last word gives to words, not special tokens."""
+    """Score a span by how much its first or last word attends to words, and not to special tokens."""
     values = jnp.pad(attention.sum(1), _WORD_AT_FENCEPOST[word])
     return jnp.broadcast_to(values[:, None] if word == "first" else values, (len(values), len(values)))
 
 
 def lookahead(roots: Attention, length: Length) -> Chart:
-    """The word before a phrase looks little at its first word."""
+    """Score a span by how little the word before it attends to its first word."""
     values = -jnp.pad(jnp.diagonal(roots, 1), 1)
     return jnp.broadcast_to(values[:, None], (len(values), len(values)))
 
 
 def lookback(normalised: Attention, length: Length) -> Chart:
-    """The word after a phrase looks little into it."""
+    """Score a span by how little the word after it attends to its words."""
     before = words_before(len(normalised))
     following = jnp.pad(normalised, (_WORD_AT_FENCEPOST["after"], (0, 0)))
     return -(1 - before) @ (following * before).T
 
 
 def unmasked(attention: Attention, length: Length) -> Attention:
-    """A causal head's attention without the shape of its mask, which alone makes right-branching trees.
+    """Remove the causal mask's shape from a head's attention. That shape alone makes right-branching trees.
 
     Each weight is divided by what an even spread over the visible words would give, and mirrored across the
     diagonal. The first word, where such heads rest, counts as even. So an even head says nothing.
@@ -170,7 +191,7 @@ class LinearScore:
 
 @dataclass(frozen=True)
 class Centred:
-    """Keeps the raw score in reach, since a weighted sum of many needs centring only once."""
+    """A span score centred by width. It keeps the `raw` one, so that a sum of many is centred only once."""
 
     raw: SpanScore
 
@@ -179,7 +200,14 @@ class Centred:
 
 
 def centred(score: SpanScore) -> SpanScore:
-    """The score less its mean over the sentence's spans of the same width."""
+    """Wrap a span score so that it favours no span width.
+
+    Args:
+        score: A function from (attention, length) to a chart.
+
+    Returns:
+        A like function, which subtracts the mean score of the sentence's spans of the same width.
+    """
     return Centred(score)
 
 
@@ -242,3 +270,4 @@ SPAN_SCORES: dict[str, SpanScore] = {
     "lookback": centred(LinearScore(_normalised, lookback)),
     **CAUSAL_SCORES,
 }
+"""Every span score, by name: a function from (attention [words, words], length) to a chart [start, end]."""

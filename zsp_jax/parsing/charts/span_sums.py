@@ -6,35 +6,35 @@ from jaxtyping import Array, Bool, Float, Int
 
 
 def span_widths(words: int) -> Int[Array, "fenceposts fenceposts"]:
-    """Give each cell of a chart its end less its start."""
+    """Give the width of every span of a sentence of `words` words, as a chart [start, end]."""
     fenceposts = jnp.arange(words + 1)
     return fenceposts - fenceposts[:, None]
 
 
 def real_spans(words: int, length: Int[Array, ""]) -> Bool[Array, "fenceposts fenceposts"]:
-    """The spans of two or more words that lie within the sentence."""
+    """Mark the spans of two or more words that lie within the sentence, and not in its padding."""
     return (span_widths(words) > 1) & (jnp.arange(words + 1) <= length)
 
 
 def spans_by_end(words: int) -> tuple[np.ndarray, np.ndarray]:
-    """Starts and ends, ordered by end: a shorter sentence's spans are then the first of a longer one's."""
+    """List all spans' starts and ends, ordered by end, so that a shorter sentence's spans come first."""
     ends, starts = np.tril_indices(words + 1, -2)
     return starts, ends
 
 
 def words_before(words: int) -> Float[Array, "fenceposts words"]:
-    """For each fencepost, ones at the words to its left."""
+    """Make a [fenceposts, words] matrix, with ones at the words to the left of each fencepost."""
     return jnp.tri(words + 1, words, -1)
 
 
 def span_sums(values: Float[Array, " words"]) -> Float[Array, "fenceposts fenceposts"]:
-    """Sum a value of each word over every span."""
+    """Sum `values` [words] over every span, as a chart [start, end]."""
     prefix = words_before(len(values)) @ values
     return prefix - prefix[:, None]
 
 
 def inside_sums(values: Float[Array, "words words"]) -> Float[Array, "fenceposts fenceposts"]:
-    """The sum over all pairs of a span's words.
+    """Sum `values` [words, words] over all pairs of each span's words, as a chart [start, end].
 
     Folded into the upper triangle, a pair is inside if its row is not before the start and its column
     is before the end. Nothing is subtracted, so short spans of long sentences keep their precision.

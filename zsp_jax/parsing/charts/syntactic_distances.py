@@ -11,7 +11,15 @@ from zsp_jax.parsing.charts.span_sums import real_spans
 def chart_distances(
     scores: Float[Array, "fenceposts fenceposts members"], length: Int[Array, ""]
 ) -> Float[Array, "split_points members"]:
-    """CKY and Algorithm 1: at each split point, the cost of the whole subtree that is split there."""
+    """Turn charts into syntactic distances, by CKY and the paper's Algorithm 1.
+
+    Args:
+        scores: A chart for each member, [start, end, members]. Higher is better.
+        length: The sentence's number of words.
+
+    Returns:
+        At each split point, the cost of the best tree's subtree that is split there, [split_points, members].
+    """
     # A parent must cost no less than its child. The paper's scores are never positive, and stay as they are.
     real = real_spans(len(scores) - 1, length)[..., None]
     _, totals = cky(scores - scores.max((0, 1), where=real, initial=0), length)
@@ -21,7 +29,7 @@ def chart_distances(
 def add_right_bias(
     distances: Float[Array, " split_points"], length: Int[Array, ""], weight: float
 ) -> Float[Array, " split_points"]:
-    """Kim et al. (2020): earlier split points get more, up to `weight` times the mean distance."""
+    """Raise earlier split points' distances, by up to `weight` times the mean (Kim et al. 2020)."""
     point = jnp.arange(len(distances))
     earliness = 1 - point / jnp.maximum(length - 2, 1)
     return distances + weight * distances.mean(where=point < length - 1) * earliness
@@ -30,7 +38,7 @@ def add_right_bias(
 def coo_order(
     distances: Float[Array, " split_points"], length: Int[Array, ""]
 ) -> Float[Array, " split_points"]:
-    """Distances under which each split is followed by one after the next word (Dyer et al. 2019)."""
+    """Reorder distances so that each split is followed by one after the next word (Dyer et al. 2019)."""
     point = jnp.arange(len(distances))
 
     def split(order: Array, step: tuple[Array, Array]) -> tuple[Array, None]:

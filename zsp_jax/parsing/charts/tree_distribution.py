@@ -23,7 +23,15 @@ from zsp_jax.parsing.charts.span_sums import real_spans
 def log_partition(
     chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
 ) -> Float[Array, "*charts"]:
-    """The inside algorithm: the log of the sum, over all trees, of the exponential of their totals."""
+    """Compute the log of the sum of exp(total score) over all binary trees, by the inside algorithm.
+
+    Args:
+        chart: Each span's score, [start, end]. Further axes hold separate charts.
+        length: The sentence's number of words.
+
+    Returns:
+        A number for each chart. It is differentiable.
+    """
 
     def sum_splits(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
         total = jax.nn.logsumexp(left + right, 0)
@@ -36,9 +44,14 @@ def log_partition(
 def marginals(
     chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""]
 ) -> Float[Array, "fenceposts fenceposts *charts"]:
-    """The probability that the tree holds each span, which is the gradient of `log_partition`.
+    """Compute the probability that the tree holds each span, as the gradient of `log_partition`.
 
-    As in `span_mask`, single words have 0.
+    Args:
+        chart: Each span's score, [start, end]. Further axes hold separate charts.
+        length: The sentence's number of words.
+
+    Returns:
+        The probabilities, in the chart's shape. As in `span_mask`, single words have 0.
     """
     return jax.grad(lambda chart: log_partition(chart, length).sum())(jnp.asarray(chart, float))
 
@@ -46,7 +59,16 @@ def marginals(
 def sample_tree(
     chart: Float[Array, "fenceposts fenceposts *charts"], length: Int[Array, ""], key: Array
 ) -> Splits:
-    """One exact draw from each chart. Every span draws its own split, and the root's are followed."""
+    """Draw a binary tree exactly, with a probability in proportion to exp(total score).
+
+    Args:
+        chart: Each span's score, [start, end]. Further axes hold separate charts.
+        length: The sentence's number of words.
+        key: A JAX random key.
+
+    Returns:
+        One tree for each chart.
+    """
 
     def draw_split(left: Array, right: Array, width: Array) -> tuple[Array, Array]:
         totals = left + right
@@ -60,10 +82,17 @@ def sample_tree(
 def flat_log_partition(
     log_odds: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""]
 ) -> Float[Array, ""]:
-    """Sum over flat trees: the log of the total, over all sets of spans that do not cross, of their odds.
+    """Compute the log normaliser over trees whose phrases may have any number of children.
 
     Single words and the whole sentence are spans like any other. Each set is counted once, by reading
     a phrase as its first child, which is a word or a phrase, and then the rest, which need not be either.
+
+    Args:
+        log_odds: Each span's log-odds of being a phrase, [start, end].
+        length: The sentence's number of words.
+
+    Returns:
+        The log of the sum, over all sets of spans that do not cross, of the product of their odds.
     """
     chart = _readable(log_odds, length)
     is_wide = jnp.arange(len(chart))[:, None] > 1
@@ -83,10 +112,18 @@ def flat_log_partition(
 def k_best(
     chart: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""], k: int, flat: bool = False
 ) -> tuple[Splits, Float[Array, " k"]]:
-    """Find the `k` trees with the highest totals as [split_points, k], best first, and those totals.
+    """Find the `k` trees with the highest total scores, best first.
 
-    If the sentence has fewer trees, the rest are empty and have a total of -inf. With `flat`, a phrase
-    may have any number of children, and a split point that starts no phrase of its own has an empty span.
+    Args:
+        chart: Each span's score, [start, end].
+        length: The sentence's number of words.
+        k: How many trees. Under `jit` it must be static, as must `flat`.
+        flat: Let a phrase have any number of children. A split point that starts no phrase of its own then
+            has an empty span.
+
+    Returns:
+        The trees, [split_points, k], and their totals, [k]. If the sentence has fewer trees, the rest are
+        empty and have a total of -inf.
     """
     chart = _readable(chart, length)
     rank = jnp.arange(k)

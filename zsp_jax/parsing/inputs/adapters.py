@@ -14,20 +14,33 @@ Sentences = Sequence[Sequence[str]]
 
 
 class AttentionSource(Protocol):
-    """All that the parser asks of a model of your own."""
+    """The protocol of an adapter, through which a parser reads the attention of a model of your own."""
 
     layers: int
     heads: int
 
     def fits(self, sentences: Sentences) -> list[bool]:
-        """Say whether the model can read each sentence whole."""
+        """Say of each of `sentences`, given as words, whether the model can read it whole."""
 
     def attention(self, sentences: Sentences, heads: Sequence[Head]) -> list[np.ndarray]:
-        """Give, for each sentence, how much each word attends to each other: [heads, words, words]."""
+        """Compute how much each word attends to each other word.
+
+        Args:
+            sentences: The words of each sentence.
+            heads: The (layer, head) pairs wanted. Both count from 1, and head 0 is the mean of the layer's
+                heads.
+
+        Returns:
+            An array for each sentence, [heads, words, words].
+        """
 
 
 class PrecomputedAttention:
-    """An adapter for attention that you already hold: [layers, heads, words, words] by tuple of words."""
+    """An adapter for attention that you have already computed.
+
+    Args:
+        attention: A mapping from each sentence, as a tuple of words, to [layers, heads, words, words].
+    """
 
     def __init__(self, attention: Mapping[tuple[str, ...], np.ndarray]) -> None:
         if not attention:
@@ -36,11 +49,11 @@ class PrecomputedAttention:
         self.layers, self.heads = next(iter(attention.values())).shape[:2]
 
     def fits(self, sentences: Sentences) -> list[bool]:
-        """Accept every sentence."""
+        """Return True for each of `sentences`, since no model limits their length."""
         return [True] * len(sentences)
 
     def attention(self, sentences: Sentences, heads: Sequence[Head]) -> list[np.ndarray]:
-        """Look up these heads' attention in each sentence."""
+        """Look up the attention of `heads` in each of `sentences`, as [heads, words, words]."""
         found = []
         for words in sentences:
             layers = self._attention.get(tuple(words))

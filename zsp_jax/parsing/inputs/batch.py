@@ -33,7 +33,7 @@ _TOKENIZING = threading.Lock()  # a model's splitter remembers words, and thread
 
 
 class Batch(NamedTuple):
-    """Sentences as arrays. The first axis of every array can be divided among devices.
+    """Sentences as arrays, from `Parser.encode`. The first axis of each can be divided among devices.
 
     Padding sentences follow the real ones, and have a length of 0. Masks are indexed [start, end].
     """

@@ -21,10 +21,12 @@ class HasChartWords(Protocol):
     """A sentence whose `words` the model reads, and whose tree is built over those marked `in_chart`."""
 
     @property
-    def words(self) -> tuple[str, ...]: ...
+    def words(self) -> tuple[str, ...]:
+        """All the words that the model reads."""
 
     @property
-    def in_chart(self) -> tuple[bool, ...]: ...
+    def in_chart(self) -> tuple[bool, ...]:
+        """For each word, whether the tree is built over it."""
 
 
 class ChartSentence(NamedTuple):
@@ -37,7 +39,7 @@ class ChartSentence(NamedTuple):
 
     @classmethod
     def whole(cls, words: Sequence[str]) -> "ChartSentence":
-        """Put every word in the chart."""
+        """Make a sentence in which every word is in the chart."""
         return cls(tuple(words), (True,) * len(words))
 
     @property
@@ -46,7 +48,7 @@ class ChartSentence(NamedTuple):
         return tuple(compress(self.words, self.in_chart))
 
     def required_in_chart(self) -> list[Span]:
-        """Count the required spans in chart words."""
+        """Renumber the required spans so that they count only chart words."""
         return [chart_span(span, self.in_chart) for span in self.required]
 
     def chart_only(self) -> "ChartSentence":
@@ -88,7 +90,7 @@ def to_chart_sentence(
 
 
 def gold_spans_of(gold: Tree | GoldSentence, sentence: ChartSentence) -> GoldSpans:
-    """Count a gold tree's phrases in the chart words of the sentence that was made from it."""
+    """Renumber a gold tree's phrases in the chart words of the sentence that was made from it."""
     if isinstance(gold, Tree):
         return GoldSpans(gold.restricted_to(sentence.in_chart).spans, [True] * len(sentence.chart_words))
     is_scored = list(compress(gold.in_chart, sentence.in_chart))

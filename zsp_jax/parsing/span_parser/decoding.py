@@ -38,7 +38,7 @@ _LEAST_PROBABILITY = 1e-6
 
 @dataclass(frozen=True)
 class SpanParser:
-    """The second half of parsing, for a preset with a network of its own."""
+    """Turns a sentence's features into its tree, with the trained network of a preset."""
 
     config: SpanConfig
     ensemble: Ensemble  # the layers that it reads, and the members of its prior
@@ -47,7 +47,7 @@ class SpanParser:
 
     @property
     def charts(self) -> int:
-        """About how many charts of a sentence it holds at once."""
+        """About how many charts it holds at once for each sentence, by which memory is budgeted."""
         return (
             max(len(self.ensemble.heads), 4) + 2 * self.decoding.n_best**2 + 64 * bool(self.decoding.n_best)
         )
@@ -147,7 +147,7 @@ def network_inputs(
 
 
 def as_chart(by_word: Float[Array, "words words"]) -> Float[Array, "fenceposts fenceposts"]:
-    """Index by [start, end] what is indexed by [first word, last word]."""
+    """Reindex an array from [first word, last word] to a chart's [start, end]."""
     return jnp.pad(by_word, ((0, 1), (1, 0)))
 
 

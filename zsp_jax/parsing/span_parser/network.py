@@ -37,7 +37,7 @@ class SpanConfig:
 
 
 class WordInputs(NamedTuple):
-    """What the network reads."""
+    """The network's input: word states, their sentences, the kind of tree, and any prior log-odds."""
 
     states: Float[Any, "*shards rows words features"]  # the layers side by side
     segments: Int[Any, "*shards rows words"]  # 0 is padding
@@ -46,7 +46,7 @@ class WordInputs(NamedTuple):
 
 
 class SpanLogits(NamedTuple):
-    """What the network gives. Labels are scored afterwards from `vectors`, for the spans that need them."""
+    """The network's output: logits of phrases and tags, and word `vectors` from which to score labels."""
 
     phrases: Float[Array, "rows words words"]  # by first and last word
     tags: Float[Array, "rows words tags"] | None
@@ -59,6 +59,7 @@ class SpanNetwork(nn.Module):
     config: SpanConfig
 
     def setup(self) -> None:
+        """Make the layers."""
         config = self.config
         self.mix = LayerMix(config.inputs)
         self.project = Dense(config.width)

@@ -27,7 +27,7 @@ _ENCODER = "encoder/"
 
 
 class Vocabulary(NamedTuple):
-    """What each class of the network stands for."""
+    """The names of the network's classes: labels, tags, kinds of tree and function tags."""
 
     labels: list[Chain]
     tags: list[str]
@@ -41,7 +41,7 @@ class Vocabulary(NamedTuple):
 
 
 class StoredParser(NamedTuple):
-    """`encoder_changes` is flat, by path. `apply_changes` says what it holds."""
+    """A span parser's config, class names and weights, with its encoder's changes for `apply_changes`."""
 
     config: SpanConfig
     vocabulary: Vocabulary
@@ -77,7 +77,7 @@ class StoredParser(NamedTuple):
         return cls(config, vocabulary, unflatten_dict(own, sep="/"), changes)
 
     def settings(self) -> dict[str, Any]:
-        """Give all but the weights, as JSON."""
+        """Give the config and the class names as JSON, for a preset's `settings`."""
         labels, tags, schemes, functions = self.vocabulary
         return {
             "scheme": schemes[0],

@@ -66,5 +66,5 @@ class PrepareOptions:
 
     @property
     def text(self) -> TextOptions:
-        """How untagged text is read."""
+        """The options with which untagged text is read."""
         return TextOptions(self.kind, self.layout.encoding, self.language, self.column, self.cells)

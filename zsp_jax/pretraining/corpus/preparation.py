@@ -92,6 +92,9 @@ def prepare(
         untagged: Text: files, folders, patterns or `tfds:NAME`.
         exclude_text: Text whose sentences are kept out of training.
         overwrite: Replace a corpus of other data or settings, which is otherwise refused.
+
+    Returns:
+        The corpus's `info`, and `counts` of the sentences that were read and dropped.
     """
     require_array_record()
     if not train and not untagged:

@@ -24,7 +24,8 @@ class HasTags(Protocol):
     """A tagged sentence."""
 
     @property
-    def tags(self) -> Sequence[str]: ...
+    def tags(self) -> Sequence[str]:
+        """The tag of each word."""
 
 
 def count_tags(sentences: Iterable[HasTags]) -> Counter[str]:

@@ -52,6 +52,7 @@ class Checkpoints:
             self._manager = ocp.CheckpointManager(self._folder, options=options)
 
     def steps(self) -> list[int]:
+        """List the steps that have a checkpoint, in order."""
         return sorted(self._manager.all_steps())
 
     def save(self, step: int, trees: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
@@ -66,6 +67,7 @@ class Checkpoints:
         self._has_saved = True
 
     def meta(self, step: int) -> dict[str, Any]:
+        """Read a checkpoint's metadata, and check its checksum and version."""
         meta = self._read(step, "meta", ocp.args.JsonRestore())
         if "checksums" not in meta and meta.get("version") == _VERSION_WITHOUT_CHECKSUMS:
             return meta
@@ -113,6 +115,7 @@ class Checkpoints:
                 self._manager.wait_until_finished()
 
     def close(self) -> None:
+        """Wait for any checkpoint that is being written, and release the folder."""
         with self._writing():
             self._manager.close()
             if self._has_saved and jax.process_index() == 0 and not is_remote(self._folder):

@@ -33,6 +33,7 @@ def averages(sums: Mapping[str, LossSums]) -> dict[str, float]:
 
 
 def duration(seconds: float) -> str:
+    """Write seconds as hours:minutes:seconds."""
     return str(timedelta(seconds=round(seconds)))
 
 
@@ -86,10 +87,12 @@ class RunLog:
             self._on_record(record)
 
     def publish(self) -> None:
+        """Copy the logs to the run's bucket, if it is in one."""
         if is_remote(self._run):
             _copy_or_warn(self._local, self._run)
 
     def close(self) -> None:
+        """Publish the logs, and close their files."""
         with self._exit:
             self.publish()
 
@@ -125,6 +128,7 @@ class Profile:
         self._tracing = ExitStack()
 
     def after_step(self, step: int, outcome: Any) -> None:
+        """Start the trace after the first step, and stop it once enough steps are traced."""
         if self._last is None:
             self._last = step + self._steps
             local = self._tracing.enter_context(tempfile.TemporaryDirectory())
@@ -136,6 +140,7 @@ class Profile:
             self.close()
 
     def close(self) -> None:
+        """Stop the trace, and copy it to the run's folder."""
         self._tracing.close()
 
 

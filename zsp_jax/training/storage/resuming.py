@@ -25,6 +25,7 @@ class Progress(NamedTuple):
 
 
 def save(checkpoints: Checkpoints, progress: Progress, description: Mapping[str, Any], selects: bool) -> None:
+    """Save a checkpoint: the weights, the optimiser's state, and with `selects` the best weights so far."""
     trees = {"params": progress.state.params, "optimizer": progress.state.optimizer}
     if selects:
         trees["selected"] = progress.kept.params

@@ -24,6 +24,7 @@ _WRAPPER_LINE = re.compile(r"\((TOP|ROOT|VROOT)?[ \t]*(\(|$)")
 
 
 def tree_blocks(path: StrPath, lines: Iterable[Line], dialect: Dialect) -> Iterator[list[Line]]:
+    """Group a bracketed file's lines into the lines of each tree."""
     block: list[Line] = []
     depth = margin = characters = 0
     for number, text in _with_plain_brackets(lines):
@@ -55,6 +56,7 @@ def tree_blocks(path: StrPath, lines: Iterable[Line], dialect: Dialect) -> Itera
 
 
 def warn_of_tree(path: StrPath, line: int, comment: str) -> None:
+    """Warn if a comment holds a tree, since that tree is not read."""
     if _TREE_INSIDE.search(comment):
         warnings.warn(f"{path}:{line}: the tree in this comment is not read", ZspWarning, stacklevel=2)
 

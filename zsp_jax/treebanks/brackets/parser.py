@@ -43,6 +43,7 @@ class FailedParse(InputError):
 def parse_brackets(
     path: StrPath, lines: Iterable[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
+    """Yield each tree of a bracketed file, or the error that a malformed one gives."""
     return without_lemmas(parse_blocks(path, lines, dialect), dialect)
 
 

@@ -27,6 +27,7 @@ def dependency_supertags(rows: Sequence[Row]) -> list[str]:
 
 
 def side(other: int, word: int) -> str:
+    """Give "L" if the word at `other` is to the left of `word`, and otherwise "R"."""
     return "L" if other < word else "R"
 
 

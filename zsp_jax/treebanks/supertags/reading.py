@@ -24,9 +24,17 @@ TreeScheme = Literal["dependency", "spine"]
 def read_supertags(
     path: StrPath, scheme: TreeScheme | None = None, *, punctuation: bool = False, **dialect: Any
 ) -> Iterator[TaggedSentence]:
-    """Stream a file's sentences, by default in the scheme that suits it: `dependency` for CoNLL-U.
+    """Stream a treebank's sentences with a supertag for each word.
 
-    Without `punctuation`, a sentence of nothing but marks has no words. `dialect` is as for `read_trees`.
+    Args:
+        path: A treebank file.
+        scheme: "dependency" for CoNLL-U, or "spine" for labelled constituency trees. By default it is the one
+            that suits the file.
+        punctuation: Keep punctuation marks as words. Otherwise a sentence of nothing but marks has no words.
+        **dialect: How to read the file, as for `read_trees`.
+
+    Returns:
+        The sentences, read lazily, each with its `words` and `tags`.
     """
     return _read(path, scheme, punctuation, None, dialect)
 

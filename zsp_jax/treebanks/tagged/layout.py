@@ -35,7 +35,7 @@ class TaggedSentence(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a file keeps its words and tags. Columns count from 1.
+    """The columns in which a tagged file keeps its words and tags. Columns count from 1.
 
     By default a header's names decide, or else the word is the first column that is not a row number and
     the tag is the last. In CoNLL-U they are FORM and XPOS, or UPOS if the first sentence has no XPOS.

@@ -20,6 +20,8 @@ STATUS_NOTES = {"pieces": "parsed in pieces", "refused": "refused as too long", 
 
 
 class Entry(NamedTuple):
+    """One sentence of a report: its name, its tree and any gold tree."""
+
     name: str
     tree: Tree
     gold: Tree | None = None
@@ -53,6 +55,7 @@ def page_style() -> str:
 
 
 def summary_list(summary: Mapping[str, str]) -> str:
+    """Write names and values as the items of an HTML description list."""
     return "".join(
         f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>" for name, value in summary.items()
     )

@@ -19,9 +19,12 @@ from zsp_jax.trees.tree import Tree
 
 @dataclass(frozen=True)
 class Match:
-    """`node` fits the pattern's first node, and `named` holds the nodes that the pattern names.
+    """One match of a pattern in a tree.
 
-    `tree` is the tree as the pattern saw it, with any wrapper such as ROOT as its first phrase.
+    Attributes:
+        node: The node that fits the pattern's first node.
+        named: The nodes that the pattern names, by name.
+        tree: The tree as the pattern saw it, with any wrapper such as ROOT as its first phrase.
     """
 
     node: Phrase

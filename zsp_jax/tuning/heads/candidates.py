@@ -73,7 +73,7 @@ def corpus_name(gold: Gold) -> str:
 def member_trees(
     batcher: Batcher, sentences: Sequence[HasChartWords]
 ) -> Iterator[UInt8[np.ndarray, "members split_points 2"]]:
-    """For each sentence, the start and end of every span in every member's own tree."""
+    """Parse each sentence with every member alone, and give the starts and ends of those trees' spans."""
     ensemble = batcher.ensemble
 
     def trees(_: None, length: Array, features: Features) -> Array:

@@ -94,7 +94,7 @@ class SpanTable:
             self._is_known = self._gold | np.concatenate(crossing)
 
     def best_heads(self, members: Sequence[Member], count: int) -> np.ndarray:
-        """The indices of about `count` members: all those of the heads that a fit leans on most."""
+        """Choose about `count` members, by index: all those of the heads that a fit weighs most."""
         weights, _ = self.learn(np.arange(len(self._lengths)))
         influence = weights * self._root_mean_square(np.arange(len(self._gold)))
         _, head = np.unique([member[:3] for member in members], axis=0, return_inverse=True)
@@ -104,7 +104,7 @@ class SpanTable:
     def learn(
         self, sentences: np.ndarray, members: np.ndarray | slice = slice(None)
     ) -> tuple[np.ndarray, float]:
-        """The weights of these members and the bias, from the sentences with these indices."""
+        """Fit these members' weights and the bias, on the sentences with these indices."""
         length = self._lengths[self._sentence]
         rows = np.flatnonzero(np.isin(self._sentence, sentences) & (self._width < length) & self._is_known)
         if not len(rows):  # two words have only one tree
@@ -135,7 +135,7 @@ class SpanTable:
         return np.sqrt(np.square(sample).mean(0))
 
     def f1(self, sentences: np.ndarray, weights: np.ndarray, bias: float) -> list[float]:
-        """The F1 of each of these sentences under these weights."""
+        """Compute the F1 of each of these sentences under these weights."""
         lengths, charts = self._lengths[sentences].tolist(), []
         for index, length in zip(sentences, lengths, strict=True):
             rows = slice(*np.searchsorted(self._sentence, [index, index + 1]))

@@ -92,7 +92,7 @@ def member_f1(
 
 
 def top_k(f1_by_treebank: Sequence[np.ndarray], count: int) -> np.ndarray:
-    """From `member_f1` of each treebank, which count equally: the indices of the best members, best first."""
+    """Rank the members by their mean F1 over the treebanks, and give the best ones' indices in order."""
     mean_f1 = np.mean([f1.mean(0) for f1 in f1_by_treebank], axis=0)
     return np.argsort(-mean_f1, kind="stable")[:count]
 
@@ -100,7 +100,7 @@ def top_k(f1_by_treebank: Sequence[np.ndarray], count: int) -> np.ndarray:
 def average(
     distances: Sequence[np.ndarray], chosen: np.ndarray
 ) -> list[Float[np.ndarray, "1 _split_points"]]:
-    """For each sentence, the ensemble of the chosen members, as if it were one member."""
+    """Average the chosen members' distances in each sentence, as if they were one member's."""
     return [members[chosen].mean(0, keepdims=True) for members in distances]
 
 

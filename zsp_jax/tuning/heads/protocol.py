@@ -22,7 +22,7 @@ class Folds(NamedTuple):
     is_scored: np.ndarray
 
     def held_out(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each fold that has a rest to tune on, with the indices of its scored sentences."""
+        """Yield each fold that leaves other sentences to tune on, with the indices of its scored ones."""
         if self.fold.max() > 0:
             for fold in np.unique(self.fold).tolist():
                 yield fold, np.flatnonzero((self.fold == fold) & self.is_scored)
@@ -56,7 +56,7 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Tuned:
-    """What a preset stores for its method."""
+    """The result of a method's `tune`: the members, weights and settings that the preset stores."""
 
     members: Sequence[int]  # indices of the candidates that are kept
     held_out_f1: Sequence[float] = ()  # of sentences that were not tuned on

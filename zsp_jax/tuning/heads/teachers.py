@@ -21,7 +21,7 @@ from zsp_jax.tuning.heads.candidates import candidates, member_trees
 
 
 class Teaching:
-    """A teacher at work, and what the student's preset is to remember of it."""
+    """Labels raw text with a teacher's trees. Its `record` of the teacher goes into the student's preset."""
 
     def __init__(self, teacher: Parser | Preset | StrPath, dtype: DType) -> None:
         self._parser: Parser | None = None

@@ -68,7 +68,7 @@ def tune(tuning: Tuning, top_k: int = TOP_K, graded: bool = False, objectors: bo
 
 
 def agreement(ballots: Sequence[Ballots], gold: Sequence[Tree]) -> Float[np.ndarray, "columns columns"]:
-    """The covariance, over spans, of the members' votes; the last row and column are gold's.
+    """Compute the covariance of the members' votes over spans. The last row and column are gold's.
 
     Each sentence is weighted as sentence F1 weights its spans.
     """
@@ -92,7 +92,7 @@ def agreement(ballots: Sequence[Ballots], gold: Sequence[Tree]) -> Float[np.ndar
 def choose_sides(
     covariance: Float[np.ndarray, "columns columns"], size: int, objectors: bool = False
 ) -> Float[np.ndarray, " members"]:
-    """1 for a voter, -1 for an objector, and 0 for the rest: added greedily, then swapped.
+    """Choose members greedily, then by swaps. Gives 1 for a voter, -1 for an objector and 0 otherwise.
 
     The aim is that the summed votes correlate with gold, which rewards members that are right and that
     err differently. That is far smoother than F1, so the search does not overfit, and it needs no parsing,

@@ -25,7 +25,7 @@ LONG_ROW = 128  # rows are `row_tokens` long, or this if a sentence needs it, or
 
 
 class TrainingBatch(NamedTuple):
-    """Spans are given by their first and last word slots."""
+    """One step's packed inputs and targets. Spans are given by their first and last word slots."""
 
     inputs: Any  # for the encoder
     segments: Int[Any, "*shards rows slots"]  # 0 where a slot has no word
@@ -46,7 +46,7 @@ class _Epoch(NamedTuple):
 
 
 class TrainingBatches:
-    """Every epoch samples, varies and packs the examples anew.
+    """The batches of a run. Every epoch samples, varies and packs the examples anew.
 
     `repeats` says how often each example comes in an epoch; a fraction is a chance.
     """

@@ -15,7 +15,7 @@ Targets = Literal["probabilities", "trees"]
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """How `train_parser` trains. Name either a `model` or a preset to `start_from`."""
+    """The settings of `train_parser`. Name either a pretrained `model` or a preset to `start_from`."""
 
     model: str = field(default="", metadata=PATH)
     start_from: str = field(default="", metadata=PATH)

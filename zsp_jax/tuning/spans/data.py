@@ -36,7 +36,7 @@ class Corpus:
 
 @dataclass
 class TrainingData:
-    """`repeats` runs parallel to `examples`."""
+    """A run's training and dev examples, how often an epoch reads each, and its corpora's records."""
 
     dev: list[Example]
     examples: list[Example] = field(default_factory=list)

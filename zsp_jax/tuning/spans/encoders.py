@@ -94,11 +94,11 @@ class FrozenEncoder:
         return inputs
 
     def is_frozen(self, path: str) -> bool:
-        """It has no weights."""
+        """Return False: a frozen encoder puts no weights among those that are trained."""
         return False
 
     def changes(self, params: Params) -> dict[str, np.ndarray]:
-        """It changes nothing."""
+        """Give nothing to store, since training leaves the encoder as it is."""
         return {}
 
 
@@ -163,7 +163,7 @@ class TunedEncoder:
         return jnp.concatenate(word_rows.states, axis=-1), None
 
     def is_frozen(self, path: str) -> bool:
-        """The embeddings and the lowest blocks are frozen, and with adapters every matrix."""
+        """Say whether a weight is frozen: the embeddings, the lowest blocks, and with adapters any matrix."""
         part, _, inner = path.partition("/")
         is_adapted = inner.endswith("/kernel") and not self._config.full
         return part == ENCODER and (inner.startswith(self._frozen_parts) or is_adapted)

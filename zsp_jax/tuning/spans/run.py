@@ -60,13 +60,27 @@ def train_parser(
     overwrite: bool = False,
     on_record: Callable[[Record], None] | None = None,
 ) -> Preset:
-    """Train a span parser in the folder `output`, or resume it, and return its preset.
+    """Train a span parser, with its encoder, or resume a stopped run.
 
-    It learns from gold `treebanks`, from `silver` ones, which hold some parser's trees, and from what the
-    `teachers` make of raw `text`. Unlabelled teachers make an unlabelled parser. `weights` and `licences`
-    have an entry for each of those sources, in that order.
-    The weights that do best on `dev` are kept. No sentence of `dev` or `held_out` is trained on, nor any
-    of a folder's own dev and test files. A `Gold` must have been read with its punctuation kept.
+    No sentence of `dev` or `held_out` is trained on, nor any of a folder's own dev and test files.
+
+    Args:
+        treebanks: Gold trees: files, folders, or what `read_gold` returns with its punctuation kept.
+        config: The encoder and the training settings.
+        output: The run's folder. The parser is written there as preset.json.
+        dev: The weights that do best on these trees are kept.
+        held_out: Test trees, which are only kept out of training.
+        silver: Further treebanks, whose trees a parser made.
+        teachers: Presets that parse `text` for this parser to learn from. Unlabelled teachers make an
+            unlabelled parser.
+        text: Raw text for the teachers.
+        weights: How often an epoch reads each treebank, silver treebank and text, in that order.
+        licences: The licence of each, in the same order.
+        overwrite: Replace a run of other data or settings.
+        on_record: Called on the first host with each record that is logged.
+
+    Returns:
+        The parser's preset, for `Parser.load`.
     """
     if bool(config.model) == bool(config.start_from):
         raise ZspError("name either a `model` or a preset to `start_from`")

@@ -68,7 +68,7 @@ class SpanTraining:
         self.schedule = Schedule(steps, config.log_every, every, config.checkpoint_every, 1, config.seed)
 
     def parser_of(self, params: Params) -> StoredParser:
-        """Give the parser that these weights of the task make."""
+        """Build the parser to store from the task's trained weights."""
         changes = combined(self._start.encoder_changes, self._encoder.changes(params))
         return self._start._replace(params=jax.device_get(params[NETWORK]), encoder_changes=changes)
 

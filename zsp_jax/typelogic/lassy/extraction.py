@@ -29,7 +29,7 @@ _INVALID = "the links do not form a proof net"
 
 
 class Extracted(NamedTuple):
-    """What became of one sentence, or of a file that could not be read."""
+    """The result of `extract` for one sentence, or for a file that could not be read."""
 
     id: str
     samples: list[Any]  # each a Sample, or what `render` made of it
@@ -40,6 +40,8 @@ class Extracted(NamedTuple):
 
 @dataclass
 class Tally:
+    """Running counts of the results of `extract`."""
+
     sentences: int = 0
     fully_typed: int = 0
     samples: int = 0
@@ -47,6 +49,7 @@ class Tally:
     reasons: Counter[str] = field(default_factory=Counter)  # sentences, by their first failure
 
     def add(self, result: Extracted) -> None:
+        """Count one `result`."""
         self.broken_files += result.error is not None
         self.sentences += result.error is None
         self.fully_typed += result.error is None and not result.failures
@@ -69,11 +72,18 @@ def extract(
     *,
     punctuation: bool = False,
 ) -> Generator[Extracted, None, None]:
-    """Type every sentence under `paths`. Bad files and untypable sentences are results, not exceptions.
+    """Extract types and axiom links from Alpino, Lassy or Æthel XML.
 
-    `render`, such as `Sample.to_tsv`, runs in the workers: text is far cheaper to send back than nets.
-    With several workers, a script needs the usual `if __name__ == "__main__"` guard.
-    With `punctuation`, marks stay as words of the type `_`.
+    Args:
+        paths: Files, folders or archives.
+        workers: How many processes to use. With several, a script needs the usual `if __name__ == "__main__"`
+            guard.
+        render: A function such as `Sample.to_tsv`, which the workers apply to each sample. Text is far
+            cheaper to send back than nets.
+        punctuation: Keep punctuation marks, as words of the type `_`.
+
+    Yields:
+        A result for each sentence. Bad files and untypable sentences are results too, and not exceptions.
     """
     batches = _batches(read_documents(paths))
     extract_batch = partial(_extract_batch, render=render, punctuation=punctuation)
@@ -84,6 +94,7 @@ def extract(
 
 
 def extract_document(document: Document, punctuation: bool = False) -> Extracted:
+    """Type one sentence's XML. What goes wrong is recorded in the result, and not raised."""
     place = f"{document.source}:{document.line}"
     try:
         if is_proof(document.xml):

@@ -67,6 +67,7 @@ def has_readable_name(file: str) -> bool:
 
 
 def check_paths(paths: Iterable[StrPath]) -> None:
+    """Refuse any path that does not exist, before the work starts."""
     for path in paths:
         if str(path) != "-" and not os.path.exists(path):
             raise InputError(path, None, "no such file or directory")

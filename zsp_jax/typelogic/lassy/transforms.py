@@ -100,6 +100,7 @@ def descendants(root: Node) -> list[Node]:
 
 
 def words_under(root: Node) -> list[Node]:
+    """List the words below a node, in the order of the sentence."""
     return sorted((node for node in descendants(root) if node.word), key=lambda node: node.begin)
 
 

@@ -60,6 +60,8 @@ class Example(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """Packed rows of tokens, type symbols and links, for the proof-net parser."""
+
     ids: Int[np.ndarray, "rows tokens"]
     positions: Int[np.ndarray, "rows tokens"]
     source: Source
@@ -93,6 +95,7 @@ def lay_out_tokens(
 
 
 def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
+    """Lay out rows of examples as a batch of `height` rows with `size` symbols each."""
     symbols, segments, positions, words, offsets, following = np.zeros((6, height, size), np.int32)
     positives, negatives, names, gold = np.zeros((4, height, size // _SYMBOLS_PER_LINK), np.int32)
     following[:] = gold[:] = -1
@@ -120,6 +123,8 @@ def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
 
 
 class LossWeights(NamedTuple):
+    """The weight in the loss of each symbol and each link of a batch."""
+
     symbols: Float[np.ndarray, "rows symbols"]
     links: Float[np.ndarray, "rows links"]
 

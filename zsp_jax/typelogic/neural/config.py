@@ -21,6 +21,8 @@ _MAY_BE_ZERO = ("seed", "context_layers", "frozen_blocks")
 
 @dataclass(frozen=True)
 class NetworkConfig:
+    """The shape of the proof-net parser's decoder and linker."""
+
     width: int = 256
     heads: int = 8
     cross_width: int = 768  # all heads of the attention over tokens together
@@ -46,6 +48,8 @@ class NetworkConfig:
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """The settings of training a proof-net parser."""
+
     network: NetworkConfig = field(default_factory=NetworkConfig)
     encoder_layers: int | None = None  # read this block's output; by default the last one's
     frozen_encoder: bool = False  # if so, it runs once and its outputs are cached
@@ -79,7 +83,15 @@ class TrainingConfig:
 
 
 def load_config(name: StrPath) -> TrainingConfig:
-    """Load a named config, or a TOML file that changes the one it `extends` (by default `paper`)."""
+    """Load the settings for training a proof-net parser.
+
+    Args:
+        name: "paper", "quick", "recurrent", "tuned" or "large"; or a TOML file that changes the one that it
+            `extends`, which is by default "paper".
+
+    Returns:
+        The config, for `train`.
+    """
     named: dict[str, Callable[[], TrainingConfig]] = {
         "paper": TrainingConfig,
         "quick": _quick,

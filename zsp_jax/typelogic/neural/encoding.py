@@ -25,6 +25,8 @@ _ROW_TOKENS = 128
 
 
 class Encoded(NamedTuple):
+    """A tokenised sentence, with the encoder's states once those are computed."""
+
     words: tuple[str, ...]
     subwords: Subwords
     states: Float[np.ndarray, "tokens width"] | None = None  # absent while the encoder is being trained

@@ -24,6 +24,8 @@ PAPER_DECODING = "free+rowwise"
 
 
 class Setting(NamedTuple):
+    """One way of decoding and linking that an evaluation scores."""
+
     constrained: bool  # decoding
     exact: bool  # assignment of links
     beam: int = 1
@@ -38,6 +40,8 @@ SETTINGS = {
 
 
 class GoldNet(NamedTuple):
+    """A sentence with its gold types and links."""
+
     sentence: Encoded
     frame: Frame
     links: tuple[Link, ...]
@@ -69,11 +73,19 @@ def usable(
 def evaluate(
     parser: ProofNetParser, samples: Iterable[Sample], max_symbols: int = 100, beam: int = 1
 ) -> dict[str, Any]:
-    """Score the parser in percent, in each of SETTINGS and on linking the gold frames.
+    """Score a proof-net parser against gold nets, with each way of decoding and of linking.
 
-    A `beam` adds two settings, without and with both of our options. Their `parses` is that of the likeliest
-    valid net. `parses_in_beam` counts a sample if any candidate is right, as the paper's beam figures do.
-    If the parser was trained on some of the samples, `unseen` has each setting's scores on the others.
+    Args:
+        parser: The parser.
+        samples: The gold nets, such as `read_samples` gives.
+        max_symbols: Leave out sentences whose types have more symbols.
+        beam: Above 1, add two settings with this beam: the paper's, and constrained with exact links. Their
+            `parses` is that of the likeliest valid net. `parses_in_beam` counts a sample if any candidate is
+            right, as the paper's beam figures do.
+
+    Returns:
+        The scores in percent, as `zsp proofnet evaluate --json` prints them. If the parser was trained on
+        some of the samples, `unseen` has each setting's scores on the others.
     """
     settings = dict(SETTINGS)
     if beam != 1:

@@ -53,6 +53,7 @@ class Frame:
         return cls(tuple(words), tuple(types), goal) if isinstance(goal, Atom) else None
 
     def symbols(self) -> list[str]:
+        """List the symbols that the decoder writes: the goal, and then each word's type."""
         symbols = [SOS]
         for type_ in (self.goal, *self.types):
             symbols += [*type_.symbols(), SEP]
@@ -92,6 +93,7 @@ class Frame:
 
 
 def collect_symbols(frames: Sequence[Frame]) -> tuple[str, ...]:
+    """Make the decoder's vocabulary: the reserved symbols, and then those of the frames."""
     found: set[str] = set()
     for frame in frames:
         found.update(frame.symbols())

@@ -40,15 +40,19 @@ class Source(NamedTuple):
 
 
 class Attention(nn.Module):
+    """Multi-head attention whose keys and values can be computed once, and kept for decoding."""
+
     width: int
     heads: int
     inner_width: int
 
     def setup(self) -> None:
+        """Make the projections."""
         self.query, self.key, self.value = (Dense(self.inner_width) for _ in range(3))
         self.output = Dense(self.width)
 
     def remember(self, x: Float[Array, "batch keys width"]) -> KeysValues:
+        """Compute the keys and values of `x`."""
         return self._split(self.key(x)), self._split(self.value(x))
 
     def __call__(self, x: Array, memory: KeysValues, bias: Array) -> Float[Array, "batch symbols width"]:
@@ -67,6 +71,7 @@ class Layer(nn.Module):
     config: NetworkConfig
 
     def setup(self) -> None:
+        """Make the sublayers."""
         config = self.config
         self.own = Attention(config.width, config.heads, config.width)
         self.cross = Attention(config.width, config.heads, config.cross_width)
@@ -105,6 +110,7 @@ class SymbolEmbedding(nn.Module):
     width: int
 
     def setup(self) -> None:
+        """Make each symbol's amplitudes and frequencies."""
         shape = (self.symbols, self.width // 2)
         self.amplitudes = self.param("amplitudes", nn.initializers.normal(1.0), shape)
         # Frequencies are learnt as logarithms, so that a step cannot turn a slow wave into a fast one.
@@ -125,6 +131,7 @@ class ProofNetwork(nn.Module):
     symbols: int
 
     def setup(self) -> None:
+        """Make the decoder and the linker."""
         config = self.config
         self.embed = SymbolEmbedding(self.symbols, config.width)
         self.decoder = [Layer(config) for _ in range(config.decoder_layers)]
@@ -185,6 +192,7 @@ class ProofNetwork(nn.Module):
         return scores * self.config.link_width**-0.5 + preference
 
     def remember(self, source: Source) -> list[KeysValues]:
+        """Compute each decoder layer's keys and values of the encoder's states."""
         return [layer.cross.remember(source.states) for layer in self.decoder]
 
     def step(

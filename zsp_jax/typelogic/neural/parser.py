@@ -59,7 +59,10 @@ class Analysis(NamedTuple):
 
 @dataclass(frozen=True)
 class ProofNetParser:
-    """A trained decoder and linker, with the encoder that they read."""
+    """A parser that gives words their types, and links those into a proof net. Make one with `load`.
+
+    A frame is a sentence's sequence of types. The decoder writes it, and the linker then pairs its atoms.
+    """
 
     config: NetworkConfig
     symbols: tuple[str, ...]
@@ -70,7 +73,7 @@ class ProofNetParser:
 
     @classmethod
     def load(cls, folder: StrPath, encoder: StrPath | None = None) -> "ProofNetParser":
-        """Load a finished run. `encoder` says where its pretrained model is, if that has moved."""
+        """Load the finished run in `folder`. `encoder` says where its pretrained model is, if it moved."""
         path = Path(folder) / "parser.json"
         if not path.is_file():
             raise InputError(folder, None, "there is no parser.json; has `zsp proofnet train` finished here?")
@@ -107,7 +110,7 @@ class ProofNetParser:
     def parse(
         self, words: Sequence[str] | Sentence, *, constrained: bool = True, exact: bool = True, beam: int = 1
     ) -> Analysis:
-        """Parse one sentence, as `parse_all` does."""
+        """Parse one sentence's `words` as `parse_all` does, with its `constrained`, `exact` and `beam`."""
         return next(self.parse_all([words], constrained=constrained, exact=exact, beam=beam))
 
     def parse_all(
@@ -118,10 +121,17 @@ class ProofNetParser:
         exact: bool = True,
         beam: int = 1,
     ) -> Iterator[Analysis]:
-        """Parse lists of words without punctuation, in order. The paper has both options off.
+        """Parse sentences into proof nets. The paper has both `constrained` and `exact` off.
 
-        `constrained` allows only well-formed types. `exact` takes the best one-to-one links where
-        the atoms' own favourites collide. Of `beam` frames, the likeliest that gives a valid net is kept.
+        Args:
+            sentences: Lists of words, without punctuation.
+            constrained: Decode only well-formed types.
+            exact: Take the best one-to-one links where the atoms' own favourites collide.
+            beam: Try this many frames, and keep the likeliest that gives a valid net.
+
+        Yields:
+            Each sentence's `frame` and `net`, in order, with a `status` that is "ok" or says which stage
+                failed.
         """
         stream = (_words_of(sentence, number) for number, sentence in enumerate(sentences, 1))
         while chunk := list(itertools.islice(stream, _CHUNK)):
@@ -133,17 +143,17 @@ class ProofNetParser:
                 yield Analysis(refusal) if refusal else next(parsed)
 
     def refusal(self, sentence: Encoded) -> str | None:
-        """Say why a sentence cannot be parsed, if it cannot."""
+        """Say why the tokenised `sentence` cannot be parsed, or return None if it can."""
         if len(sentence.subwords.ids) > self.encoder.config.max_tokens:
             return "too long for the encoder"
         return None if sentence.words else "no words"
 
     def encode(self, sentences: Sequence[Encoded]) -> list[Encoded]:
-        """Add the encoder's states to tokenized sentences."""
+        """Run the encoder, and return the tokenised `sentences` with its states added."""
         return with_states(self.encoder.config, self.encoder.params, sentences)
 
     def frames(self, sentences: Sequence[Encoded], constrained: bool, beam: int = 1) -> list[Candidates]:
-        """Decode each encoded sentence's `beam` likeliest frames."""
+        """Decode the `beam` likeliest frames of each of the encoded `sentences`, `constrained` or not."""
         if not 1 <= beam <= MAX_BEAMS:
             raise ZspError(f"the beam must be from 1 to {MAX_BEAMS}, not {beam}")
         rooms = {}
@@ -162,7 +172,10 @@ class ProofNetParser:
     def best_nets(
         self, sentences: Sequence[Encoded], frames: Sequence[Candidates], exact: bool
     ) -> list[Analysis]:
-        """Each sentence's first frame that gives a valid net, or else how its very first failed."""
+        """Link the candidate `frames` of each of `sentences`, and keep the first that gives a valid net.
+
+        `exact` is as in `parse_all`. A sentence with no valid net gets the failure of its first frame.
+        """
         best: dict[int, Analysis] = {}
         waiting = list(range(len(sentences)))
         for rank in range(max(map(len, frames), default=0)):
@@ -178,7 +191,12 @@ class ProofNetParser:
     def link_scores(
         self, sentences: Sequence[Encoded], frames: Sequence[Frame | None]
     ) -> list[np.ndarray | None]:
-        """Sinkhorn's log-probabilities for each frame that passes the count check, in `Example`'s order."""
+        """Score the possible links in one of `frames` for each of `sentences`.
+
+        Returns:
+            Sinkhorn's log-probabilities, [positive atoms, negative atoms], or None for a frame that fails the
+            count check.
+        """
         examples = {}
         for index, (sentence, frame) in enumerate(zip(sentences, frames, strict=True)):
             if frame and passes_count_check(frame.net().types, frame.goal):
