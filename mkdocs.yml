@@ -4,7 +4,10 @@ site_description: Zero-shot constituency parsing and syntax-aware BERT pretraini
 site_dir: build/site
 use_directory_urls: false  # so that the pages open without a server
 strict: true
-exclude_docs: /site/
+exclude_docs: |
+  /site/*.py
+  __pycache__/
+extra_css: [site/wide.css]
 not_in_nav: /source/
 hooks: [docs/site/hooks.py]
 
@@ -34,6 +37,7 @@ plugins:
         python:
           options:
             extensions: [docs/site/fields.py]
+            docstring_options: {returns_multiple_items: false, returns_named_value: false}
             filters: ["!^_", "^__call__$"]
             members_order: source
             merge_init_into_class: true
