@@ -11,7 +11,10 @@ Result = TypeVar("Result")
 def with_results(
     items: Iterable[Item], process_all: Callable[[Iterator[Item]], Iterable[Result]]
 ) -> Iterator[tuple[Item, Result]]:
-    """`process_all` gives one result for each item, in order. Only items that await theirs are kept."""
+    """Pair each item of a stream with its result.
+
+    `process_all` gives one result for each item, in order. Only items that await theirs are kept.
+    """
     waiting: deque[Item] = deque()
 
     def noted() -> Iterator[Item]:

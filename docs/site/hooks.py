@@ -32,6 +32,7 @@ PUBLIC_MODULES = {
 }
 # Code is matched too, so that what looks like a link inside it is left alone.
 _CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\((?!\w+:)(?P<target>[^)#\s]+)", re.DOTALL)
+_TABLE_ROW = re.compile(r"^\|.*\|$", re.MULTILINE)
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
@@ -65,7 +66,14 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         target = _site_uri(_repository_path(found["target"], uri))
         return f"]({posixpath.relpath(target, posixpath.dirname(uri) or '.')}"
 
-    return markdown if uri.startswith("source/") else _CODE_OR_LINK.sub(relink, markdown)
+    if uri.startswith("source/"):
+        return markdown
+    return _TABLE_ROW.sub(_unescape_bars, _CODE_OR_LINK.sub(relink, markdown))
+
+
+def _unescape_bars(row: re.Match[str]) -> str:
+    """GitHub needs a backslash before a bar in a table's code. Python-Markdown would show the backslash."""
+    return re.sub("`[^`]*`", lambda code: code[0].replace("\\|", "|"), row[0])
 
 
 def _repository_path(target: str, page_uri: str) -> str:

@@ -61,7 +61,7 @@ def f1_by_length(counts: Iterable[Counts], gold: Iterable[Tree]) -> dict[str, Le
 
 
 def bootstrap_interval(counts: Sequence[Counts], seed: int = 0) -> tuple[float, float]:
-    """The 95% interval of sentence F1."""
+    """Give the 95% interval of sentence F1."""
     return _middle_95(_resampled_means(np.array([sentence.f1 for sentence in counts]), seed))
 
 
@@ -72,12 +72,12 @@ def paired_bootstrap(ours: Sequence[Counts], theirs: Sequence[Counts], seed: int
 
 
 def corpus_bootstrap_interval(counts: Sequence[Counts], seed: int = 0) -> tuple[float, float]:
-    """The 95% interval of corpus F1."""
+    """Give the 95% interval of corpus F1."""
     return _middle_95(_resampled_corpus_f1(counts, seed))
 
 
 def paired_corpus_bootstrap(ours: Sequence[Counts], theirs: Sequence[Counts], seed: int = 0) -> Difference:
-    """The same test for corpus F1. One seed draws the same sentences for both systems."""
+    """Test a difference in corpus F1. One seed draws the same sentences for both systems."""
     gains = _resampled_corpus_f1(ours, seed) - _resampled_corpus_f1(theirs, seed)
     return _difference(pooled(ours).f1 - pooled(theirs).f1, gains, len(ours))
 

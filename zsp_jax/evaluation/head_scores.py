@@ -35,7 +35,10 @@ class ModelScores(NamedTuple):
 
 @dataclass(frozen=True)
 class HeadMeasurements:
-    """Every model was scored on the same `sentences` of `gold`. `examples` are those that the page shows."""
+    """The F1 of every head of some models, with the baselines.
+
+    Every model was scored on the same `sentences` of `gold`. `examples` are those that the page shows.
+    """
 
     gold: Gold
     sentences: int

@@ -6,7 +6,10 @@ from zsp_jax.evaluation.head_scores import HeadMeasurements, ModelScores
 
 
 def head_tables(report: HeadMeasurements) -> str:
-    """The summaries come last, where they stay in view."""
+    """Write a report on heads as tables for a terminal.
+
+    The summaries come last, where they stay in view.
+    """
     lines = []
     for model in report.models:
         for score, f1 in zip(report.scores, model.trained.f1, strict=True):

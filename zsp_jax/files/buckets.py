@@ -20,7 +20,7 @@ def is_remote(path: StrPath) -> bool:
 
 
 def locate(path: StrPath) -> epath.Path:
-    """An absolute path, which Orbax insists on, or a bucket path such as gs://bucket/run."""
+    """Give an absolute path, which Orbax insists on, or a bucket path such as gs://bucket/run."""
     if not is_remote(path):
         return epath.Path(Path(path).expanduser().resolve())
     if not os.fspath(path).startswith("gs://"):

@@ -56,7 +56,7 @@ def read_lines(
 
 
 def read_blocks(path: StrPath, encoding: str | None, size: int) -> Iterator[Line]:
-    """The same text at far less cost: (first line's number, about `size` characters of whole lines).
+    """Stream a file as (first line's number, about `size` characters of whole lines), which is fast.
 
     A block ends at a blank line, if one comes within as many characters again.
     """
@@ -117,7 +117,10 @@ def _too_long(path: StrPath, line: int, longest: int) -> InputError:
 
 
 def peek_lines(lines: Iterable[Line], count: int) -> tuple[list[Line], Iterator[Line]]:
-    """The opening lines, up to `count` that are not blank, and all the lines. A pipe is read only once."""
+    """Give the opening lines, up to `count` that are not blank, and all the lines.
+
+    A pipe is read only once.
+    """
     lines = iter(lines)
     opening = []
     filled = characters = 0
@@ -131,7 +134,7 @@ def peek_lines(lines: Iterable[Line], count: int) -> tuple[list[Line], Iterator[
 
 
 def join_lines(path: StrPath, lines: Iterable[Line]) -> str:
-    """The whole text, for a format that cannot be streamed."""
+    """Give the whole text, for a format that cannot be streamed."""
     texts = []
     characters = 0
     for number, text in lines:

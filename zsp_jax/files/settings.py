@@ -24,7 +24,7 @@ def read_toml(path: StrPath) -> dict[str, Any]:
 
 
 def override(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """A changed copy. An unknown name or a value of the wrong type is an error."""
+    """Copy settings with `changes`. An unknown name or a value of the wrong type is an error."""
     kinds: dict[str, Any] = {setting.name: setting.type for setting in fields(settings)}
     checked = {}
     for name, value in changes.items():
@@ -45,7 +45,7 @@ def load_settings(
     named: Mapping[str, Callable[[], Settings]],
     update: Callable[[Settings, Mapping[str, Any]], Settings] = override,
 ) -> Settings:
-    """A TOML file's changes to `defaults`, or to the one of `named` that its `extends` key chooses."""
+    """Apply a TOML file to `defaults`, or to the one of `named` that its `extends` key chooses."""
     changes = read_toml(path)
     try:
         if "extends" in changes:
@@ -56,7 +56,7 @@ def load_settings(
 
 
 def checked_value(name: str, value: Any, kind: Any) -> Any:
-    """`value` as a setting of type `kind`. A whole number will do for a float, but true is no number."""
+    """Check that a setting is of type `kind`. A whole number will do for a float, but true will not."""
     if get_origin(kind) is Literal:
         return check_choice(name, value, get_args(kind))
     if type(value) is int and isinstance(0.0, kind):

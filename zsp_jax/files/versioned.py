@@ -21,7 +21,7 @@ def read_json(path: epath.Path, version: int) -> dict[str, Any]:
 
 
 def read_any_version(path: epath.Path, versions: Sequence[int]) -> tuple[int, dict[str, Any]]:
-    """Which of `versions` the file has, and the rest of its content."""
+    """Read a JSON object in one of `versions`. Returns its version, and the rest of its content."""
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

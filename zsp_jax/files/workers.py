@@ -20,7 +20,7 @@ OrderedMap = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 @contextmanager
 def worker_pool(workers: int) -> Iterator[OrderedMap]:
-    """A lazy `map` that reads only a few items ahead. One worker is this process itself.
+    """Open a parallel, lazy `map` that reads only a few items ahead. One worker is this process.
 
     Workers end with this process, even if it is killed.
     """

@@ -28,7 +28,10 @@ from zsp_jax.models.rotary import RotaryBlock, RotaryEmbeddings, rotary_norm
 
 
 class EncoderOutput(NamedTuple):
-    """`hidden[0]` is the embeddings and `hidden[n]` block n's output; `attention[0]` is block 1's."""
+    """The hidden states and the attention weights of every block.
+
+    `hidden[0]` is the embeddings and `hidden[n]` block n's output; `attention[0]` is block 1's.
+    """
 
     hidden: tuple[Float[Array, "batch tokens width"], ...]
     attention: tuple[Float[Array, "batch heads tokens tokens"], ...]

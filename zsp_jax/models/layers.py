@@ -26,7 +26,7 @@ ACTIVATIONS: dict[str, Any] = {
 
 
 def in_float32(function: Callable[..., Array], x: Array, *others: Any) -> Array:
-    """A cheap `function(x, *others)`, computed in float32 and rounded to the type of `x`.
+    """Compute a cheap `function(x, *others)` in float32, and round the result to the type of `x`.
 
     Its gradient starts again from the arguments, so no float32 intermediate has to be kept.
     """

@@ -45,13 +45,13 @@ def warn_of_unused_accelerator() -> None:
 
 
 def batch_tokens() -> int:
-    """For each device. A CPU is fastest on batches that fit its caches, an accelerator on far larger ones."""
+    """Choose a device's tokens per batch: what fits a CPU's caches, and far more for an accelerator."""
     return 16_384 if on_accelerator() else 1024
 
 
 @cache
 def local_mesh(spread: bool = True) -> Mesh:
-    """All of this host's devices; or only the first, for a job too small to give each a batch."""
+    """Make a mesh of this host's devices; or of only the first, for a job too small to spread."""
     devices = jax.local_devices()
     return Mesh(np.array(devices if spread else devices[:1]), (_AXIS,))
 

@@ -31,7 +31,7 @@ def matmul(
     transposed: bool = False,
     result: DTypeLike | None = None,
 ) -> Float[Array, "*batch m n"]:
-    """`a @ b`, or `a @ b.mT` if `transposed`, with the factors read as `dtype` and summed in float32.
+    """Compute `a @ b`, or `a @ b.mT` if `transposed`, with factors of `dtype` and sums in float32.
 
     The product is rounded to `result`, which by default is `dtype` too.
     """

@@ -35,7 +35,10 @@ Readout = Callable[..., Any]
 
 
 class EncoderRunner:
-    """`params` holds the encoder's weights as "encoder", beside any that a readout needs."""
+    """Runs an encoder over sentences in batches, and applies a readout to its output.
+
+    `params` holds the encoder's weights as "encoder", beside any that a readout needs.
+    """
 
     def __init__(self, config: EncoderConfig, params: Params, dtype: DType = "float32") -> None:
         self.config, self.dtype = config, dtype
@@ -88,7 +91,7 @@ def _program(
 
 
 def last_hidden_states(_: Params, output: EncoderOutput) -> jax.Array:
-    """The readout of the last block's output."""
+    """Pick the last block's output from an encoder's outputs, as a readout."""
     return output.hidden[-1]
 
 

@@ -17,7 +17,7 @@ _WEIGHTS_SHARE = 0.5  # of a device's memory; activations and charts need the re
 
 
 def device_memory() -> float:
-    """In bytes. CPU devices share the host's memory and report no limit."""
+    """Give one device's memory in bytes. CPU devices share the host's memory and report no limit."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", float("inf"))
 
 
@@ -27,7 +27,10 @@ def needs_sharding(weight_bytes: int) -> bool:
 
 
 def weight_sharding(shape: tuple[int, ...]) -> NamedSharding:
-    """A matrix is divided along its last axis that the devices share evenly. Vectors are copied."""
+    """Choose how weights of this shape are divided among the local devices.
+
+    A matrix is divided along its last axis that the devices share evenly. Vectors are copied.
+    """
     mesh = local_mesh()
     spec: list[Any] = [None] * len(shape)
     even_axes = [axis for axis, size in enumerate(shape) if size % mesh.size == 0]

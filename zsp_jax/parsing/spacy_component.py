@@ -40,7 +40,10 @@ _UNSPACED = regex.compile(UNSPACED)
     },
 )
 class Constituents:
-    """Each sentence's phrases, parents first. The group's attrs give each one's confidence and status."""
+    """The spaCy component, which parses each sentence and stores its phrases as a span group.
+
+    Each sentence's phrases, parents first. The group's attrs give each one's confidence and status.
+    """
 
     def __init__(
         self,
@@ -85,7 +88,7 @@ class Constituents:
         return next(self.pipe([doc]))
 
     def pipe(self, docs: Iterable[Doc], batch_size: int | None = None) -> Iterator[Doc]:
-        """The parser makes its own batches, across documents, so `batch_size` is ignored."""
+        """Parse a stream of documents. The parser makes its own batches, so `batch_size` is ignored."""
         waiting: deque[tuple[Doc, list[list[Span]]]] = deque()
 
         def all_words() -> Iterator[list[str]]:

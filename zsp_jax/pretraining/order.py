@@ -33,7 +33,9 @@ class Window(NamedTuple):
 
 
 class Order(ABC):
-    """For corpora of `sizes` that lie end to end, from each of which an epoch takes `draws` sentences.
+    """The order in which a run reads its sentences.
+
+    For corpora of `sizes` that lie end to end, from each of which an epoch takes `draws` sentences.
 
     A corpus is read round and round: an epoch goes on where the last one stopped.
     """
@@ -77,7 +79,10 @@ class Order(ABC):
 
 
 class ShuffledOrder(Order):
-    """Each epoch shuffles the records. It knows every sentence's length, so its plans are exact."""
+    """The order for corpora whose every length is known.
+
+    Each epoch shuffles the records. It knows every sentence's length, so its plans are exact.
+    """
 
     def __init__(
         self,
@@ -139,7 +144,9 @@ class ShuffledOrder(Order):
 
 
 class StreamedOrder(Order):
-    """Each epoch reads the corpora, which are stored shuffled, in step and from a random place in each.
+    """The order for corpora that are streamed.
+
+    Each epoch reads the corpora, which are stored shuffled, in step and from a random place in each.
 
     So a window is one stretch of each corpus. Plans are made from `length_counts`, which says for each corpus
     how many sentences have each length, and nothing is read to make them.
@@ -162,7 +169,10 @@ class StreamedOrder(Order):
         self._first_steps = (np.arange(windows) * self.steps_per_epoch // windows).tolist()
 
     def greatest_lengths(self, steps: int) -> Int[np.ndarray, " batch"]:
-        """A window is a random sample, so Bernstein's inequality bounds how many of it exceed each length."""
+        """Bound the length of a batch's longest sentence, its second, and so on.
+
+        A window is a random sample, so Bernstein's inequality bounds how many of it exceed each length.
+        """
         window_steps = self.steps_per_epoch // len(self._first_steps)
         ranks = min(self._batch_size, self._total)
         surprise = math.log(math.ceil(steps / window_steps) * ranks / CHANCE_OF_A_SECOND_SHAPE)
@@ -175,7 +185,7 @@ class StreamedOrder(Order):
         return np.searchsorted(-most_longer, -np.arange(ranks) * window_steps)
 
     def tokens_in(self, steps: int) -> int:
-        """The expected number, which is exact for whole epochs of one corpus."""
+        """Estimate the tokens of the first `steps` steps. It is exact for whole epochs of one corpus."""
         return self._epoch_tokens * steps // self.steps_per_epoch
 
     def _drawn(self, window: Window) -> tuple[Int[np.ndarray, " sentences"], Int[np.ndarray, " sentences"]]:

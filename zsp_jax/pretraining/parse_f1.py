@@ -22,7 +22,7 @@ _MAX_WORDS = 40
 def parse_f1(
     config: PretrainConfig, encoder: EncoderConfig, tokenizer: Path
 ) -> Callable[[Params], jax.Array]:
-    """From an encoder's weights to their sentence F1 on the short sentences of `config.parse_gold`."""
+    """Build a function from an encoder's weights to their F1 on `config.parse_gold`'s short sentences."""
     preset = Preset.load(config.parse_preset) if config.parse_preset else _every_layer_votes(encoder)
     model = LoadedModel(encoder, {}, tokenizer)
     gold = read_gold(config.parse_gold, preset.options.punctuation, split="dev", max_words=_MAX_WORDS)

@@ -24,7 +24,10 @@ STATE_BYTES = 12  # for a parameter and AdamW's two moments
 
 
 class TagBertOutput(NamedTuple):
-    """`losses` and `logits` have the keys "word" and "tag". Under jit, what is not used is not computed."""
+    """The losses, logits, hidden states and attention of one forward pass.
+
+    `losses` and `logits` have the keys "word" and "tag". Under jit, what is not used is not computed.
+    """
 
     losses: dict[str, LossSums]
     logits: dict[str, Float[Array, "_targets _classes"]]
@@ -66,7 +69,7 @@ class TagBert(nn.Module):
 
     @nn.nowrap
     def forward(self, params: Params, batch: TagBertBatch, key: Array | None = None) -> TagBertOutput:
-        """On one microbatch. Without a key there is no dropout. Parameters of other names are ignored."""
+        """Run one microbatch. Without a key there is no dropout. Parameters of other names are ignored."""
         rngs = None if key is None else {"dropout": key}
         output: Any = self.apply({"params": params}, batch, train=key is not None, rngs=rngs)
         return output

@@ -65,7 +65,10 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Document:
-    """`fields` are the kept columns of its first sentence, and `measures` has a value for each measure."""
+    """One document's measures of complexity.
+
+    `fields` are the kept columns of its first sentence, and `measures` has a value for each measure.
+    """
 
     name: str
     fields: dict[str, Any]

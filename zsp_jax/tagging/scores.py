@@ -38,7 +38,10 @@ class TagCounts(NamedTuple):
 
 
 class Scores(NamedTuple):
-    """For words, which each have one gold and one predicted tag, `total.f1` is the accuracy."""
+    """A tagger's counts, in all and by class.
+
+    For words, which each have one gold and one predicted tag, `total.f1` is the accuracy.
+    """
 
     total: TagCounts
     by_class: dict[str, TagCounts]
@@ -51,7 +54,7 @@ def word_scores(gold: Labels, predicted: Labels) -> Scores:
 
 
 def entity_scores(gold: Labels, predicted: Labels, strict: bool = False) -> Scores:
-    """An entity is right if its class and both its ends are.
+    """Score predicted entities against gold ones. One is right if its class and both its ends are.
 
     The CoNLL script lets `I-X` open an entity. With `strict`, only well-formed IOB2 counts, or
     well-formed IOBES if the gold labels mark ends.

@@ -69,7 +69,10 @@ class TextOptions:
 
 
 class OpenedInput(NamedTuple):
-    """`items` are lines, rows, passages or whole sentences. `split` pickles, and takes any run of them."""
+    """An open input: its items, and the function that splits them into sentences.
+
+    `items` are lines, rows, passages or whole sentences. `split` pickles, and takes any run of them.
+    """
 
     kind: Kind
     items: Iterator[Any]

@@ -35,7 +35,10 @@ _PARQUET_BATCH = 1_024
 
 
 class Row(NamedTuple):
-    """`line` is a Parquet row's number. `id` and `document` are None if the file gives none."""
+    """One row of a table or record of JSON, with its text.
+
+    `line` is a Parquet row's number. `id` and `document` are None if the file gives none.
+    """
 
     line: int
     id: Any

@@ -22,7 +22,7 @@ class Placement(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]], lengths: Sequence[int]) -> "Placement":
-        """From the indices of the sentences in each row."""
+        """Build a placement from the indices of the sentences in each row."""
         row_of, offset_of = [0] * len(lengths), [0] * len(lengths)
         for row, sentences in enumerate(rows):
             offset = 0
@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 
 
 def bucket(size: int, buckets: Sequence[int]) -> int:
-    """The smallest of the ascending `buckets` that holds `size`; beyond them, a power of two."""
+    """Give the smallest of the ascending `buckets` that holds `size`; beyond them, a power of two."""
     index = bisect_left(buckets, size)
     return buckets[index] if index < len(buckets) else 1 << (size - 1).bit_length()
 
@@ -44,7 +44,7 @@ def round_up(size: float, multiple: int = 8) -> int:
 
 
 def grow_to_hold(needed: int, planned: int) -> int:
-    """The planned size, or the rare larger one in steps of a quarter, each of which compiles anew."""
+    """Give the planned size, or the rare larger one in steps of a quarter, each of which compiles anew."""
     while planned < needed:
         planned = round_up(planned * 1.25)
     return planned

@@ -56,7 +56,7 @@ class Packed(NamedTuple):
     places: Int[np.ndarray, " tokens"]  # where each of the sentences' tokens went, in the flattened rows
 
     def spread(self, values: np.ndarray, padding: int = 0) -> np.ndarray:
-        """A value for each of the sentences' tokens, laid out as the rows are."""
+        """Lay out a value for each of the sentences' tokens as the rows are laid out."""
         laid_out = np.full((self.rows.ids.size, *values.shape[1:]), padding, values.dtype)
         laid_out[self.places] = values
         return laid_out.reshape(*self.rows.ids.shape, *values.shape[1:])
@@ -85,7 +85,7 @@ def lay_out(sentences: TokenizedSentences, placement: Placement, shape: tuple[in
 
 
 def pack(sentences: TokenizedSentences, shape: RowShape) -> Packed:
-    """A training batch in the planned shape, or in longer rows if it does not fit."""
+    """Pack a training batch in the planned shape, or in longer rows if it does not fit."""
     (row, offset), longest = balance_rows(sentences.lengths, shape.shards * shape.rows)
     row = row % shape.shards * shape.rows + row // shape.shards  # spread the long sentences over the shards
     return lay_out(

@@ -53,7 +53,7 @@ class WordSplitter:
         self.after: list[int] = ids[len(special) - special[::-1].index(0) :]
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """Each word's ids. A word with none, such as a zero-width space, gets the unknown token."""
+        """Give each word's ids. A word with none, such as a zero-width space, gets the unknown token."""
         # Encoding replaces lone surrogates, which a command line in the wrong locale can hold.
         texts = [unicodedata.normalize("NFC", word).encode(errors="replace").decode() for word in words]
         pieces = self._encode(texts)
@@ -70,7 +70,7 @@ class WordSplitter:
         return pieces
 
     def known_pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """The same for distinct words, most of which were seen before. Do not change the lists."""
+        """Look up the ids of distinct words, most of which were seen before. Do not change the lists."""
         if len(self._known) > self._remembered:
             self._known.clear()
         new = [word for word in words if word not in self._known]
@@ -87,7 +87,7 @@ class WordSplitter:
         return split
 
     def join(self, pieces: Sequence[Sequence[int]]) -> Subwords:
-        """One sentence from its words' ids, between the model's special tokens."""
+        """Join the ids of a sentence's words, between the model's special tokens."""
         ids: list[int] = []
         word_index = []
         for index, word in enumerate(pieces):

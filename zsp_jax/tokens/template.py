@@ -26,7 +26,7 @@ class Template(NamedTuple):
     def packed(
         cls, room: Int[np.ndarray, " places"], shards: int, row_tokens: int, multiple: int
     ) -> "Template":
-        """The smallest one with rows of about `row_tokens`, and of a whole `multiple` of tokens."""
+        """Make the smallest template with rows of about `row_tokens`, in whole `multiple`s of tokens."""
         shortest = round_up(max(room[0], min(0.75 * row_tokens, room.sum() / shards)), multiple)
         longest = max(shortest, int(1.25 * row_tokens))
         candidates = [cls.pinned(room, shards, tokens) for tokens in range(shortest, longest + 1, multiple)]
@@ -40,7 +40,7 @@ class Template(NamedTuple):
 
     @classmethod
     def unpacked(cls, room: Int[np.ndarray, " places"], shards: int, multiple: int) -> "Template":
-        """A row for each sentence."""
+        """Make a template with a row for each sentence."""
         return cls._of(room, [[place] for place in range(len(room))], shards, round_up(room[0], multiple))
 
     @classmethod
@@ -60,12 +60,12 @@ class Template(NamedTuple):
         return bool((lengths <= self.room[: len(lengths)]).all())
 
     def share(self, shards: range, sentences: int) -> tuple[Int[np.ndarray, " own"], Placement]:
-        """Which of a batch's sentences fall to `shards`, and where they go in those shards' rows."""
+        """Find which of a batch's sentences fall to `shards`, and where they go in those shards' rows."""
         shard = self.shard[:sentences]
         own = np.flatnonzero((shards.start <= shard) & (shard < shards.stop))
         row = self.placement.row[own] - shards.start * self.shape.rows
         return own, Placement(row, self.placement.offset[own])
 
     def fullest(self, amounts: Int[np.ndarray, " sentences"]) -> int:
-        """The most that any shard gets of something of which each sentence has an amount."""
+        """Sum the sentences' `amounts` in each shard, and give the largest sum."""
         return int(np.bincount(self.shard[: len(amounts)], amounts).max(initial=0))

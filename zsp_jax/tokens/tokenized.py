@@ -34,7 +34,7 @@ class TokenizedSentences:
         return np.cumsum(self.lengths) - self.lengths
 
     def positions(self) -> Int[np.ndarray, " tokens"]:
-        """Each token's place in its sentence."""
+        """Give each token's place in its sentence."""
         return np.arange(len(self.ids)) - np.repeat(self.starts, self.lengths)
 
     def count(self, marked: Bool[np.ndarray, " tokens"]) -> Int[np.ndarray, " sentences"]:
@@ -52,7 +52,7 @@ class TokenizedSentences:
 
     @staticmethod
     def of(sentences: Sequence[Subwords]) -> "TokenizedSentences":
-        """Each token is labelled with the index of its word."""
+        """Collect tokenised sentences, and label each token with the index of its word."""
         ids = np.fromiter(chain.from_iterable(sentence.ids for sentence in sentences), np.int32)
         words = np.fromiter(chain.from_iterable(sentence.word_index for sentence in sentences), np.int32)
         return TokenizedSentences(ids, words, np.array([len(sentence.ids) for sentence in sentences], int))

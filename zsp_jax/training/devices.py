@@ -115,7 +115,7 @@ def parallel(step: Callable[..., Any], donate: bool = True) -> Any:
 def lower(
     step: Callable[..., Any], arguments: tuple[Any, ...], on: Sequence[jax.Device], platform: str | None
 ) -> jax.stages.Lowered:
-    """The program of `parallel(step)`, from one device's arguments. `pmap` itself needs real devices."""
+    """Lower `parallel(step)` from one device's arguments, since `pmap` itself needs real devices."""
     mesh, spec = Mesh(np.array(on), (AXIS,)), PartitionSpec(AXIS)
 
     def on_one_device(*slices: Any) -> Any:
@@ -176,12 +176,12 @@ def per_device(value: int) -> np.ndarray:
 
 
 def to_host(replicated: Any) -> Any:
-    """One copy as NumPy arrays, which know nothing of the devices and outlive the next step."""
+    """Fetch one copy of replicated arrays as NumPy arrays, which outlive the next step."""
     return jax.tree.map(lambda x: np.array(x.addressable_data(0)).reshape(x.shape[1:]), replicated)
 
 
 def from_all_hosts(tree: Any) -> Any:
-    """Every host's `tree`, stacked along a new first axis."""
+    """Give every host's `tree`, stacked along a new first axis."""
     if jax.process_count() == 1:
         return jax.tree.map(lambda x: np.asarray(x)[None], tree)
     return multihost_utils.process_allgather(tree)

@@ -12,13 +12,13 @@ from zsp_jax.files.reading import StrPath
 
 
 def check_path_is_text(folder: StrPath) -> None:
-    """The libraries that write checkpoints, records and tokenizers take no other path."""
+    """Refuse a path that is not valid Unicode, which the libraries that write a run cannot take."""
     if readable_name(folder) != os.fspath(folder):
         raise InputError(readable_name(folder), None, "this folder's path must be UTF-8; choose another")
 
 
 def copy_folder(source: epath.Path, target: epath.Path, last: str = "") -> None:
-    """The file named `last` is copied last, so that it can mark the copy as whole."""
+    """Copy a folder. The file named `last` is copied last, so that it can mark the copy as whole."""
     for name in sorted(_file_names(source), key=lambda name: name == last):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         copy_file(source / name, target / name)

@@ -37,7 +37,10 @@ Entered = TypeVar("Entered")
 
 
 def check_hosts_agree(run: epath.Path, description: Mapping[str, Any]) -> None:
-    """Every host raises, or none does: one that left alone would leave the others waiting for ever."""
+    """Check that all hosts have the same run.
+
+    Every host raises, or none does: one that left alone would leave the others waiting for ever.
+    """
     if jax.process_count() == 1:
         return
     first, token = jax.process_index() == 0, np.int32(secrets.randbits(31))

@@ -27,7 +27,7 @@ PEAK_FLOPS = {
 
 
 def row_multiple(platform: str) -> int:
-    """What a row's length must be a multiple of. An accelerator pads any other to its tiles of 128."""
+    """Give what a row's length must be a multiple of. An accelerator pads any other to its tiles of 128."""
     return 4 if platform == "cpu" else 128
 
 
@@ -39,7 +39,10 @@ def describe_devices() -> str:
 
 @cache
 def peak_flops() -> float:
-    """Of all devices together. One that is not listed is credited with the best rate of a large product."""
+    """Give the peak FLOP/s of all the devices.
+
+    Of all devices together. One that is not listed is credited with the best rate of a large product.
+    """
     device = jax.local_devices()[0]
     listed = [kind for kind in PEAK_FLOPS if device.device_kind.startswith(kind)]
     if listed:

@@ -35,7 +35,7 @@ class State(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """Of one step, or added up over several. It is of the whole batch, so the same on every device."""
+    """The losses and gradient norm of one step or of several added up, the same on every device."""
 
     sums: dict[str, LossSums]
     gradient_norm: Array

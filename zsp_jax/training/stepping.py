@@ -65,7 +65,7 @@ class Stepper:
         self.program = devices.parallel(step if steps_per_call == 1 else partial(train_steps, step))
 
     def calls(self, schedule: Schedule, start: int) -> Iterator[Call]:
-        """The rest of a run. A call ends where the run logs, and where the batches' shape changes."""
+        """Divide the rest of a run into calls, which end where it logs and where the batches change shape."""
         batches: list[Any] = []
         works: list[Work] = []
         for step in range(start + 1, schedule.steps + 1):
@@ -80,7 +80,7 @@ class Stepper:
                 batches, works = [], []
 
     def arguments(self, call: Call, stop: bool = False) -> tuple[Any, ...]:
-        """Those of `program` that follow the state and the frozen parameters."""
+        """Give the arguments of `program` that follow the state and the frozen parameters."""
         numbers = [call.first] if self._size == 1 else [call.first, call.last]
         return call.batches, *(devices.per_device(number) for number in [*numbers, stop])
 
@@ -172,7 +172,10 @@ def take_steps(
     stop: threading.Event,
     profile: Profile | None = None,
 ) -> Generator[Pause, None, None]:
-    """A call's outcome is read only after the next call has been sent off, so the devices never wait."""
+    """Take the run's steps, and yield wherever it must log, evaluate, save or stop.
+
+    A call's outcome is read only after the next call has been sent off, so the devices never wait.
+    """
     stepper, meter = Stepper(task, steps_per_call(schedule)), _Meter(task)
     state, frozen = to_devices(task, state), devices.replicate(frozen)
     with closing(_made_ahead(stepper.calls(schedule, start))) as calls:

@@ -15,7 +15,9 @@ Phrase = tuple[str, Sequence[int]]  # a label, and the positions of its words in
 
 @dataclass(frozen=True)
 class Annotation:
-    """`continuous` holds every word and the phrases without a gap; `gapped` the others' labels and words.
+    """A sentence as its treebank annotates it, in which phrases may have gaps.
+
+    `continuous` holds every word and the phrases without a gap; `gapped` the others' labels and words.
 
     Gapped phrases are kept because a gap that holds only punctuation closes when that is removed.
     `dropped` names each empty element and markup node that the reader left out.
@@ -34,13 +36,13 @@ class Annotation:
         tags: Sequence[str],
         phrases: Iterable[Phrase],
     ) -> "Annotation":
-        """From phrases that come parents first."""
+        """Build an annotation from phrases with their word positions, parents first."""
         everything = Tree(tuple(words), (), (), tuple(tags))
         tree, gapped = _add_continuous(everything, phrases)
         return cls(line, tree, gapped)
 
     def to_tree(self, keep: Sequence[bool] | None = None) -> tuple[Tree, int]:
-        """The tree over the kept words, and how many phrases gave no span because they have a gap."""
+        """Give the tree over the kept words, and how many phrases gave no span because they have a gap."""
         tree, gapped = self.continuous, self.gapped
         if keep is not None and not all(keep):
             before = [0, *accumulate(map(int, keep))]
@@ -86,7 +88,7 @@ def yields_below(
 
 
 def check_tangle(path: StrPath, line: int, positions: int) -> None:
-    """A phrase with a gap lists its words, so the sum of their sizes is limited."""
+    """Refuse a sentence whose phrases with gaps are too large in sum, since each lists its words."""
     if positions > MAX_GAPPED_WORDS:
         cause = f"the discontinuous phrases of this tree hold over {MAX_GAPPED_WORDS:,} words between them"
         raise InputError(path, line, cause)

@@ -35,7 +35,9 @@ class Row(NamedTuple):
 
 
 class ConlluSentence(NamedTuple):
-    """`id` is the sent_id comment, or else the sentence's number from 1. `line` is its first word's.
+    """One sentence of a CoNLL-U file.
+
+    `id` is the sent_id comment, or else the sentence's number from 1. `line` is its first word's.
 
     `cells` are the words' lines as the file has them. In `rows`, a column that the file lacks is "_".
     """
@@ -58,7 +60,7 @@ def conllu_sentences(path: StrPath, lines: Iterable[Line]) -> Iterator[ConlluSen
 
 
 def parse_conllu(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
-    """One phrase for each word that has dependents, labelled with that word's part of speech."""
+    """Yield trees with a phrase for each word that has dependents, labelled with its part of speech."""
     for number, (columns, block) in enumerate(_blocks(path, lines), 1):
         if "head" not in columns:
             raise InputError(path, block[0][0], "global.columns has no HEAD, so this file holds no trees")
@@ -144,7 +146,7 @@ def _standard_row(columns: tuple[str, ...], cells: list[str], number: str) -> Ro
 
 
 def checked_yields(path: StrPath, sentence: ConlluSentence) -> dict[int, Sequence[int]]:
-    """The positions of each word's subtree. Heads that form no tree are an error."""
+    """Give the positions of each word's subtree. Heads that form no tree are an error."""
     rows = sentence.rows
     position = {"0": -1} | {row.id: index for index, row in enumerate(rows)}
     dependents = defaultdict(list)

@@ -39,7 +39,10 @@ class GoldSentence:
 
 @dataclass
 class Gold:
-    """`sentences` are the ones to score. `unfiltered` also has those too short or too long, in file order."""
+    """Gold trees that are ready for tuning and scoring, as `read_gold` returns them.
+
+    `sentences` are the ones to score. `unfiltered` also has those too short or too long, in file order.
+    """
 
     punctuation: PunctuationMode
     files: list[str] = field(default_factory=list)
@@ -56,7 +59,7 @@ class Gold:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
     def describe(self) -> str:
-        """What was read and what was left out, in a few lines."""
+        """Describe in a few lines what was read and what was left out."""
         source = (
             self.files[0] if len(self.files) == 1 else f"{len(self.files)} files, from {self.files[0]} on"
         )

@@ -100,7 +100,10 @@ def treebank_lines(path: StrPath, encoding: str | None) -> Iterator[Line]:
 def parse_treebank(
     path: StrPath, lines: Iterator[Line], dialect: Dialect
 ) -> Iterator[Annotation | InputError]:
-    """A malformed sentence comes out as an error value, so that reading can go on."""
+    """Yield the sentences of a treebank in any supported format.
+
+    A malformed sentence comes out as an error value, so that reading can go on.
+    """
     found, lines = find_format(path, lines)
     if found is None:
         return iter(())
@@ -108,7 +111,7 @@ def parse_treebank(
 
 
 def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | None, Iterator[Line]]:
-    """The format, or None if there are only blanks and comments, and all the lines again."""
+    """Give the format, or None if there are only blanks and comments, and all the lines again."""
     # The lines that reveal the format are kept and chained back, because a pipe can be read only once.
     seen = []
     for line in lines:

@@ -31,7 +31,7 @@ def parse_records(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation |
 
 
 def checked_spans(path: StrPath, line: int, value: Any, length: int, expected: str) -> list[Span]:
-    """A JSON list as spans over `length` words, which nest. `expected` is the message for any other value."""
+    """Check a JSON list as nesting spans over `length` words. `expected` is the message if it fails."""
     if not isinstance(value, list):
         raise InputError(path, line, expected)
     spans = []

@@ -45,7 +45,7 @@ class PunctuationRule(NamedTuple):
 
 
 def punctuation_rule(tags: Counter[str]) -> PunctuationRule:
-    """The rule for a file with these tags. A tag set that we do not know goes by characters."""
+    """Give the rule for a file with these tags. A tag set that we do not know goes by characters."""
     penn = sum(count for tag, count in tags.items() if category(tag) in PENN_TAGS)
     if penn >= _PENN_SHARE * tags.total():
         return PunctuationRule("Penn's punctuation tags", _is_penn_punctuation)
@@ -67,12 +67,12 @@ def _is_penn_punctuation(word: str, tag: str) -> bool:
 
 
 def is_any_punctuation(word: str, tag: str) -> bool:
-    """For decisions within one sentence, made before the file's tag set is known."""
+    """Say whether a word looks like punctuation, before the file's tag set is known."""
     return is_punctuation(word) or tag.startswith("$") or tag in ("PONCT", "PU", "PUNC", "PUNCT")
 
 
 def is_syntactic(label: str) -> bool:
-    """Whether a label is a Penn tag, or looks like a phrase's."""
+    """Say whether a label is a Penn tag, or looks like a phrase's."""
     return category(label) in PENN_TAGS or bool(_PHRASE_LABEL.fullmatch(category(label)))
 
 
@@ -88,7 +88,7 @@ def looks_like_phrase(label: str) -> bool:
 
 
 def is_empty_element(word: str, tag: str, stars_mark_empty: bool = False) -> bool:
-    """Whether a leaf is a trace or a dropped word, which many treebanks mark by its form alone.
+    """Say whether a leaf is a trace or a dropped word, which many treebanks mark by its form alone.
 
     With `stars_mark_empty`, the treebank is known to be one of those, and *word* is empty under any tag.
     """

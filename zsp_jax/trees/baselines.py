@@ -12,7 +12,10 @@ BASELINES = get_args(Baseline)
 
 
 def baseline_trees(name: str, gold: Iterable[Tree], seed: int = 0) -> list[Tree]:
-    """A tree for each gold tree. "random" draws each split uniformly, as random syntactic distances do."""
+    """Give a tree for each gold tree.
+
+    "random" draws each split uniformly, as random syntactic distances do.
+    """
     if name not in BASELINES:
         raise ZspError(f"the baseline must be one of {', '.join(BASELINES)}, not {name!r}")
     if name == "oracle":
@@ -28,7 +31,7 @@ def baseline_trees(name: str, gold: Iterable[Tree], seed: int = 0) -> list[Tree]
 
 
 def best_binary_tree(gold: Tree) -> Tree:
-    """A binary tree that holds every gold span. All such trees have the same F1."""
+    """Give a binary tree that holds every gold span. All such trees have the same F1."""
     ends: list[list[int]] = [[] for _ in gold.words]
     for start, end in set(gold.spans):
         ends[start].append(end)

@@ -140,7 +140,7 @@ class Forest:
 
     @cached_property
     def is_word(self) -> Mask:
-        """Of the nodes that start at a word, the word itself comes last."""
+        """Whether each node is a word. Of the nodes that start at a word, the word itself comes last."""
         return np.append(self.start[1:] != self.start[:-1], True)
 
     @cached_property

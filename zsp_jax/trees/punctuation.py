@@ -38,7 +38,7 @@ def is_punctuation(word: str) -> bool:
 
 
 def chart_span(span: Span, in_chart: Sequence[bool]) -> Span:
-    """The same span, counted in chart words."""
+    """Renumber a span so that it counts only chart words."""
     start, end = span
     return sum(in_chart[:start]), sum(in_chart[:end])
 
@@ -81,7 +81,7 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
 
 
 def with_required_spans(tree: Tree, required: Sequence[Span], in_chart: Sequence[bool]) -> Tree:
-    """An unlabelled tree in which each required span has exactly the marks that it was given with."""
+    """Give an unlabelled tree in which each required span has exactly the marks that it was given with."""
     confidence = dict(zip(tree.spans, tree.confidence, strict=True))
     by_chart_words = {chart_span(span, in_chart): span for span in tree.spans[1:]}
     for span in required:
@@ -96,7 +96,7 @@ def with_required_spans(tree: Tree, required: Sequence[Span], in_chart: Sequence
 
 
 def without_twins(tree: Tree, required: Sequence[Span] = ()) -> Tree:
-    """Of two phrases with one label that differ only in a mark at an edge, the less confident goes.
+    """Drop the less confident of two phrases with one label that differ only in a mark at an edge.
 
     A parser that cannot tell whether a comma is inside a phrase gives both about even odds.
     """

@@ -21,13 +21,13 @@ class Counts(NamedTuple):
 
     @property
     def f1(self) -> float:
-        """In percent. With nothing to find and nothing found, it is 100."""
+        """The F1 in percent. With nothing to find and nothing found, it is 100."""
         total = self.predicted + self.gold
         return 200 * self.matched / total if total else 100.0
 
 
 def scored_spans(tree: Tree) -> set[Span]:
-    """The spans that a parser can get wrong: two or more words, less the whole sentence."""
+    """Give the spans that a parser can get wrong: two or more words, less the whole sentence."""
     return {(start, end) for start, end in tree.spans if 1 < end - start < len(tree.words)}
 
 

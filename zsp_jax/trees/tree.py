@@ -232,7 +232,7 @@ def _as_span(pair: Sequence[int]) -> Span:
 
 @lru_cache(maxsize=2**16)
 def escape(word: str) -> str:
-    """A word as one bracket-format leaf."""
+    """Escape a word so that it is one leaf in the bracket format."""
     if word.isalnum():
         return word
     leaf = _SPACE.sub("_", word.replace("(", "-LRB-").replace(")", "-RRB-"))

@@ -58,7 +58,7 @@ class ProofNet:
 
 
 def links_of(term: Term, words: Sequence[Word]) -> tuple[Link, ...]:
-    """The axiom links of a closed, linear, well-typed term over `words`, which are in sentence order."""
+    """Give the axiom links of a closed, linear, well-typed term over `words`, which are in sentence order."""
     numbers = itertools.count()
     numbered = {word.position: _number(word.type, numbers) for word in words}
     goal = next(numbers)

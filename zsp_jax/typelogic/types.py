@@ -158,7 +158,7 @@ def polarized_atoms(type_: Type, positive: bool = True) -> Iterator[tuple[Atom, 
 
 
 def frame_atoms(types: Iterable[Type], goal: Atom) -> list[tuple[Atom, bool]]:
-    """The atoms of a sentence as links number them: word by word, with the negative goal last."""
+    """Give the atoms of a sentence as links number them: word by word, with the negative goal last."""
     atoms: list[tuple[Atom, bool]] = []
     for type_ in types:
         atoms += polarized_atoms(type_)

@@ -72,7 +72,7 @@ def start_jax(args: argparse.Namespace, run: str | None = None) -> None:
 
 @contextmanager
 def training_process(args: argparse.Namespace, run: str | None = None) -> Iterator[None]:
-    """`start_jax`, for a block after whose failure the process must not wait for the others."""
+    """Start JAX for a block of work. If the block fails, the process does not wait for other hosts."""
     start_jax(args, run)
     try:
         yield

@@ -63,14 +63,14 @@ def own_code_for(preset: Preset, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def models_from(names: Sequence[str]) -> dict[str, Any]:
-    """For `select`: adapters imported, and other models left as names."""
+    """Turn `--model` values into `select`'s models: adapters are imported, and the rest stay names."""
     from zsp_jax.parsing.inputs.loading import full_name
 
     return {full_name(name): import_adapter(name) if names_code(name) else name for name in names}
 
 
 def scores_from(names: Sequence[str]) -> Sequence[str] | dict[str, Any]:
-    """For `select`: the names as they are, or functions by name if any is the user's own."""
+    """Turn `--score` values into `select`'s scores: names, or functions by name if any is the user's."""
     if not any(map(names_code, names)):
         return names
     from zsp_jax.parsing.charts.span_scores import SPAN_SCORES
@@ -85,7 +85,7 @@ def scores_from(names: Sequence[str]) -> Sequence[str] | dict[str, Any]:
 
 
 def import_adapter(name: str) -> Any:
-    """An adapter, or a class or function that makes one without arguments."""
+    """Import an adapter, or a class or function that makes one without arguments."""
     adapter = _import(name)
     if isinstance(adapter, type) or (callable(adapter) and not hasattr(adapter, "attention")):
         try:

@@ -41,7 +41,7 @@ _MODERNBERT_BIASES = {"transform/bias": "classifier_bias", "norm/bias": "norm_bi
 
 
 def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
-    """The config.json of a model that was pretrained here from scratch."""
+    """Give the config.json of a model that was pretrained here from scratch."""
     return {
         "model_type": "bert",
         "vocab_size": config.vocab_size,
@@ -60,13 +60,13 @@ def bert_settings(config: EncoderConfig, pad_id: int) -> dict[str, Any]:
 
 
 def check_exportable(config: EncoderConfig, source: Path) -> None:
-    """Before any training, so that no run is spent on a model that cannot be written."""
+    """Refuse a model that could not be exported, before any training is spent on it."""
     if isinstance(config, RotaryConfig) and config.rms_norm:
         raise InputError(source, None, "the Llama family can parse, but cannot be fine-tuned")
 
 
 def for_task(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
-    """`settings` for the transformers class that ends in `task`, such as MaskedLM, without old labels."""
+    """Adapt `settings` to the transformers class that ends in `task`, such as MaskedLM, without labels."""
     from transformers import CONFIG_MAPPING
 
     family = CONFIG_MAPPING[settings["model_type"]].__name__.removesuffix("Config")
@@ -78,7 +78,10 @@ def for_task(settings: Mapping[str, Any], task: str) -> dict[str, Any]:
 def write_model(
     folder: Path, settings: Mapping[str, Any], encoder: Params, tokenizer: Any, extra: Tensors | None = None
 ) -> None:
-    """`settings` becomes config.json. `extra` holds output layers, under transformers' names."""
+    """Write a model as a folder that transformers loads.
+
+    `settings` becomes config.json. `extra` holds output layers, under transformers' names.
+    """
     write_tensors(
         folder / "model.safetensors", _encoder_tensors(encoder, settings["model_type"]) | (extra or {})
     )

@@ -18,7 +18,9 @@ def _as_stored(fetch: Fetch, name: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Family:
-    """`modules` maps our parameter paths to theirs, less `prefix`; "{}" stands for a block's number.
+    """How one family of Hugging Face models maps onto our encoder.
+
+    `modules` maps our parameter paths to theirs, less `prefix`; "{}" stands for a block's number.
 
     `tensor` gives a weight as `torch.nn.Linear` would hold it, for families that store it otherwise.
     `fixed` lists settings of which the encoder implements only one value.

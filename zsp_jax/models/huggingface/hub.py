@@ -15,17 +15,20 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model", *_RARER_TOKENIZER_FILES]
 
 
 def find_model(name: str | Path, check: Callable[[Path], object] = lambda folder: None) -> Path:
-    """The folder of NAME or NAME@REVISION. `check` may refuse a model before its weights are downloaded."""
+    """Give the folder of NAME or NAME@REVISION.
+
+    `check` may refuse a model before its weights are downloaded.
+    """
     return _local(name) or _cached(str(name)) or _download(str(name), check)
 
 
 def find_small_files(name: str | Path) -> Path:
-    """A folder with the model's settings and tokenizer, which need have no weights."""
+    """Give a folder with the model's settings and tokenizer, which need have no weights."""
     return _local(name) or _cached(str(name)) or _fetch(str(name), _SMALL_FILES)
 
 
 def commit_of(model: object) -> str:
-    """The commit at which a model's name was downloaded. A folder, or a model in memory, has none."""
+    """Give the commit at which a model's name was downloaded. A folder, or a model in memory, has none."""
     snapshot = _cached(model) if isinstance(model, str) and not _local(model) else None
     return snapshot.name if snapshot else ""
 

@@ -74,7 +74,7 @@ def load_model(name: str | Path, layers: int | None = None, dtype: DType = "floa
 
 
 def model_folder(name: str | Path) -> Path:
-    """The local folder of a model that our encoder can run, downloaded if it is not in the cache."""
+    """Give the local folder of a model that our encoder can run, downloaded if it is not in the cache."""
     return find_model(name, check=read_config)
 
 

@@ -17,7 +17,10 @@ _USUAL_WINDOW = 512  # for models with relative positions, which state no limit
 
 
 class PyTorchModel:
-    """Only the architectures that come with transformers are run, never code from the model's folder."""
+    """A model that runs through transformers and PyTorch, because our encoder cannot run it.
+
+    Only the architectures that come with transformers are run, never code from the model's folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         import torch
@@ -51,7 +54,7 @@ class PyTorchModel:
         )
 
     def attention(self, ids: Sequence[int]) -> Float[np.ndarray, "layers heads tokens tokens"]:
-        """Of a model that also has a decoder, the encoder's."""
+        """Compute the attention of one sentence's tokens. If the model has a decoder too, it is not read."""
         import torch
 
         model = self._model.get_encoder() if self._model.config.is_encoder_decoder else self._model

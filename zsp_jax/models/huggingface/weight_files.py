@@ -22,7 +22,7 @@ _FLOAT_TYPES = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16":
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The checkpoint's file or shards; none if the folder has no weights."""
+    """Give the checkpoint's file or shards; none if the folder has no weights."""
     for name in WEIGHT_FILES:
         if (folder / name).is_file():
             return [folder / name]

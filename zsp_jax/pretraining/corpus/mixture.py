@@ -21,7 +21,9 @@ Data = StrPath | Sequence[StrPath] | Mapping[Any, float]
 
 
 class Mixture:
-    """It is read like a `PreparedCorpus`, with the corpora end to end. Tags of one name are one tag.
+    """Several prepared corpora, trained on together.
+
+    It is read like a `PreparedCorpus`, with the corpora end to end. Tags of one name are one tag.
 
     An epoch has as many sentences as the corpora together, and `draws` says how many come from each.
     """

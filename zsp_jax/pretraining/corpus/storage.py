@@ -66,7 +66,7 @@ class CorpusInfo:
 
 @dataclass(frozen=True)
 class Index:
-    """All that a run must know of the records before it reads any."""
+    """A corpus's index: what a run must know of the records before it reads any."""
 
     data_sha256: str  # that of its corpus
     shard_records: int  # in every file of a split but the last

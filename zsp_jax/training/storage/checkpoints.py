@@ -56,7 +56,7 @@ class Checkpoints:
         return sorted(self._manager.all_steps())
 
     def save(self, step: int, trees: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
-        """Every host must call this."""
+        """Save the checkpoint of `step`. Every host must call this."""
         meta = {"version": VERSION, **meta, "permanent": sorted(self.permanent)}
         checksums = {name: _tree_checksum(tree) for name, tree in trees.items()}
         checksums["meta"] = _json_checksum(meta)
@@ -78,7 +78,7 @@ class Checkpoints:
         return meta
 
     def restore(self, step: int, name: str, template: Any = None) -> Any:
-        """Only a tree of dictionaries can do without a template."""
+        """Read the tree `name` of a checkpoint. Only a tree of dictionaries can do without a template."""
         checksums = self.meta(step).get("checksums")
         try:
             tree = self._read(step, name, ocp.args.StandardRestore(template))

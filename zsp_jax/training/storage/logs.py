@@ -24,7 +24,7 @@ PROFILE_FOLDER = "profile"
 
 
 def averages(sums: Mapping[str, LossSums]) -> dict[str, float]:
-    """Each term's mean loss, and its accuracy in percent. A term without targets has 0 for both."""
+    """Give each term's mean loss, and its accuracy in percent. A term without targets has 0 for both."""
     means = {}
     for name, (loss, correct, count) in sums.items():
         means[f"{name}_loss"] = float(loss) / max(float(count), 1)
@@ -38,7 +38,7 @@ def duration(seconds: float) -> str:
 
 
 def read_metrics(run: epath.Path) -> list[Record]:
-    """The whole records; a killed run may have left half of one at the end."""
+    """Read a run's logged records. Half a record, which a killed run may have left, is ignored."""
     path = run / METRICS_FILE
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
     records = []
@@ -51,7 +51,10 @@ def read_metrics(run: epath.Path) -> list[Record]:
 
 
 class RunLog:
-    """Only the first host keeps one. A bucket cannot append, so it gets a copy at each `publish`."""
+    """The logs of a run.
+
+    Only the first host keeps one. A bucket cannot append, so it gets a copy at each `publish`.
+    """
 
     def __init__(
         self, run: epath.Path, start: int, steps: int, on_record: Callable[[Record], None] | None = None

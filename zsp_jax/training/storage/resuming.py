@@ -36,7 +36,10 @@ def save(checkpoints: Checkpoints, progress: Progress, description: Mapping[str,
 def resume(
     run: epath.Path, checkpoints: Checkpoints, initial: State, description: Mapping[str, Any], task: Task
 ) -> Progress:
-    """From the newest checkpoint that is whole. Later ones are set aside, but only if there is such a one."""
+    """Restore a run's state.
+
+    From the newest checkpoint that is whole. Later ones are set aside, but only if there is such a one.
+    """
     damaged: dict[int, Damaged] = {}
     for step in reversed(checkpoints.steps()):
         try:

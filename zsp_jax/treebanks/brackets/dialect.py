@@ -9,7 +9,7 @@ LEAF_FORMS: tuple[LeafForm, ...] = get_args(LeafForm)
 
 @dataclass(frozen=True)
 class Dialect:
-    """`leaves` settles what a leaf holds.
+    """How a treebank writes its leaves and its markup. `leaves` settles what a leaf holds.
 
     "join" makes (NNP Den Haag) one word, "first" takes the word from (NNS cats cat) and "word-lemma" from
     (NNS cats-cat), "words" reads (NP the cat) as two words, and "unlabelled" reads ((the cat) sat).

@@ -12,7 +12,9 @@ _ARGUMENTS = frozenset(
 
 
 def dependency_supertags(rows: Sequence[Row]) -> list[str]:
-    """`ccomp/L+nsubj/L+obj/R` is a ccomp of a head to its left, with a subject before and an object after.
+    """Give each word a supertag of its relation and its arguments.
+
+    `ccomp/L+nsubj/L+obj/R` is a ccomp of a head to its left, with a subject before and an object after.
 
     The rows' heads must form a tree.
     """

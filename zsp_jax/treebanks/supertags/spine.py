@@ -44,7 +44,10 @@ class _Daughter(NamedTuple):
 
 
 def spine_supertags(tree: Tree) -> list[str]:
-    """`NN+NP/S/R` is a noun that heads an NP, which is part of an S whose head is to its right."""
+    """Give each word a supertag of the phrases that it heads.
+
+    `NN+NP/S/R` is a noun that heads an NP, which is part of an S whose head is to its right.
+    """
     opening = defaultdict(list)
     closing: Counter[int] = Counter()
     for (start, end), label in zip(tree.spans, tree.labels, strict=True):

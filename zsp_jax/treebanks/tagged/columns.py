@@ -40,7 +40,10 @@ def column_shape(
 
 
 def block_sentences(path: StrPath, block: Line, shape: Shape) -> Iterator[TaggedSentence]:
-    """The sentences in a part of a file. Most need no care, and are split whole instead of line by line."""
+    """Give the sentences in a part of a file.
+
+    Most need no care, and are split whole instead of line by line.
+    """
     number, text = block
     plain = _plain_sentence(shape)
     if plain is None:

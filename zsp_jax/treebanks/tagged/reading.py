@@ -34,10 +34,7 @@ def read_tagged(path: StrPath, layout: Layout | None = None, tags: bool = True) 
 
 
 def read_for_task(path: StrPath, layout: Layout, task: str) -> list[TaggedSentence]:
-    """Where a file has several kinds of tags and names them, those of `task`.
-
-    In CoNLL-U, `pos` is UPOS, and `pos-fine` XPOS, or UPOS with FEATS if the file has no XPOS.
-    """
+    """Read a tagged file. If it has several kinds of tags and names them, read those of `task`."""
     return list(tagged_sentences(path, read_lines(path, layout.encoding), layout, task=task))
 
 
@@ -51,7 +48,7 @@ def tagged_sentences(
 
 
 def detect_format(path: StrPath, encoding: str | None = None) -> TaggedFormat:
-    """This uses up the start of a pipe, so it refuses one."""
+    """Tell a tagged file's format from its first lines. That would use up a pipe, which is refused."""
     if str(path) == "-" or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)):
         raise InputError(path, None, "name the format of standard input or a pipe with --format")
     opening, _ = peek_lines(read_lines(path, encoding), _OPENING_LINES)

@@ -129,7 +129,7 @@ def find_shape(path: StrPath, opening: list[Line], layout: Layout, tags: bool, t
 
 
 def row_number(cell: str) -> int | None:
-    """As editors and spreadsheets write one: 3, 3.0, or 7-3 for the third word of the seventh sentence."""
+    """Read a row number such as 3, 3.0, or 7-3 for the third word of the seventh sentence; or None."""
     try:
         number = float(cell.rpartition("-")[2])
     except ValueError:

@@ -17,7 +17,7 @@ _ESCAPES = str.maketrans(
 
 
 def draw_latex(tree: Tree) -> str:
-    """A `forest` environment, with the words on one line."""
+    """Write a tree as a `forest` environment, with the words on one line."""
     growth = ", grow'=south" if is_right_to_left(tree.words) else ""
     style = f"for tree={{parent anchor=south, child anchor=north{growth}}}, "
     style += "where n children=0{tier=word, text height=1.7ex}{}"

@@ -26,7 +26,7 @@ class Node:
 
 
 def build_nodes(tree: Tree) -> list[Node]:
-    """All nodes, children before parents, so the root is last. A tag is a phrase over its word."""
+    """List a tree's nodes, children before parents. A tag is a phrase over its word."""
     nodes: list[Node] = []
     unfinished: list[Node] = []
     phrase, numbers = 0, count()
@@ -52,7 +52,7 @@ def build_nodes(tree: Tree) -> list[Node]:
 
 
 def abridge(tree: Tree) -> Tree:
-    """A refused sentence may have millions of words and has no phrases, so pictures show its start."""
+    """Cut a refused sentence, which may have millions of words, to its start for a picture."""
     if tree.status != "refused":
         return tree
     words = [
@@ -65,13 +65,13 @@ def abridge(tree: Tree) -> Tree:
 
 
 def is_right_to_left(words: Sequence[str]) -> bool:
-    """By majority, since a Hebrew or Arabic sentence may well begin with a Latin name."""
+    """Say whether most words run right to left. A Hebrew sentence may well begin with a Latin name."""
     directions = [set(map(unicodedata.bidirectional, word)) for word in words]
     return sum(bool(found & {"R", "AL"}) for found in directions) > sum("L" in found for found in directions)
 
 
 def printable(word: str) -> str:
-    """The word, with code points spelt out where they would be invisible or would steer the display."""
+    """Give the word, with code points spelt out where they would be invisible or would steer the display."""
     if word.isascii() and word.isprintable():
         return word
     invisible = all(unicodedata.category(char) in ("Cf", "Mn", "Me") for char in word)
@@ -79,7 +79,7 @@ def printable(word: str) -> str:
 
 
 def columns(text: str) -> int:
-    """The width on a terminal, where Japanese characters take two columns and accents none."""
+    """Give the width on a terminal, where Japanese characters take two columns and accents none."""
     return max(wcswidth(text), 0)
 
 

@@ -49,7 +49,7 @@ def render_page(
 
 
 def page_style() -> str:
-    """The page's style element, for other pages that are to look the same."""
+    """Give the page's style element, for other pages that are to look the same."""
     page = _template()
     return page[page.index("<style>") : page.index("</head>")]
 

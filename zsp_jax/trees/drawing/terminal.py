@@ -10,7 +10,7 @@ _JOINED_UPWARDS = {"─": "┴", "┬": "┼", "│": "│"}
 
 
 def draw_text(tree: Tree, width: int = 160) -> str:
-    """The tree above its words; or an outline with a word a line, if that needs over `width` columns."""
+    """Draw a tree above its words; or as an outline, if that would need over `width` columns."""
     nodes = build_nodes(tree)
     if not nodes:
         return ""

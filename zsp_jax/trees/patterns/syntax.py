@@ -6,7 +6,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Regex:
-    """`variables` pairs a group's number with the variable whose text it must capture."""
+    """A regular expression that a node's label must match.
+
+    `variables` pairs a group's number with the variable whose text it must capture.
+    """
 
     source: str
     variables: tuple[tuple[int, str], ...]
@@ -55,7 +58,10 @@ class Related:
 
 @dataclass(frozen=True)
 class All:
-    """Every part holds. With no parts it is any node. `pattern_name` is set if it is a named pattern."""
+    """A conjunction of conditions.
+
+    Every part holds. With no parts it is any node. `pattern_name` is set if it is a named pattern.
+    """
 
     parts: tuple["Condition", ...] = ()
     pattern_name: str | None = None
@@ -63,7 +69,7 @@ class All:
 
 @dataclass(frozen=True)
 class Either:
-    """At least one part holds."""
+    """A disjunction of conditions: at least one part must hold."""
 
     parts: tuple["Condition", ...]
 

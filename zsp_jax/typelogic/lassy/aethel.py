@@ -14,12 +14,18 @@ _PROOF = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:<\?xml[^>]*+>\s*+)?(?:<!--.*?-->\
 
 
 def is_proof(xml: bytes) -> bool:
-    """No document type may come first, so a proof can declare no entity."""
+    """Say whether XML holds one of Æthel's proofs.
+
+    No document type may come first, so a proof can declare no entity.
+    """
     return bool(_PROOF.match(xml))
 
 
 def parse_proof(xml: bytes, name: str, first_line: int = 1) -> ProofNet:
-    """The lexicon has the words, types and links. Of the derivation, only the conclusion is read."""
+    """Read one of Æthel's proofs as a net.
+
+    The lexicon has the words, types and links. Of the derivation, only the conclusion is read.
+    """
     try:
         proof = ElementTree.fromstring(xml)
     except ElementTree.ParseError as error:

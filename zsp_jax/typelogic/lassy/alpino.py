@@ -38,7 +38,7 @@ class Node:
 
 
 def parse_graph(xml: bytes, name: str, first_line: int = 1) -> Node:
-    """The top node of the `alpino_ds` element in `xml`, with co-indexed nodes merged."""
+    """Give the top node of the `alpino_ds` element in `xml`, with co-indexed nodes merged."""
     parser = expat.ParserCreate()
     document = Node("", 0, 0)
     open_nodes = [document]

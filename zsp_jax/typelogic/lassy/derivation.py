@@ -46,7 +46,7 @@ _Scope = dict[Node, _Hypothesis]
 
 
 def derive(root: Node) -> tuple[ProofNet, tuple[int, ...]]:
-    """The net of one part, and each word's position in the sentence. Raises Untypable."""
+    """Give the net of one part, and each word's position in the sentence. Raises Untypable."""
     derivation, goal = _Derivation(), _atom(root)
     term = derivation.term(root, "top", goal, {})
     nodes = words_under(root)

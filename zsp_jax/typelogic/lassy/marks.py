@@ -14,7 +14,9 @@ _MARK = "let"
 
 
 def with_marks(samples: list[Sample], words: list[Node], parts: list[Node]) -> list[Sample]:
-    """A mark among the sentence's `words` goes with the word before it, or else with the first word.
+    """Put the punctuation marks back into a sentence's samples.
+
+    A mark among the sentence's `words` goes with the word before it, or else with the first word.
 
     `parts` are all its derivations, so that the marks of one that could not be typed go to no other.
     """

@@ -47,7 +47,7 @@ class Document(NamedTuple):
 
 
 def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
-    """Every document in order. What cannot be read is yielded as an error, so that the rest still is."""
+    """Give every document in order. What cannot be read is yielded as an error, so that the rest still is."""
     files = [Path(path) for path in paths]
     check_paths(files)
     items = itertools.chain.from_iterable(_read_path(file, set()) for file in files)
@@ -55,14 +55,14 @@ def read_documents(paths: Iterable[StrPath]) -> Iterator[Document | InputError]:
 
 
 def readable_files(folder: StrPath) -> Iterator[str]:
-    """The files that would be read in a folder, found one at a time, since there may be millions."""
+    """Give the files that would be read in a folder, found one at a time, since there may be millions."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         yield from (os.path.join(parent, name) for name in names if _is_wanted(name, _READABLE))
 
 
 def has_readable_name(file: str) -> bool:
-    """Whether it is named like XML, a compact corpus or an archive."""
+    """Say whether it is named like XML, a compact corpus or an archive."""
     return _is_wanted(file, _READABLE)
 
 
@@ -74,7 +74,7 @@ def check_paths(paths: Iterable[StrPath]) -> None:
 
 
 def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
-    """Whether `file` is one of `paths`, or would be read as part of a folder among them."""
+    """Say whether `file` is one of `paths`, or would be read as part of a folder among them."""
     if str(file) == "-":
         return False
     target, resolved = Path(os.path.realpath(file)), {Path(os.path.realpath(path)) for path in paths}

@@ -21,7 +21,7 @@ class Untypable(ZspError):
 
 
 def split_parts(top: Node) -> list[Node]:
-    """The roots of the sentence's separate derivations, in word order and without punctuation."""
+    """Give the roots of the sentence's separate derivations, in word order and without punctuation."""
     nodes = descendants(top)
     loose = {node for node in nodes if node.word}  # on a `--` edge these are punctuation and the like
     for node in nodes:  # daughters first, so that a vote sees the outcome of those below it
@@ -47,7 +47,7 @@ def split_parts(top: Node) -> list[Node]:
 
 
 def has_stray_coordinator(root: Node) -> bool:
-    """Whether splitting has left a coordinator with fewer than two words to join."""
+    """Say whether splitting has left a coordinator with fewer than two words to join."""
     for node in descendants(root):
         coordinators = sum(role == "crd" for role, _ in node.edges)
         if coordinators and len(words_under(node)) - coordinators < 2:
@@ -56,7 +56,7 @@ def has_stray_coordinator(root: Node) -> bool:
 
 
 def normalize(root: Node) -> Node:
-    """A copy of one part with understood arguments gone, heads settled and shared modifiers raised."""
+    """Give a copy of one part with understood arguments gone, heads settled and shared modifiers raised."""
     copies: dict[Node, Node] = {}  # parts can share nodes
     for node in descendants(root):
         edges = [(role, copies[child]) for role, child in node.edges]
@@ -77,7 +77,7 @@ def normalize(root: Node) -> Node:
 
 
 def descendants(root: Node) -> list[Node]:
-    """Every node from `root` down, once, each after its daughters."""
+    """Give every node from `root` down, once, each after its daughters."""
     done: dict[Node, None] = {}
     entered = {root}
     stack = [(root, iter(root.edges))]

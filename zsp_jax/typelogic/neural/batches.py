@@ -34,7 +34,10 @@ class Example(NamedTuple):
     def of(
         cls, sentence: Encoded, frame: Frame, names: Sequence[str], links: Sequence[Link] = ()
     ) -> "Example":
-        """`frame` must pass the count check. A symbol that is not in `names` is read as padding."""
+        """Make a training example from a sentence and its frame.
+
+        `frame` must pass the count check. A symbol that is not in `names` is read as padding.
+        """
         positives: list[int] = []
         negatives: list[int] = []
         sizes = []

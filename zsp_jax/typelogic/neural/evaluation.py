@@ -128,7 +128,10 @@ def score(
 
 
 def accuracies(analyses: Sequence[Analysis], golds: Sequence[GoldNet]) -> dict[str, Any]:
-    """A malformed frame gets every type wrong; a failed count check does not. The goal counts as a type."""
+    """Score analyses against gold nets.
+
+    A malformed frame gets every type wrong; a failed count check does not. The goal counts as a type.
+    """
     types = frames = terms = parses = 0
     for (_, frame, net), gold in zip(analyses, golds, strict=True):
         if frame:

@@ -32,7 +32,7 @@ class Frame:
 
     @classmethod
     def of(cls, net: ProofNet) -> "Frame":
-        """A net's frame, with SPEC merged into NP as in the paper."""
+        """Give a net's frame, with SPEC merged into NP as in the paper."""
         words: list[str] = []
         types: list[Type] = []
         for unit, type_ in zip(net.words, net.types, strict=True):
@@ -60,7 +60,7 @@ class Frame:
         return symbols
 
     def net(self, links: Sequence[Link] = ()) -> ProofNet:
-        """The net with these links, its multi-word units joined again."""
+        """Give the net with these links, its multi-word units joined again."""
         words: list[str] = []
         types: list[Type] = []
         for word, type_ in zip(self.words, self.types, strict=True):
@@ -72,7 +72,7 @@ class Frame:
         return ProofNet(tuple(words), tuple(types), self.goal, tuple(sorted(links)))
 
     def atom_places(self) -> list[int]:
-        """For each atom of the net, its index in `symbols()`."""
+        """Give each atom of the net its index in `symbols()`."""
         places = []
         start = 3  # after SOS, the goal and its separator
         for position, type_ in enumerate(self.types):
@@ -83,7 +83,7 @@ class Frame:
         return [*places, 1]
 
     def link_groups(self) -> list[tuple[list[int], list[int]]]:
-        """For each atom name, the numbers of its positive and of its negative occurrences."""
+        """Give, for each atom name, the numbers of its positive and of its negative occurrences."""
         net = self.net()
         groups: dict[Atom, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for number, (atom, positive) in enumerate(frame_atoms(net.types, net.goal)):

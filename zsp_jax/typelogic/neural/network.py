@@ -104,7 +104,10 @@ class Context(nn.Module):
 
 
 class SymbolEmbedding(nn.Module):
-    """At position p, a symbol is a·cos(fp) joined with a·sin(fp), with its own a and f."""
+    """Embeds type symbols together with their positions.
+
+    At position p, a symbol is a·cos(fp) joined with a·sin(fp), with its own a and f.
+    """
 
     symbols: int
     width: int
@@ -125,7 +128,10 @@ class SymbolEmbedding(nn.Module):
 
 
 class ProofNetwork(nn.Module):
-    """With `config.anchored`, every symbol is also told which word it types; see NetworkConfig."""
+    """The proof-net parser's decoder and linker.
+
+    With `config.anchored`, every symbol is also told which word it types; see NetworkConfig.
+    """
 
     config: NetworkConfig
     symbols: int
@@ -159,7 +165,7 @@ class ProofNetwork(nn.Module):
         return self._logits(x, places), self.link(source, symbols, places, positives, negatives, train)
 
     def prepare(self, source: Source, train: bool = False) -> Source:
-        """What `link`, `remember` and `step` take as their source."""
+        """Make the encoder's states into the source that `link`, `remember` and `step` take."""
         if self.config.context_layers:
             source = source._replace(states=self.context(source, train))
         if not self.config.anchored:

@@ -50,7 +50,10 @@ Candidates = list[Frame | None]  # a sentence's frames, the likeliest first; Non
 
 
 class Analysis(NamedTuple):
-    """`status` is "ok" if there is a net, and otherwise says at which stage the parse failed."""
+    """The proof-net parser's result for one sentence.
+
+    `status` is "ok" if there is a net, and otherwise says at which stage the parse failed.
+    """
 
     status: str
     frame: Frame | None = None
@@ -210,7 +213,7 @@ class ProofNetParser:
 
 
 def choose_links(frame: Frame, scores: np.ndarray, exact: bool) -> list[Link]:
-    """A partner for each positive atom. Without `exact`, two may have the same one."""
+    """Give a partner for each positive atom. Without `exact`, two may have the same one."""
     links, start = [], 0
     for positives, negatives in frame.link_groups():
         columns: Any = [0]

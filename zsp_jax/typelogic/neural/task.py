@@ -197,7 +197,7 @@ def _batch_stream(
 
     @lru_cache(maxsize=2)
     def packed(epoch_number: int) -> list[list[np.ndarray]]:
-        """The epoch's batches, each a list of rows, each the indices of its examples."""
+        """Give the epoch's batches, each a list of rows, each the indices of its examples."""
         shuffle = np.random.default_rng([config.seed, epoch_number])
         batches = []
         for batch in balanced_batches(rooms, config.batch_size, shuffle):

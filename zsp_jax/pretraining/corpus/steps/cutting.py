@@ -12,7 +12,7 @@ from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences, ranges
 
 
 class Cutter(NamedTuple):
-    """All its limits include the special tokens."""
+    """Cuts what is too long into pieces that fit. All its limits include the special tokens."""
 
     before: list[int]  # the special tokens
     after: list[int]
