@@ -206,7 +206,7 @@ def centred(score: SpanScore) -> SpanScore:
         score: A function from (attention, length) to a chart.
 
     Returns:
-        A like function, which subtracts the mean score of the sentence's spans of the same width.
+        A span score that subtracts the mean score of the sentence's spans of the same width.
     """
     return Centred(score)
 

@@ -34,7 +34,10 @@ def read_tagged(path: StrPath, layout: Layout | None = None, tags: bool = True) 
 
 
 def read_for_task(path: StrPath, layout: Layout, task: str) -> list[TaggedSentence]:
-    """Read a tagged file. If it has several kinds of tags and names them, read those of `task`."""
+    """Read a tagged file. If it has several kinds of tags and names them, read those of `task`.
+
+    In CoNLL-U, `pos` is UPOS, and `pos-fine` XPOS, or UPOS with FEATS if the file has no XPOS.
+    """
     return list(tagged_sentences(path, read_lines(path, layout.encoding), layout, task=task))
 
 
