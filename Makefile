@@ -7,9 +7,13 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo pretrain-demo tagbert docs test test-offline test-hub lint
 
-# Set up, then parse a sentence. The first run downloads the model.
+# Set up, then parse a sentence twice. The first run downloads the model, which both parsers read.
+draw = $(BIN)/zsp parse --language en --format ascii --text "The old ferry leaves the harbour before dawn."
 demo: .venv/installed
-	$(BIN)/zsp parse --preset en-probe --format ascii --text "The old ferry leaves the harbour before dawn."
+	@echo "Zero-shot, from the attention of a frozen RoBERTa (en-vote):"
+	@$(draw) --preset en-vote
+	@echo "Labelled, by a parser trained on treebanks (en-probe):"
+	@$(draw) --preset en-probe
 
 # Set up, then pretrain and export a tiny tagBERT on a synthetic corpus.
 pretrain-demo: .venv/installed

@@ -52,40 +52,38 @@ plugins:
 
 nav:
   - Home: index.md
-  - Manual:
-      - accelerators.md
-      - architecture.md
-      - corpora.md
-      - credits.md
-      - evaluation.md
-      - extending.md
-      - finetuning.md
-      - heads.md
-      - input.md
-      - jax.md
-      - labels.md
-      - limits.md
-      - minimal-pairs.md
-      - models.md
-      - modern-encoders.md
-      - own-text.md
+  - Tutorials:
+      - Find the syntax in a model: tutorials/find-syntax.md
+      - Pretrain a tagBERT: tutorials/pretrain.md
+      - The parser in your JAX program: tutorials/jax-program.md
+      - From texts to findings: tutorials/findings.md
+  - Using parsers:
       - parsing.md
-      - pictures.md
       - presets.md
-      - pretraining.md
-      - proof-nets.md
+      - input.md
       - search.md
-      - speed.md
-      - study.md
-      - supertag-experiment.md
-      - tagbert-paper.md
-      - training-data.md
+      - The parser in JAX: jax.md
+      - Coming from another tool: migrating.md
+  - Making parsers:
+      - Studying and tuning heads: tuning.md
       - training-parsers.md
-      - training-speed.md
+      - evaluation.md
       - treebanks.md
-      - type-extraction.md
-      - launching.md
+      - models.md
+  - Pretraining:
+      - corpora.md
+      - pretraining.md
+      - accelerators.md
+      - Launch recipes: launching.md
+      - finetuning.md
+      - minimal-pairs.md
+      - proof-nets.md
+  - Results:
+      - results.md
+      - papers.md
   - Reference:
+      - glossary.md
+      - Limits and your files: limits.md
       - Commands: reference/commands.md
       - api.md
       - zsp_jax: reference/zsp_jax.md
@@ -93,5 +91,8 @@ nav:
       - zsp_jax.training: reference/training.md
       - zsp_jax.typelogic: reference/typelogic.md
   - Project:
-      - changelog.md
+      - extending.md
+      - architecture.md
       - contributing.md
+      - changelog.md
+      - credits.md

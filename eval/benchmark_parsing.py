@@ -3,7 +3,7 @@
     python eval/benchmark_parsing.py TEST.trees [--parts speed latency host ...] [--presets NAME ...]
 
 It needs the dev extra, and an otherwise idle machine. The jobs take turns, and every time is the best of
-`--repeats` warm runs. docs/speed.md has the results.
+`--repeats` warm runs. docs/results.md has the results.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Build the evaluation panel of docs/study.md from its public sources.
+"""Build the evaluation panel of docs/results.md from its public sources.
 
     python eval/build_panel.py --list          # the repositories to clone into SOURCES
     python eval/build_panel.py SOURCES -o PANEL

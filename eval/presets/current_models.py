@@ -2,8 +2,8 @@
 
     python eval/presets/current_models.py CORPORA -o WORK [--parts ...] [--models ...]
 
-CORPORA and WORK are as for `tune.py`, and a stopped run goes on where it was. docs/heads.md and
-docs/presets.md have the results.
+CORPORA and WORK are as for `tune.py`, and a stopped run goes on where it was. docs/results.md
+has the results.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The labelled scores of docs/labels.md. cards.py measures the unlabelled ones on the panel.
+"""The labelled scores of docs/results.md. cards.py measures the unlabelled ones on the panel.
 
 python eval/presets/measure_probes.py CORPORA [--parts english few icon] [--presets NAME ...]
 """

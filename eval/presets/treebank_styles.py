@@ -1,4 +1,4 @@
-"""Bring open treebanks into the styles that the shipped probes write. docs/labels.md describes both.
+"""Bring open treebanks into the styles that the shipped probes write. docs/presets.md describes both.
 
     python eval/presets/treebank_styles.py en_masc/test.trees > test.penn.trees
 

@@ -4,7 +4,7 @@
 
 CORPORA holds `panel/` and the `treebanks/` that it was sampled from. Attention, presets and scores are
 kept in WORK, so a stopped run goes on where it was; delete a preset there to tune it again.
-docs/presets.md has the results.
+docs/results.md has the results.
 """
 
 import argparse

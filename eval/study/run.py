@@ -2,7 +2,7 @@
 
     python eval/study/run.py eval/study/paper.toml --data CORPORA -o study
 
-Processes and hosts that share the output folder share the work. See docs/study.md.
+Processes and hosts that share the output folder share the work. See docs/papers.md.
 """
 
 import argparse

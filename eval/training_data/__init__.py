@@ -1,1 +1,1 @@
-"""Build the treebanks that the labelled presets are trained on. README.md says how."""
+"""Build the treebanks that the labelled presets are trained on. docs/training-parsers.md says how."""

@@ -1,4 +1,4 @@
-"""Build the training data of the parsers. docs/training-data.md describes it.
+"""Build the training data of the parsers. docs/training-parsers.md describes it.
 
     python -m eval.training_data CORPORA -o OUT [--parts english multilingual text]
 
