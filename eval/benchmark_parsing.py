@@ -18,6 +18,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 import jax
@@ -44,7 +45,7 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
             read = [tree.words for tree in parser.parse_all(sentences)]
             if preset.options.punctuation == "remove":
                 places = parser.encode(sentences).chart_words
-                read = [[words[i] for i in row if i >= 0] for words, row in zip(read, places, strict=False)]
+                read = [tuple(words[i] for i in row if i >= 0) for words, row in zip(read, places, strict=False)]
             blocks = {
                 preset.pinned(index): whole_blocks(preset, index) for index in range(len(preset.models))
             }
@@ -65,11 +66,17 @@ def latency(args: argparse.Namespace, folder: Path) -> None:
     sixteen = [words for words in read_sentences(args.test) if len(words) == 10][:16]
     for name in args.presets:
         parser = Parser.load(name)
-        jobs = {"sixteen": partial(parse_seconds, parser, sixteen)}
-        jobs["one"] = lambda: sum(parse_seconds(parser, [words]) for words in sixteen) / len(sixteen)  # noqa: B023
+        jobs = {
+            "sixteen": partial(parse_seconds, parser, sixteen),
+            "one": partial(mean_seconds_alone, parser, sixteen),
+        }
         times = best_times(jobs, args.repeats)
         one, many = 1000 * times["one"], 1000 * times["sixteen"]
         print(f"{name}: one sentence {one:.0f} ms; {len(sixteen)} take {many:.0f} ms; ratio {one / many:.2f}")
+
+
+def mean_seconds_alone(parser: Parser, sentences: Sequence[Sequence[str]]) -> float:
+    return fmean(parse_seconds(parser, [words]) for words in sentences)
 
 
 def host(args: argparse.Namespace, folder: Path) -> None:

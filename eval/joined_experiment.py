@@ -37,7 +37,8 @@ ARMS = {
     "none": "No pretraining",
 }
 TASKS: dict[TaggingTask, str] = {"pos": "GUM POS accuracy", "supertag": "PMB CCG accuracy"}
-TITLES = {**TASKS, **{method: f"Trees F1, {method}" for method in PARSING_METHODS}, "pairs": "BLiMP accuracy"}
+TREE_TITLES = {method: f"Trees F1, {method}" for method in PARSING_METHODS}
+TITLES: dict[str, str] = dict([*TASKS.items(), *TREE_TITLES.items(), ("pairs", "BLiMP accuracy")])
 TESTS = tuple(TITLES)
 GOLD_SHARE = 0.1
 FINETUNING_EPOCHS = 3
