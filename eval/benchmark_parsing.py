@@ -45,7 +45,9 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
             read = [tree.words for tree in parser.parse_all(sentences)]
             if preset.options.punctuation == "remove":
                 places = parser.encode(sentences).chart_words
-                read = [tuple(words[i] for i in row if i >= 0) for words, row in zip(read, places, strict=False)]
+                read = [
+                    tuple(words[i] for i in row if i >= 0) for words, row in zip(read, places, strict=False)
+                ]
             blocks = {
                 preset.pinned(index): whole_blocks(preset, index) for index in range(len(preset.models))
             }

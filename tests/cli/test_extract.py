@@ -39,7 +39,7 @@ def test_tsv_is_what_prepare_reads(treebank, tmp_path, capsys):
     second = list(read_tagged(output))[1]
     assert second.words == ("Gene Clark", "maakt", "prachtige", "muziek")
     assert second.tags == ("SPEC", "obj1 NP su SPEC SMAIN", "mod NP NP", "NP")
-    assert failures.read_text() == f"2.xml\ta conjunction has no coordinator\t{treebank / '2.xml'}:1\n"
+    assert failures.read_text() == "2.xml\ta conjunction has no coordinator\tbank/2.xml:1\n"
     report = capsys.readouterr().err
     assert "2 of 3 sentences fully typed" in report and "1  a conjunction has no coordinator" in report
 
@@ -140,21 +140,36 @@ def test_files_with_many_sentences(tmp_path):
     ],
     ids=range(6),
 )
-def test_a_broken_file_is_named_and_the_run_goes_on(treebank, capsys, content, message):
+def test_a_broken_file_stops_the_run_unless_it_is_to_be_skipped(treebank, tmp_path, capsys, content, message):
     (treebank / "00.xml").write_text(content)
-    assert main(["extract", str(treebank)]) == 0
+    assert main(["extract", str(treebank), "-o", str(tmp_path / "out.tsv")]) == 1
+    assert message in capsys.readouterr().err and not (tmp_path / "out.tsv").exists()
+    assert main(["extract", str(treebank), "--skip-malformed"]) == 0
     captured = capsys.readouterr()
     assert message in captured.err and "1 broken files" in captured.err
     assert captured.out.count("# id") == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "broken", "whole"),
+    [
+        ("a.mrg", "(S (N Bats) (V ))", "(S (N Owls) (V hoot))"),
+        ("a.conllu", "1\tBats\t_\tX\t_\t_\t7\troot\t_\t_", "1\tOwls\t_\tX\t_\t_\t0\troot\t_\t_"),
+    ],
+)
+def test_broken_trees_of_other_treebanks_can_be_skipped_too(tmp_path, capsys, name, broken, whole):
+    (tmp_path / name).write_text(f"{broken}\n\n{whole}\n")
+    assert main(["extract", str(tmp_path / name)]) == 1
+    assert main(["extract", str(tmp_path / name), "--skip-malformed"]) == 0
+    assert capsys.readouterr().out.count("# id") == 1
+
+
 @pytest.mark.parametrize(("mode", "size"), [("w:gz", -30), ("w", 4096), ("w", 4200)])
-def test_an_archive_that_is_cut_short_is_reported_once(treebank, capsys, mode, size):
-    path = archive(treebank, "cut.tar", mode)
+def test_an_archive_that_is_cut_short_writes_nothing(treebank, tmp_path, capsys, mode, size):
+    path, output = archive(treebank, "cut.tar", mode), tmp_path / "out.tsv"
     path.write_bytes(path.read_bytes()[:size])
-    assert main(["extract", str(path), str(treebank)]) == 1
-    captured = capsys.readouterr()
-    assert captured.err.count("cut.tar") == 1 and "incomplete" in captured.err and "Luns" in captured.out
+    assert main(["extract", str(path), str(treebank), "--skip-malformed", "-o", str(output)]) == 1
+    assert capsys.readouterr().err.count("cut.tar") == 1 and not output.exists()
 
 
 def test_a_cut_archive_leaves_the_earlier_output(treebank, tmp_path, capsys):
@@ -163,7 +178,7 @@ def test_a_cut_archive_leaves_the_earlier_output(treebank, tmp_path, capsys):
     assert main(command) == 0
     before = output.read_text()
     path.write_bytes(path.read_bytes()[:6000])
-    assert main(command) == 1 and "out.tsv: is left as it was" in capsys.readouterr().err
+    assert main(command) == 1 and "bank.tar: damaged" in capsys.readouterr().err
     assert output.read_text() == before
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import partial
@@ -13,11 +14,11 @@ from typing import IO, Any, Literal
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output, claim_outputs
 from zsp_jax.cli.options.treebanks import add_dialect_options
-from zsp_jax.errors import InputError, ZspError
+from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.finding import name_shortener, plain_suffix, readable_name
 from zsp_jax.files.formats import format_for, promises_binary
 from zsp_jax.files.limits import MAX_WORKERS
-from zsp_jax.files.outputs import Output, has_content
+from zsp_jax.files.outputs import Output
 from zsp_jax.files.reading import Line, open_bytes
 from zsp_jax.files.spreadsheets import table_text
 from zsp_jax.files.terminal import write_safely
@@ -72,6 +73,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["tsv", "jsonl"],
         help="both feed `zsp prepare`; typelogic's jsonl adds the links that `zsp proofnet` needs "
         "(default: tsv, or jsonl if OUT ends in .jsonl)",
+    )
+    parser.add_argument(
+        "--skip-malformed", action="store_true", help="skip broken trees and XML files instead of stopping"
     )
     parser.add_argument("-o", "--output", metavar="OUT", help="write to this file (default: standard output)")
     add_overwrite_option(parser)
@@ -183,7 +187,7 @@ def _of_split(folder: str, splits: Mapping[str, list[Path]], split: str) -> list
 
 
 def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str], as_json: bool) -> str:
-    dialect = {"encoding": args.encoding, "leaves": args.leaves}
+    dialect = {"encoding": args.encoding, "leaves": args.leaves, "skip_malformed": args.skip_malformed}
     dialect |= {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
     shorten = name_shortener(files)
     sentences = words = empty = untagged = 0
@@ -236,36 +240,36 @@ def _extract_types(args: argparse.Namespace, as_json: bool) -> None:
     paths: list[str] = []
     for path in args.paths:
         paths += _of_split(path, top_level_splits(path) if os.path.isdir(path) else {}, args.split) or [path]
-    is_complete = _write_samples(args, paths, samples, failures, as_json)
-    if not is_complete:
-        raise ZspError("an archive or compact corpus could not be read whole, so the output is incomplete")
+    print(_write_samples(args, paths, samples, failures, as_json), file=sys.stderr)
 
 
 def _write_samples(
     args: argparse.Namespace, paths: list[str], samples: Output, failed: Output | None, as_json: bool
-) -> bool:
-    """Returns whether every file that holds many sentences was read to its end."""
+) -> Tally:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     render = Sample.to_jsonl if as_json else Sample.to_tsv
-    tally, is_complete = Tally(), True
+    tally, shorten = Tally(), name_shortener(paths)
     with ExitStack() as stack:
         output = stack.enter_context(samples.open())
         failures = stack.enter_context(failed.open()) if failed else None
         results = extract(paths, args.workers or cores, render, punctuation=args.punctuation)
         for result in track(stack.enter_context(closing(results)), "Extracting"):
+            if result.error:
+                _skip_or_stop(result.error, args.skip_malformed)
             tally.add(result)
             write_safely(output, "".join(result.samples))
-            if result.error:
-                write_safely(sys.stderr, f"zsp: warning: skipped {result.error}\n")
-                is_complete = is_complete and not isinstance(result.error, LostSentences)
             if failures:
-                for reason in result.failures:
-                    write_safely(failures, table_text([(result.id, reason, result.place)], "tsv"))
+                rows = [(result.id, reason, shorten(result.place)) for reason in result.failures]
+                write_safely(failures, table_text(rows, "tsv"))
         if not tally.sentences:
             advice = "other treebanks must be unpacked, and in a pipe may need --scheme"
             raise ZspError(f"found no readable Alpino XML in {', '.join(args.paths)}; {advice}")
-        if not is_complete and has_content(samples):
-            cause = "is left as it was, because an archive or compact corpus could not be read whole"
-            raise InputError(samples, None, cause)
-    print(tally, file=sys.stderr)
-    return is_complete
+    return tally
+
+
+def _skip_or_stop(error: InputError, skip_malformed: bool) -> None:
+    if isinstance(error, LostSentences):  # nobody can count how many
+        raise error
+    if not skip_malformed:
+        raise InputError(error.path, error.line, f"{error.cause}; mend it, or give --skip-malformed")
+    warnings.warn(f"skipped {error}", ZspWarning, stacklevel=2)

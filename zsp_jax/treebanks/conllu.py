@@ -2,13 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.limits import MAX_SENTENCE_ROWS
 from zsp_jax.files.reading import Line, StrPath, read_lines
 from zsp_jax.treebanks.annotation import Annotation, yields_below
+
+T = TypeVar("T")
 
 DECLARED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
 # A first word whose seventh column is a head. CoNLL-X may lack the last two of the ten.
@@ -61,11 +64,18 @@ def conllu_sentences(path: StrPath, lines: Iterable[Line]) -> Iterator[ConlluSen
 
 def parse_conllu(path: StrPath, lines: Iterable[Line]) -> Iterator[Annotation | InputError]:
     """Yield trees with a phrase for each word that has dependents, labelled with its part of speech."""
+    return converted_sentences(path, lines, partial(_subtree_phrases, path))
+
+
+def converted_sentences(
+    path: StrPath, lines: Iterable[Line], convert: Callable[[ConlluSentence], T]
+) -> Iterator[T | InputError]:
+    """Yield what `convert` makes of each dependency tree, or the error that a malformed one gives."""
     for number, (columns, block) in enumerate(_blocks(path, lines), 1):
         if "head" not in columns:
             raise InputError(path, block[0][0], "global.columns has no HEAD, so this file holds no trees")
         try:
-            yield _subtree_phrases(path, _sentence(path, number, columns, block))
+            yield convert(_sentence(path, number, columns, block))
         except InputError as error:
             yield error
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.reading import Line, StrPath, open_bytes, read_lines
@@ -19,6 +19,7 @@ from zsp_jax.treebanks.records import parse_records
 from zsp_jax.treebanks.tiger import parse_tiger
 from zsp_jax.trees.tree import Tree
 
+T = TypeVar("T")
 TreebankFormat = Literal["records", "conllu", "negra", "tiger", "brackets"]
 
 # A line that shows the format. The first sign that matches the earliest line wins.
@@ -78,12 +79,10 @@ def read_annotations(
     yield from without_errors(parse_treebank(path, lines, options), options)
 
 
-def without_errors(
-    results: Iterable[Annotation | InputError], options: ReadOptions
-) -> Iterator[Annotation | None]:
+def without_errors(results: Iterable[T | InputError], options: ReadOptions) -> Iterator[T | None]:
     """Raise the first error, or with `skip_malformed` give a warning and None for each."""
     for result in results:
-        if isinstance(result, Annotation):
+        if not isinstance(result, InputError):
             yield result
         elif options.skip_malformed:
             warnings.warn(f"skipped {result}", ZspWarning, stacklevel=2)

@@ -1,15 +1,15 @@
 """Read a treebank as sentences with supertags."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress
 from typing import Any, Literal
 
 from zsp_jax.errors import InputError
 from zsp_jax.files.reading import Line, StrPath
 from zsp_jax.files.settings import check_choice
-from zsp_jax.treebanks.annotation import Annotation
-from zsp_jax.treebanks.conllu import ConlluSentence, checked_yields, conllu_sentences
-from zsp_jax.treebanks.reading import ReadOptions, find_format, parse_treebank, treebank_lines
+from zsp_jax.treebanks.conllu import ConlluSentence, checked_yields, converted_sentences
+from zsp_jax.treebanks.reading import ReadOptions, find_format, parse_treebank, treebank_lines, without_errors
 from zsp_jax.treebanks.supertags.dependency import dependency_supertags
 from zsp_jax.treebanks.supertags.spine import spine_supertags
 from zsp_jax.treebanks.tagged import TaggedSentence
@@ -67,7 +67,8 @@ def _read(
         needs = "CoNLL-U" if scheme == "dependency" else "constituency trees"
         raise InputError(path, None, f"the {scheme} scheme needs {needs}; use --scheme {suitable}")
     if suitable == "dependency":
-        return (_from_dependencies(path, sentence, punctuation) for sentence in conllu_sentences(path, lines))
+        results = converted_sentences(path, lines, partial(_from_dependencies, path, punctuation=punctuation))
+        return filter(None, without_errors(results, options))
     return _from_trees(path, lines, options, punctuation)
 
 
@@ -88,9 +89,7 @@ def _from_dependencies(path: StrPath, sentence: ConlluSentence, punctuation: boo
 def _from_trees(
     path: StrPath, lines: Iterator[Line], options: ReadOptions, punctuation: bool
 ) -> Iterator[TaggedSentence]:
-    for annotation in parse_treebank(path, lines, options):
-        if not isinstance(annotation, Annotation):
-            raise annotation
+    for annotation in filter(None, without_errors(parse_treebank(path, lines, options), options)):
         whole = annotation.continuous
         keep = [not word.isspace() and (punctuation or not is_punctuation(word)) for word in whole.words]
         tree, _ = annotation.to_tree(keep)

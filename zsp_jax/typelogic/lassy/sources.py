@@ -207,7 +207,7 @@ def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputErro
     declaration, line = _DECLARATION.search(first[0], 0, 200), 1
     for number, xml in enumerate(itertools.chain(first, pieces), 1):
         if len(xml) > _MAX_DOCUMENT_BYTES:
-            yield InputError(source, line, "not Alpino XML: no alpino_ds element ends within 16 MB")
+            yield LostSentences(source, line, "not Alpino XML: no alpino_ds element ends within 16 MB")
             return
         if number > 1 and declaration and not _DECLARATION.search(xml, 0, 200):
             xml = declaration[0] + xml  # it names the encoding of the whole file
