@@ -1,10 +1,13 @@
 """Searching reads brackets in bulk, and must see the very trees that `read_trees` gives."""
 
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
 from zsp_jax import InputError, count_matches, read_trees, search_trees
+from zsp_jax.parsing.formats import Formatter
+from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks import forests
 from zsp_jax.trees.labels import WRAPPERS
 
@@ -68,3 +71,14 @@ def test_memory_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
         peaks[trees] = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peaks[10_000] < 1.5 * peaks[1000]
+
+
+@pytest.mark.parametrize("format", ["brackets", "indented", "jsonl"])
+def test_an_n_best_list_counts_each_sentence_once(tmp_path, format):
+    path = tmp_path / "parsed"
+    path.write_text(f"1\t{PLAIN}2\t{PLAIN.replace('VP', 'NP')}")
+    best, other = read_trees(path)  # numbered trees are no such list
+    ranked = replace(best, probability=0.7, alternatives=(replace(other, probability=2e-5),))
+    path.write_text(Formatter(format).render(Sentence(1, best.words), ranked) * 2)
+    assert [tree.labels for tree in read_trees(path)] == [best.labels] * 2
+    assert count_matches("NP", path).total == 2

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from zsp_jax.errors import InputError, ZspError, ZspWarning
-from zsp_jax.files.reading import Line, StrPath, open_bytes, read_lines
+from zsp_jax.files.reading import Line, StrPath, open_bytes, peek_lines, read_lines
 from zsp_jax.treebanks.annotation import Annotation
 from zsp_jax.treebanks.brackets import LEAF_FORMS, Dialect, parse_brackets
 from zsp_jax.treebanks.conllu import DECLARED_COLUMNS, parse_conllu
 from zsp_jax.treebanks.layouts import Split, treebank_files
+from zsp_jax.treebanks.n_best import is_n_best, likeliest_trees
 from zsp_jax.treebanks.negra import parse_negra
 from zsp_jax.treebanks.records import parse_records
 from zsp_jax.treebanks.tiger import parse_tiger
@@ -106,7 +107,12 @@ def parse_treebank(
     found, lines = find_format(path, lines)
     if found is None:
         return iter(())
-    return parse_brackets(path, lines, dialect) if found == "brackets" else _PARSERS[found](path, lines)
+    if found != "brackets":
+        return _PARSERS[found](path, lines)
+    opening, lines = peek_lines(lines, 1)
+    if is_n_best(opening):
+        return likeliest_trees(lines, lambda watched: parse_brackets(path, watched, dialect))
+    return parse_brackets(path, lines, dialect)
 
 
 def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | None, Iterator[Line]]:
@@ -122,7 +128,8 @@ def find_format(path: StrPath, lines: Iterator[Line]) -> tuple[TreebankFormat | 
             raise InputError(path, number, "the columns of CoNLL-U must be separated by tabs, not spaces")
         if text.strip() and not text.startswith("#"):
             formats = "brackets, TIGER-XML, NEGRA export, CoNLL-U or JSON lines"
-            raise InputError(path, number, f"this is not a treebank in {formats}")
+            advice = "if it is text, make trees of it with `zsp parse -o trees.jsonl`"
+            raise InputError(path, number, f"this is not a treebank in {formats}; {advice}")
     return None, iter(seen)
 
 
