@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import check_outputs, claim, ownership
@@ -126,3 +127,17 @@ def test_an_output_that_cannot_be_written_is_refused_at_once(outputs, message):
     os.symlink("loop", "loop")
     with pytest.raises(ZspError, match=message):
         check_outputs(outputs, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("a.mrg", "search NP data -o data/found.trees"),
+        ("a.csv", "pairs data --model model --per-pair data/new/scores.csv"),
+    ],
+)
+def test_an_output_that_the_next_run_would_read_is_refused(name, command, capsys):
+    os.mkdir("data")
+    Path("data", name).write_text(TREEBANK)
+    assert main(command.split()) == 1
+    assert "the next run would read this" in capsys.readouterr().err and os.listdir("data") == [name]

@@ -18,7 +18,7 @@ from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.finding import name_shortener, plain_suffix, readable_name
 from zsp_jax.files.formats import format_for, promises_binary
 from zsp_jax.files.limits import MAX_WORKERS
-from zsp_jax.files.outputs import Output
+from zsp_jax.files.outputs import Output, check_not_read_later
 from zsp_jax.files.reading import Line, open_bytes
 from zsp_jax.files.spreadsheets import table_text
 from zsp_jax.files.terminal import write_safely
@@ -34,7 +34,6 @@ from zsp_jax.typelogic.lassy.sources import (
     check_paths,
     has_readable_name,
     readable_files,
-    would_read,
 )
 from zsp_jax.typelogic.samples import Sample
 
@@ -234,8 +233,8 @@ def _as_rows(name: str, sentence: Placed, begins_document: bool) -> str:
 
 
 def _extract_types(args: argparse.Namespace, as_json: bool) -> None:
-    read_later = [path for path in (args.output, args.failures) if path and would_read(args.paths, path)]
-    samples, failures = claim_outputs(args, [args.output or "-", args.failures], [*args.paths, *read_later])
+    check_not_read_later([args.output, args.failures], args.paths, has_readable_name)
+    samples, failures = claim_outputs(args, [args.output or "-", args.failures], args.paths)
     assert samples is not None
     paths: list[str] = []
     for path in args.paths:

@@ -9,10 +9,11 @@ from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
 from zsp_jax.cli.options.runtime import add_dtype_option, keep_freed_memory, use_compilation_cache
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.json_records import json_line
+from zsp_jax.files.outputs import check_not_read_later
 from zsp_jax.files.spreadsheets import table_header, table_text
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.pairs.inputs import METHODS
-from zsp_jax.pairs.reading import pair_files, read_pairs
+from zsp_jax.pairs.reading import has_pairs_name, pair_files, read_pairs
 
 if TYPE_CHECKING:
     from zsp_jax.pairs.report import PairReport
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace) -> None:
     pair_format = format_for(args.per_pair, ("jsonl", "csv", "tsv"))
     inputs = [*args.files, *pair_files(args.files), args.model]
     output, per_pair = claim_outputs(args, [args.output or "-", args.per_pair], inputs, costly=True)
+    check_not_read_later([args.output, args.per_pair], args.files, has_pairs_name)
     pairs = read_pairs(args.files, args.encoding)
 
     keep_freed_memory()

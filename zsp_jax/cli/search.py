@@ -9,9 +9,10 @@ from zsp_jax.cli.options.corpus import add_corpus_options, reading_options
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
+from zsp_jax.files.outputs import check_not_read_later
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.search.concordance import concordance_lines, concordance_records, concordance_table
-from zsp_jax.search.corpus import corpus_files
+from zsp_jax.search.corpus import corpus_files, has_corpus_name
 from zsp_jax.search.finding import count_matches, search_trees
 from zsp_jax.search.page import concordance_page
 from zsp_jax.search.tables import count_table
@@ -61,6 +62,7 @@ def run(args: argparse.Namespace) -> None:
     format = format_for(args.output, _COUNT_FORMATS if is_counting else _FORMATS, args.format)
     files = corpus_files(args.trees, args.split)
     output = claim_output(args, [*args.trees, *files])
+    check_not_read_later([args.output], args.trees, has_corpus_name)
     if pattern.name and not args.pattern.startswith("%"):
         print(f"{pattern.name}: {NAMED_PATTERNS[pattern.name].meaning}", file=sys.stderr)
     if is_counting:

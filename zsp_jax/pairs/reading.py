@@ -61,10 +61,15 @@ def pair_files(paths: StrPath | Sequence[StrPath]) -> list[str]:
     return list({os.path.realpath(file): file for file in files}.values())
 
 
+def has_pairs_name(name: str) -> bool:
+    """Say whether a file of this name is read with its folder."""
+    return plain_suffix(name) in _SUFFIXES
+
+
 def _files_of(path: StrPath) -> list[str]:
     if not Path(path).is_dir():
         return [os.fspath(path)]
-    files = [file for file in files_below(path) if plain_suffix(file) in _SUFFIXES]
+    files = [file for file in files_below(path) if has_pairs_name(file)]
     if not files:
         raise InputError(path, None, f"this folder has no file that ends in {', '.join(_SUFFIXES)}")
     return files

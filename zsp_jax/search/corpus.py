@@ -12,7 +12,7 @@ from zsp_jax.errors import InputError, ZspError
 from zsp_jax.files.finding import files_below, files_matching, plain_suffix, readable_name
 from zsp_jax.files.reading import StrPath
 from zsp_jax.treebanks.forests import TreeBatch, batches_of, numbered, read_batches
-from zsp_jax.treebanks.layouts import treebank_files
+from zsp_jax.treebanks.layouts import has_treebank_name, treebank_files
 from zsp_jax.treebanks.reading import ReadOptions
 from zsp_jax.trees.tree import Tree
 
@@ -21,6 +21,7 @@ Trees = StrPath | Iterable[StrPath] | Tree | Iterable[Tree]
 
 IN_MEMORY = "trees"  # stands for a file's name
 PROVENANCE = ("preset", "zsp_version")  # fields that say nothing of the text
+_PARSED = (".jsonl", ".ndjson")
 _OWN_FIELDS = ("file", "source", "document", "id", "status")
 
 
@@ -56,6 +57,11 @@ def corpus_files(paths: Iterable[StrPath], split: str = "all") -> list[str]:
         else:
             raise InputError(path, None, "no such file or directory")
     return list({os.path.realpath(file): file for file in files}.values())
+
+
+def has_corpus_name(name: str) -> bool:
+    """Say whether a file of this name is read with its folder."""
+    return has_treebank_name(name) or plain_suffix(name) in _PARSED
 
 
 def origin_of(batch: TreeBatch, index: int) -> Tree:
@@ -121,7 +127,7 @@ def _as_text(value: Any) -> str:
 
 
 def _folder_files(folder: str, split: str) -> list[str]:
-    parsed = [file for file in files_below(folder) if plain_suffix(file) in (".jsonl", ".ndjson")]
+    parsed = [file for file in files_below(folder) if plain_suffix(file) in _PARSED]
     try:
         treebanks: Sequence[Path] = treebank_files(folder, split)
     except InputError as error:

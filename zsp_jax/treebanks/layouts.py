@@ -41,6 +41,11 @@ def treebank_files(path: StrPath, split: str = "all") -> list[Path]:
     return splits[split]
 
 
+def has_treebank_name(name: str) -> bool:
+    """Say whether a file of this name counts as one of a folder's treebank files."""
+    return bool(_TREEBANK_FILE.fullmatch(name)) and name != UD_STATISTICS
+
+
 def folder_splits(path: StrPath) -> dict[str, list[Path]]:
     """Group a folder's treebank files by "train", "dev" and "test", leaving out the splits that it lacks.
 
@@ -63,7 +68,7 @@ def _layout(folder: Path) -> tuple[list[Path], dict[str, list[Path]] | None]:
     if spmrl := {file: match for file in files if (match := _SPMRL_FILE.fullmatch(file.name))}:
         parts = _spmrl_parts(folder, spmrl)
         return list(parts.values()), {split: [file] for split, file in parts.items()}
-    files = [file for file in files if _TREEBANK_FILE.fullmatch(file.name) and file.name != UD_STATISTICS]
+    files = [file for file in files if has_treebank_name(file.name)]
     if not files:
         raise InputError(folder, None, "no treebank files in this folder; name the files themselves")
     return files, _named_splits(folder, files)

@@ -16,7 +16,7 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,6 +154,16 @@ def check_outputs(outputs: Paths, inputs: Paths) -> None:
         if identity in written:
             raise ZspError(f"{output} is named for two outputs, which must be different files")
         written.add(identity)
+
+
+def check_not_read_later(outputs: Paths, inputs: Paths, is_read: Callable[[str], bool]) -> None:
+    """Refuse an output in an input folder if `is_read` accepts its name, as the next run would read it."""
+    folders = [folder for folder in inputs if folder and os.path.isdir(folder)]
+    for output, folder in itertools.product(filter(None, outputs), folders):
+        target = Path(os.path.realpath(output))
+        if is_read(target.name) and target.is_relative_to(os.path.realpath(folder)):
+            cause = f"the next run would read this as one of the inputs in {folder}"
+            raise InputError(output, None, f"{cause}; write it elsewhere, or name the input files")
 
 
 def has_content(output: StrPath | None) -> bool:

@@ -73,16 +73,6 @@ def check_paths(paths: Iterable[StrPath]) -> None:
             raise InputError(path, None, "no such file or directory")
 
 
-def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
-    """Say whether `file` is one of `paths`, or would be read as part of a folder among them."""
-    if str(file) == "-":
-        return False
-    target, resolved = Path(os.path.realpath(file)), {Path(os.path.realpath(path)) for path in paths}
-    return target in resolved or (
-        _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
-    )
-
-
 def _with_distinct_ids(items: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
     """Corpora number their sentences alike, and those in different folders may have the same name."""
     namesakes: dict[str, dict[str, int]] = defaultdict(dict)
