@@ -113,6 +113,32 @@ def test_counts(essays, zsp):
     assert count_matches("VBN < __=verb", essays, by="verb").groups == {("sold",): 2, ("seen",): 1}
 
 
+def test_a_documents_columns_are_true_of_all_its_sentences():
+    tree = Tree.from_nltk(nltk.Tree.fromstring(BRACKETS[0]))
+    rows = [(1, 1, "grade 10"), (1, 1, "grade 2"), (1, 1, "grade 2"), (1, "talk", "a"), (2, "talk", "b")]
+    trees = [replace(tree, id=id, document=document, fields={"set": value}) for id, document, value in rows]
+    found = [(one.fields["set"], one.measures["S"]) for one in measure_trees(trees).documents]
+    assert found == [("grade 10", 1), ("grade 2", 2), (None, 2)]
+    assert [group.values["set"] for group in measure_trees(trees[:3], "set").groups] == [
+        "grade 2",
+        "grade 10",
+    ]
+
+
+def test_files_go_by_relative_names_and_their_folders_make_groups(zsp, tmp_path):
+    for genre in ("report", "story"):
+        (tmp_path / genre).mkdir()
+        (tmp_path / genre / "a.mrg").write_text(BRACKETS[0])
+    for command in (
+        ["stats", "--json"],
+        ["search", "NP", "--format", "csv"],
+        ["search", "NP", "--by", "file"],
+    ):
+        printed = zsp(*command, tmp_path).out
+        assert "story/a.mrg" in printed and str(tmp_path) not in printed
+    assert count_matches("NP", tmp_path, by="folder").groups == {("report",): 1, ("story",): 1}
+
+
 def test_concordances(essays, zsp):
     pattern = "VBN >> (S < NP=subject)"
     lines = zsp("search", pattern, essays, "--context", "2").out.splitlines()

@@ -13,12 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zsp_jax.errors import ZspError, ZspWarning
-from zsp_jax.search.corpus import PROVENANCE, Trees, as_fields, document_names, field_values, read_corpus
+from zsp_jax.search.corpus import (
+    PROVENANCE,
+    Trees,
+    as_fields,
+    document_names,
+    field_values,
+    in_order,
+    read_corpus,
+)
 from zsp_jax.search.suitability import is_parsed, require_penn_labels, word_tags
 from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.trees.forest import Indices
 from zsp_jax.trees.patterns.matching import Matcher
 from zsp_jax.trees.patterns.pattern import Pattern
+from zsp_jax.trees.tree import Tree
 
 FORMAT_VERSION = 1
 
@@ -67,7 +76,7 @@ class Estimate(NamedTuple):
 class Document:
     """One document's measures of complexity.
 
-    `fields` are the kept columns of its first sentence, and `measures` has a value for each measure.
+    `fields` are its kept columns, with None where its sentences differ. `measures` has each measure's value.
     """
 
     name: str
@@ -116,7 +125,7 @@ def measure_trees(
 
     Args:
         trees: English trees with the Penn Treebank's labels, given as for `search_trees`.
-        by: The kept columns, or "file" or "source", whose values make the groups. Without it there is one.
+        by: Kept columns, "file", "source" or "folder", whose values make the groups. By default there is one.
         seed: For the bootstrap, which draws documents.
         split: Which files of a folder to read.
         **options: How to read them, as for `read_trees`.
@@ -127,41 +136,65 @@ def measure_trees(
     if seed < 0:
         raise ZspError(f"the seed must be 0 or more, not {seed}")
     by = as_fields(by)
-    sums: dict[tuple[str, ...], Indices] = defaultdict(lambda: np.zeros(len(_SUMMED), np.intp))
-    kept: dict[tuple[str, ...], dict[str, Any]] = {}
+    tally = _Tally()
     presets: dict[str, None] = {}
     refused = 0
     for batch in read_corpus(trees, split, **options):
         require_penn_labels(batch, "these measures need")
-        keys = zip(document_names(batch), *(field_values(batch, field) for field in by), strict=True)
-        for key, origin, counts in zip(keys, batch.origins, _counts(batch), strict=True):
+        names = document_names(batch)
+        columns = [field_values(batch, field) for field in by]
+        for origin, counts, name, *of_fields in zip(
+            batch.origins, _counts(batch), names, *columns, strict=True
+        ):
             if origin.status == "refused":
                 refused += 1
                 continue
-            sums[key] += counts
-            if key not in kept:
-                kept[key] = {name: value for name, value in origin.fields.items() if name not in PROVENANCE}
+            tally.add(name, tuple(of_fields), origin, counts)
             if "preset" in origin.fields:
                 presets[str(origin.fields["preset"])] = None
     if refused:
         warnings.warn(f"left out {refused:,} sentences that the parser refused", ZspWarning, stacklevel=2)
-    if not sums:
+    if not tally.sums:
         raise ZspError("there are no parsed sentences to measure")
 
-    values = _measures(np.array(list(sums.values())))
+    values = _measures(np.array(list(tally.sums.values())))
     documents, members = [], defaultdict(list)
-    for index, key in enumerate(sums):
-        name, group = key[0], key[1:]
-        fields = _with_group(kept[key], dict(zip(by, group, strict=True)))
+    for index, ((name, group, _), kept) in enumerate(tally.kept.items()):
+        fields = _with_group(kept, dict(zip(by, group, strict=True)))
         documents.append(Document(name, fields, _as_reported(values[index])))
         members[group].append(index)
     groups = [
         Group(
             dict(zip(by, group, strict=True)), len(members[group]), _estimates(values[members[group]], seed)
         )
-        for group in sorted(members)
+        for group in in_order(members)
     ]
     return Statistics(documents, groups, by, list(presets), seed)
+
+
+class _Key(NamedTuple):
+    name: str
+    group: tuple[str, ...]
+    row: str  # tells apart the rows of a table that have the same id
+
+
+class _Tally:
+    """Each document's summed counts, and the kept columns that hold for all its sentences."""
+
+    def __init__(self) -> None:
+        self.sums: dict[_Key, Indices] = defaultdict(lambda: np.zeros(len(_SUMMED), np.intp))
+        self.kept: dict[_Key, dict[str, Any]] = {}
+        self._first_sentences: dict[str, tuple[int | str | None, dict[str, Any]]] = {}
+
+    def add(self, name: str, group: tuple[str, ...], origin: Tree, counts: Indices) -> None:
+        fields = {field: value for field, value in origin.fields.items() if field not in PROVENANCE}
+        first_id, first_fields = self._first_sentences.setdefault(name, (origin.id, fields))
+        # Ids may start again in each genre, or stand for an author with several essays.
+        is_other_row = origin.id is not None and origin.id == first_id and fields != first_fields
+        key = _Key(name, group, repr(fields) if is_other_row else "")
+        self.sums[key] += counts
+        kept = self.kept.setdefault(key, dict(fields))
+        kept.update({field: None for field in kept if fields.get(field) != kept[field]})
 
 
 def _counts(batch: TreeBatch) -> Indices:

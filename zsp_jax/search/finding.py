@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from zsp_jax.errors import InputError, ZspWarning
-from zsp_jax.search.corpus import Trees, as_fields, field_values, origin_of, read_corpus
+from zsp_jax.search.corpus import Trees, as_fields, field_values, in_order, origin_of, read_corpus
 from zsp_jax.search.suitability import check_pattern, is_parsed, word_tags
 from zsp_jax.treebanks.forests import TreeBatch
 from zsp_jax.trees.patterns.matching import Matcher, TooCostly
@@ -43,7 +43,7 @@ class MatchCounts:
             return [{"group": group, "matches": self.groups[group]} for group in ranked]
         return [
             {"group": group, **_sized(self.sentences[group], self.words[group], self.groups[group])}
-            for group in sorted(self.sentences)
+            for group in in_order(self.sentences)
         ]
 
     def total_row(self) -> dict[str, Any]:
@@ -78,8 +78,8 @@ def count_matches(
     Args:
         pattern: A pattern in Tregex's language, or the name of one, such as "passive".
         trees: Treebank files, `zsp parse`'s output, folders of those, or `Tree`s.
-        by: Kept columns, "file", "source" or "document"; or names that the pattern gives to nodes, which then
-            count under their text in lower case.
+        by: Kept columns, "file", "source", "folder" or "document"; or names that the pattern gives to nodes,
+            which then count under their text in lower case.
         split: Which files of a folder to read.
         **options: How to read them, as for `read_trees`.
 

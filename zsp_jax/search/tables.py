@@ -10,6 +10,7 @@ from zsp_jax.search.finding import MatchCounts
 from zsp_jax.trees.drawing.layout import columns, printable
 
 _GROUPS_SIDE_BY_SIDE = 4
+_UNNAMED = "(none)"  # the group of those trees whose field is empty
 _DECIMALS = 4  # in files
 _MEANINGS = {
     **{"W": "words", "S": "sentences", "VP": "verb phrases", "C": "clauses", "T": "T-units"},
@@ -33,6 +34,7 @@ def count_table(counts: MatchCounts, format: str) -> str:
         rows = [[*row.pop("group"), *row.values()] for row in counts.rows()]
     titles = [*_distinct_titles(counts.by, list(total)), *total]
     if format == "text":
+        rows = [[_UNNAMED if cell == "" else cell for cell in row] for row in rows]
         rows.append(["total", *[""] * (len(counts.by) - 1), *total.values()])
         return _aligned([titles, *rows], len(counts.by))
     if format == "jsonl":
@@ -67,7 +69,7 @@ def statistics_text(statistics: Statistics) -> Iterator[str]:
     for first in range(0, len(statistics.groups), _GROUPS_SIDE_BY_SIDE):
         groups = statistics.groups[first : first + _GROUPS_SIDE_BY_SIDE]
         titles = [
-            ", ".join(value or "(none)" for value in group.values.values()) or "all" for group in groups
+            ", ".join(value or _UNNAMED for value in group.values.values()) or "all" for group in groups
         ]
         rows = [[", ".join(statistics.by), *titles], ["documents", *(group.documents for group in groups)]]
         for name in MEASURES:

@@ -29,6 +29,7 @@ class TreeBatch:
         lines: The line on which each tree starts.
         origins: For each, a tree with its id, offsets, status and fields. Its words may be left out.
         first: The first tree's number in the file, from 1.
+        name: What outputs call the file, which is never an absolute path.
         is_one_of_several: Other files are read with this one.
     """
 
@@ -37,6 +38,7 @@ class TreeBatch:
     lines: Sequence[int]
     origins: Sequence[Tree]
     first: int = 1
+    name: str = ""
     is_one_of_several: bool = False
 
     def __len__(self) -> int:

@@ -18,7 +18,7 @@ def add_corpus_options(parser: argparse.ArgumentParser, grouping: str) -> None:
         type=lambda text: [field.strip() for field in text.split(",") if field.strip()],
         default=[],
         metavar="FIELD,...",
-        help=f"a column that `zsp parse --keep` named, or file, source or document: {grouping}",
+        help=f"a column that `zsp parse --keep` named, or file, source, folder or document: {grouping}",
     )
     group = parser.add_argument_group("reading trees")
     group.add_argument(
