@@ -1,3 +1,4 @@
+import gc
 import gzip
 import itertools
 import json
@@ -5,6 +6,7 @@ import re
 import tarfile
 import tracemalloc
 import zipfile
+from functools import partial
 
 import pytest
 from alpino_examples import CONTROL, MULTI_WORD, NO_COORDINATOR, QUESTION, TYPABLE, alpino_xml
@@ -277,7 +279,9 @@ def test_workers_keep_the_order(tmp_path):
     assert list(extract([path], workers=2)) == list(extract([path]))
 
 
-def test_memory_does_not_grow_with_the_corpus(tmp_path):
+def test_memory_does_not_grow_with_the_corpus(tmp_path, request):
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(700, 10, 10)  # Python's own; the suite's would count cycles that await collection
     peaks = []
     for copies in (50, 200):
         path = many_sentences(tmp_path / "many.xml", copies)
