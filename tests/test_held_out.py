@@ -3,9 +3,11 @@
 import random
 import string
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
+from zsp_jax.cli.main import main
 from zsp_jax.errors import ZspError
 from zsp_jax.held_out import drop_held_out, sentence_key
 
@@ -53,3 +55,16 @@ def test_held_out_sentences_leave_the_training_set_and_are_counted():
     assert drop_held_out(["a b", "c"], [], words=str) == (["a b", "c"], 0)
     with pytest.raises(ZspError, match="all 3 training sentences"):
         drop_held_out(train, train)
+
+
+def test_train_holds_out_the_other_splits_of_every_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("gold/train", "silver/train", "silver/dev", "silver/test", "other/dev", "other/test"):
+        path = tmp_path / f"{name}.trees"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("(S (N Owls) (V hoot))")
+    trainer = Mock(side_effect=ZspError("stopped"))
+    monkeypatch.setattr("zsp_jax.tuning.spans.run.train_parser", trainer)
+    main(["train", "gold", "--silver", "silver", "--dev", "other", "--model", "model", "-o", "run"])
+    held_out = {gold.files[0] for gold in trainer.call_args.kwargs["held_out"]}
+    assert held_out == {"silver/dev.trees", "silver/test.trees", "other/test.trees"}

@@ -132,13 +132,12 @@ def run(args: argparse.Namespace) -> None:
     if "epochs" in changes:
         changes.setdefault("steps", 0)  # a run stores its steps, which would otherwise decide
     config = settings_for_run(args.output, TrainConfig(), changes, None, args.overwrite)
-    own = {
-        split: [path for path in args.treebanks if split in folder_splits(path)] for split in ("dev", "test")
-    }
-    treebanks, dev = _read(args, args.treebanks, "train"), _read(args, args.dev or own["dev"], "dev")
-    held_out = _read(args, args.held_out + own["test"], "test") + _read(
-        args, own["dev"] if args.dev else [], "dev"
-    )
+    own_dev = _with_split(args.treebanks, "dev")
+    treebanks, dev = _read(args, args.treebanks, "train"), _read(args, args.dev or own_dev, "dev")
+    # Whatever a folder is named for, its dev and test sentences stay out of training.
+    tests = args.held_out + _with_split(args.treebanks + args.silver + args.dev, "test")
+    other_dev = (own_dev if args.dev else []) + _with_split(args.silver, "dev")
+    held_out = _read(args, tests, "test") + _read(args, other_dev, "dev")
     silver = _read(args, args.silver, "train")
     text = [read_raw_text(path, "keep", language=args.language, encoding=args.encoding) for path in args.text]
     with training_process(args, args.output):
@@ -161,6 +160,10 @@ def run(args: argparse.Namespace) -> None:
     if "dev_f1" in preset.card:
         kind = "labelled F1" if preset.labels else "unlabelled sentence F1"
         print(f"{kind} on the dev trees, without punctuation: {preset.card['dev_f1']:.1f}")
+
+
+def _with_split(paths: list[str], split: str) -> list[str]:
+    return [path for path in dict.fromkeys(paths) if split in folder_splits(path)]
 
 
 def _read(args: argparse.Namespace, paths: list[str], split: str) -> list[Gold]:
