@@ -73,16 +73,6 @@ def check_paths(paths: Iterable[StrPath]) -> None:
             raise InputError(path, None, "no such file or directory")
 
 
-def would_read(paths: Iterable[StrPath], file: StrPath) -> bool:
-    """Say whether `file` is one of `paths`, or would be read as part of a folder among them."""
-    if str(file) == "-":
-        return False
-    target, resolved = Path(os.path.realpath(file)), {Path(os.path.realpath(path)) for path in paths}
-    return target in resolved or (
-        _is_wanted(target.name, _READABLE) and not resolved.isdisjoint(target.parents)
-    )
-
-
 def _with_distinct_ids(items: Iterator[Document | InputError]) -> Iterator[Document | InputError]:
     """Corpora number their sentences alike, and those in different folders may have the same name."""
     namesakes: dict[str, dict[str, int]] = defaultdict(dict)
@@ -207,7 +197,7 @@ def _split(stream: Any, name: str, source: str) -> Iterator[Document | InputErro
     declaration, line = _DECLARATION.search(first[0], 0, 200), 1
     for number, xml in enumerate(itertools.chain(first, pieces), 1):
         if len(xml) > _MAX_DOCUMENT_BYTES:
-            yield InputError(source, line, "not Alpino XML: no alpino_ds element ends within 16 MB")
+            yield LostSentences(source, line, "not Alpino XML: no alpino_ds element ends within 16 MB")
             return
         if number > 1 and declaration and not _DECLARATION.search(xml, 0, 200):
             xml = declaration[0] + xml  # it names the encoding of the whole file
