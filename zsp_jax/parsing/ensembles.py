@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from zsp_jax.errors import ZspError
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.parsing.charts.cky import Splits, average_trees, cky, span_mask, top_down
-from zsp_jax.parsing.charts.distances import neighbour_distances
+from zsp_jax.parsing.charts.distances import neighbour_distances, safe_sqrt
 from zsp_jax.parsing.charts.span_sums import real_spans, span_widths
 from zsp_jax.parsing.charts.syntactic_distances import add_right_bias, chart_distances, coo_order
 from zsp_jax.parsing.decoding import Decoding, Outputs, choose_phrases, constrain, likeliest_binary_trees
@@ -57,9 +57,8 @@ class HeadEnsemble:
         if decoding.n_best and preset.method == "paper":
             raise ZspError("the paper's method has no single chart, so it cannot give `n_best` trees")
         graded = bool(preset.settings.get("graded"))
-        return cls(
-            preset.method, ensemble, preset.options, decoding, graded, tuple(objectors)
-        ), member_weights(preset)
+        parser = cls(preset.method, ensemble, preset.options, decoding, graded, tuple(objectors))
+        return parser, member_weights(preset)
 
     @property
     def charts(self) -> int:
@@ -128,9 +127,8 @@ def member_weights(preset: Preset) -> Params:
 
 def most_expected_phrases(log_odds: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""]) -> Parse:
     """Find the binary tree with the most expected phrases, which is what F1 rewards."""
-    probability = jnp.where(
-        jnp.isfinite(log_odds), jax.nn.sigmoid(log_odds), jnp.nan
-    )  # overflow is no certainty
+    # An overflow is no certainty.
+    probability = jnp.where(jnp.isfinite(log_odds), jax.nn.sigmoid(log_odds), jnp.nan)
     probability = jnp.where(real_spans(len(log_odds) - 1, length), probability, 0)
     return Parse(cky(probability, length)[0], probability.at[0, length].set(1), log_odds)
 
@@ -178,4 +176,4 @@ def _standardised(charts: Array, length: Array) -> Array:
     real = real.reshape(*real.shape, *(1,) * (charts.ndim - 2))
     count = jnp.maximum(real.sum(), 1)
     centred = jnp.where(real, charts - jnp.where(real, charts, 0).sum((0, 1)) / count, 0)
-    return centred / (jnp.sqrt(jnp.square(centred).sum((0, 1)) / count) + 1e-4)
+    return centred / (safe_sqrt(jnp.square(centred).sum((0, 1)) / count) + 1e-4)

@@ -35,9 +35,8 @@ def _normalise_rows_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[
     """The usual rule for a quotient would square a tiny sum to 0, and divide by that."""
     (rows,), (change,) = primals, tangents
     shares = normalise_rows(rows)
-    return shares, (change - shares * change.sum(-1, keepdims=True)) * _reciprocal(
-        rows.sum(-1, keepdims=True)
-    )
+    scale = _reciprocal(rows.sum(-1, keepdims=True))
+    return shares, (change - shares * change.sum(-1, keepdims=True)) * scale
 
 
 def _reciprocal(x: Array) -> Array:
