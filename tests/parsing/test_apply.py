@@ -4,6 +4,7 @@ import os
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -24,7 +25,7 @@ from zsp_jax import (
     read_trees,
 )
 from zsp_jax.cli.main import main
-from zsp_jax.parsing.preset import Member
+from zsp_jax.parsing.preset import Member, Options
 from zsp_jax.text.sentences import Sentence
 
 FIT = {"weights": (3.0, -1.0, 5.0, 2.0, 4.0), "bias": 6.0}
@@ -84,6 +85,37 @@ def test_gold_trees_give_masks_and_counts(fit, tmp_path):
     assert np.array_equal(fit.encode(read_trees(path), max_words=8).gold_spans, batch.gold_spans)
 
 
+@pytest.mark.filterwarnings("ignore:the preset was tuned on")
+def test_a_labelled_parser_reads_the_punctuation_that_evaluate_gives_it(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1] / "release" / "ba5feb3")
+    parser = Parser.load("probe.json")
+    removed, as_context = (read_gold("gold.trees", mode) for mode in ("remove", "context"))
+    assert removed.sentences[0].words != as_context.sentences[0].words
+    jax.tree.map(np.testing.assert_array_equal, parser.encode(removed), parser.encode(as_context))
+    counts = jax.jit(DeviceScorer(removed, parser.preset).counts)(parser.params["encoder"])
+    assert list(map(tuple, counts.tolist())) == evaluate(removed, parser=parser).counts
+
+
+@pytest.mark.parametrize("punctuation", ["remove", "context"])
+def test_chart_words_are_counted_in_the_sentence_as_it_was_given(fit, punctuation):
+    parser = Parser.load(replace(fit.preset, options=Options(punctuation)))
+    assert parser.encode(["The ferry, the cat."]).chart_words[0, :5].tolist() == [0, 1, 3, 4, -1]
+
+
+def test_other_weights_of_the_members_are_another_identity(fit):
+    negated = fit.params | {"span_scorer": jax.tree.map(np.negative, fit.params["span_scorer"])}
+    assert fit.with_params(negated).identity != fit.with_params(fit.params).identity
+
+
+def test_graded_votes_have_a_gradient_beside_short_and_padding_sentences(tiny_bert):
+    parser = Parser.load(make_preset(tiny_bert, "vote", heads=[(1, 2)], settings={"graded": True}))
+    batch = parser.encode(["The old ferry leaves", "old ferry", "dawn"])
+    gradient = jax.jit(jax.grad(lambda params: parser.apply(params, batch).confidence[0, 0, 2]))(
+        parser.params
+    )
+    assert 0 < sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(gradient)) < np.inf
+
+
 def test_max_words_fixes_the_shape(fit):
     shapes = [
         jax.tree.map(np.shape, fit.encode(random_sentences(4, longest), max_words=16)) for longest in (3, 12)
@@ -131,6 +163,9 @@ def test_the_command_scores_another_checkpoint(fit, tmp_path, capsys):
     [
         (lambda parser: parser.encode([]), "at least one sentence"),
         (lambda parser: parser.encode("The old ferry"), "many sentences"),
+        (lambda parser: parser.encode(parser.parse("dawn")), "many sentences"),
+        (lambda parser: parser.fits("The old ferry"), "many sentences"),
+        (lambda parser: parser.encode(Path("dev.trees")), "not a file"),
         (lambda parser: parser.encode(["a b", "a b c d"], max_words=3), "sentence 2 has 4 words"),
         (lambda parser: parser.encode([["unbelievable"] * 20]), "beyond the model's window"),
         (lambda parser: parser.with_params(parser.params["encoder"]), "laid out as the parser's own"),

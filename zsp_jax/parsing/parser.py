@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from os import PathLike
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -32,12 +33,14 @@ from zsp_jax.parsing.inputs.sentences import (
     gold_spans_of,
     is_too_long,
     to_chart_sentence,
+    with_punctuation,
 )
 from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset
 from zsp_jax.parsing.span_parser.storing import load_span_parser
 from zsp_jax.parsing.tree_building import TreeBuilder
 from zsp_jax.streams import with_results
+from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks.gold import Gold, GoldSentence, PunctuationMode
 from zsp_jax.trees.scoring import Counts, count_matches, scored_spans
 from zsp_jax.trees.tree import Span, Tree
@@ -162,7 +165,9 @@ class Parser:
         if self._batcher.dtype != "float32":
             settings["dtype"] = self._batcher.dtype
         if self._given_models or self._has_other_params:
-            settings["weights"] = fingerprint_of_weights(self.params)
+            # Only matrices are hashed, and a `fit` ensemble's own weights are a vector.
+            own = jax.tree.map(np.atleast_2d, self.params[SCORER])
+            settings["weights"] = fingerprint_of_weights(self.params | {SCORER: own})
         return {"preset": self.preset.sha256, **settings}
 
     @property
@@ -178,10 +183,8 @@ class Parser:
     def with_params(self, params: Params) -> Self:
         """Copy the parser with other weights, of the same shapes as `params`. Nothing is compiled again."""
         other = copy(self)
-        other._batcher, other._has_other_params = (
-            self._batcher.with_params(_cast_like(params, self.params)),
-            True,
-        )
+        other._batcher = self._batcher.with_params(_cast_like(params, self.params))
+        other._has_other_params = True
         return other
 
     def encode(
@@ -197,24 +200,22 @@ class Parser:
             sentences: Strings, lists of words, or what `read_sentences` gives. Trees, or what `read_gold`
                 returns, also fill the batch's `gold_spans`.
             max_words: Pad to this many words. Batches of equally many sentences then have one shape, unless a
-                sentence has over twice that many tokens.
+                sentence has over twice that many tokens, or you give `shards`.
             shards: Pack the sentences into fewer rows, which is faster, so that the batch divides into this
                 many parts. By default each sentence has a row of its own, and the batch can be cut anywhere.
 
         Returns:
             A pytree of arrays on the host.
         """
-        given = _as_list(sentences)
+        given = list(_many(sentences))
         if not given or min(1 if size is None else size for size in (max_words, shards)) < 1:
             raise ZspError("encode needs at least one sentence, and `max_words` and `shards` of 1 or more")
-        charts = [self._to_chart(sentence, number) for number, sentence in enumerate(given, 1)]
+        charts = list(self._to_charts(given))
         gold = None
         if all(isinstance(sentence, Tree | GoldSentence) for sentence in given):
-            gold = list(map(gold_spans_of, given, charts))
-        shown = list(map(self._for_model, charts))
-        return self._batcher.builder.batch(
-            shown, gold, self._trees.shortest, max_words, shards, jax.local_device_count()
-        )
+            gold = list(map(gold_spans_of, map(self._as_read, given), charts))
+        builder, devices = self._batcher.builder, jax.local_device_count()
+        return builder.batch(charts, gold, self._trees.shortest, max_words, shards, devices)
 
     def decode(self, sentences: Iterable[AnySentence] | Gold, outputs: Outputs) -> list[Tree]:
         """Build trees from the arrays that `apply` returned.
@@ -226,7 +227,7 @@ class Parser:
         Returns:
             A tree for each sentence.
         """
-        charts = [self._to_chart(sentence, number) for number, sentence in enumerate(_as_list(sentences), 1)]
+        charts = list(self._to_charts(sentences))
         found, is_finite = jax.device_get((outputs.without_charts(), outputs.is_finite))
         parsed = [i for i, chart in enumerate(charts) if chart.in_chart.count(True) >= self._trees.shortest]
         ends = found.phrases.end.reshape(len(is_finite), -1).max(1)
@@ -235,9 +236,8 @@ class Parser:
         if not is_finite.all():
             raise ZspError("the model gave NaN or infinite values; are its weights damaged?")
         found = jax.tree.map(lambda array: array[parsed], found)
-        trees = dict(
-            zip(parsed, self._trees.chart_trees([charts[i].chart_words for i in parsed], found), strict=True)
-        )
+        chart_trees = self._trees.chart_trees([charts[i].chart_words for i in parsed], found)
+        trees = dict(zip(parsed, chart_trees, strict=True))
         return [
             self._finished(chart, trees.get(i) or self._trees.unparsed(chart))
             for i, chart in enumerate(charts)
@@ -247,7 +247,7 @@ class Parser:
         """Parse `sentence`, a string or a list of words, into a tree. Given words are never split again."""
         return next(self.parse_all([sentence]))
 
-    def parse_all(self, sentences: Iterable[AnySentence]) -> Iterator[Tree]:
+    def parse_all(self, sentences: Iterable[AnySentence] | Gold) -> Iterator[Tree]:
         """Parse any number of sentences in bounded memory. This is far faster than `parse` in a loop.
 
         Args:
@@ -256,11 +256,11 @@ class Parser:
         Yields:
             A tree for each sentence, in order.
         """
-        _refuse_one_sentence(sentences)
-        charts = (self._to_chart(sentence, number) for number, sentence in enumerate(sentences, 1))
-        for chart, tree in with_results(
-            charts, lambda stream: self._chart_trees(map(self._for_model, stream))
-        ):
+
+        def parse(charts: Iterable[ChartSentence]) -> Iterator[Tree]:
+            return self._chart_trees(map(self._batcher.builder.for_model, charts))
+
+        for chart, tree in with_results(self._to_charts(sentences), parse):
             yield self._finished(chart, tree)
 
     def parse_gold(self, sentences: Iterable[HasChartWords]) -> list[Tree]:
@@ -305,9 +305,7 @@ class Parser:
         Yields:
             Each sentence's tree over the words in its chart, and the confidences, [start, end].
         """
-        charts = [
-            self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
-        ]
+        charts = self._for_model(sentences)
         function = SentenceFunction(_TreesAlone(self._scorer, with_confidence=True), self._scorer.charts)
         for chart, outputs in zip(charts, self._batcher.map(function, charts), strict=True):
             size = len(chart.chart_words) + 1
@@ -318,10 +316,7 @@ class Parser:
 
     def fits(self, sentences: Iterable[AnySentence]) -> list[bool]:
         """Say of each of `sentences` whether it is short enough to be parsed whole, and not in pieces."""
-        charts = [
-            self._for_model(self._to_chart(sentence, number)) for number, sentence in enumerate(sentences, 1)
-        ]
-        return self._batcher.builder.tokenize(charts).fits.tolist()
+        return self._batcher.builder.tokenize(self._for_model(sentences)).fits.tolist()
 
     def warm_up(self, max_words: int = 64, *, required_spans: bool = False) -> None:
         """Compile every shape in advance, as a service does before its first request.
@@ -346,7 +341,7 @@ class Parser:
             The chart's `words`; the mean `attention` of the preset's heads, [words, words]; and the `chart`
             of every span's confidence, [start, end].
         """
-        chart = self._for_model(self._to_chart(sentence, 1))
+        (chart,) = self._for_model([sentence])
         length, batcher = len(chart.chart_words), self._batcher
         if length < 2 or is_too_long(chart.words) or not all(self.fits([sentence])):
             raise ZspError("only a sentence of two or more words that the model reads whole can be explained")
@@ -368,13 +363,21 @@ class Parser:
         params = self.params if self._has_other_params else None
         return _load_again, (self.preset, settings | asdict(self._decoding), params)
 
-    def _to_chart(self, sentence: AnySentence, number: int) -> ChartSentence:
-        if isinstance(sentence, GoldSentence) and not self._trees.labels:
-            return ChartSentence(sentence.words, sentence.in_chart)
-        return to_chart_sentence(sentence, number, self.preset.options.punctuation, self.preset.language)
+    def _to_charts(self, sentences: Iterable[AnySentence] | Gold) -> Iterator[ChartSentence]:
+        punctuation, language = self.preset.options.punctuation, self.preset.language
+        for number, sentence in enumerate(_many(sentences), 1):
+            if isinstance(sentence, GoldSentence) and not self._trees.labels:
+                yield ChartSentence(sentence.words, sentence.in_chart)
+            else:
+                yield to_chart_sentence(self._as_read(sentence), number, punctuation, language)
 
-    def _for_model(self, sentence: ChartSentence) -> ChartSentence:
-        return sentence.chart_only() if self.preset.options.punctuation == "remove" else sentence
+    def _as_read(self, sentence: Any) -> Any:
+        """A labelled parser reads a gold sentence's punctuation even where that is not scored."""
+        is_restored = isinstance(sentence, GoldSentence) and self._trees.labels
+        return with_punctuation(sentence) if is_restored else sentence
+
+    def _for_model(self, sentences: Iterable[AnySentence]) -> list[ChartSentence]:
+        return list(map(self._batcher.builder.for_model, self._to_charts(sentences)))
 
     def _finished(self, sentence: ChartSentence, chart_tree: Tree) -> Tree:
         if self._decoding.n_best and chart_tree.probability is None:  # nothing else was weighed against it
@@ -412,14 +415,13 @@ def _mean_attention(_: Params, length: Array, features: Features) -> Array:
     return features.attention.mean(0)
 
 
-def _as_list(sentences: Iterable[AnySentence] | Gold) -> Sequence[Any]:
-    _refuse_one_sentence(sentences)
-    return sentences.sentences if isinstance(sentences, Gold) else list(sentences)
-
-
-def _refuse_one_sentence(sentences: object) -> None:
-    if isinstance(sentences, str | Mapping):
-        raise ZspError("this takes many sentences; use parse for one, or split_sentences for a text")
+def _many(sentences: Iterable[AnySentence] | Gold) -> Iterable[Any]:
+    """Refuse what is given by mistake for a collection of sentences."""
+    if isinstance(sentences, PathLike):
+        raise ZspError("this takes sentences, not a file; use read_sentences or read_trees")
+    if isinstance(sentences, str | Mapping | Sentence | Tree | GoldSentence):
+        raise ZspError("this takes many sentences; put one in a list, or use split_sentences for a text")
+    return sentences.sentences if isinstance(sentences, Gold) else sentences
 
 
 def _cast_like(params: Params, own: Params) -> Params:

@@ -77,6 +77,10 @@ class BatchBuilder:
         """List the layers whose states are read of the model with this index."""
         return tuple(layer for owner, layer in self.ensemble.layers if owner == model)
 
+    def for_model(self, sentence: ChartSentence) -> ChartSentence:
+        """Take out a sentence's punctuation, if the options hide it from the models."""
+        return sentence.chart_only() if self.options.punctuation == "remove" else sentence
+
     def tokenize(self, sentences: Sequence[HasChartWords]) -> Tokenized:
         """Split the sentences into each model's tokens, and find those that are too long for one."""
         shown = [as_shown(sentence.words, self.options.plain_spelling) for sentence in sentences]
@@ -131,7 +135,7 @@ class BatchBuilder:
         multiple: int,
     ) -> Batch:
         """Make one batch, as `Parser.encode` describes. `narrowest` is the width of the least span scored."""
-        tokenized = self.tokenize(sentences)
+        tokenized = self.tokenize(list(map(self.for_model, sentences)))
         self._check_fit(tokenized, max_words)
         size = round_up(bucket(len(sentences), _SENTENCE_BUCKETS), shards or multiple)
         words = max(max_words or bucket(int(tokenized.lengths.max()), WORD_BUCKETS), 2)
@@ -184,11 +188,8 @@ class BatchBuilder:
             rows.append(shard * height + placement.row)
             offsets.append(placement.offset)
             least = max(least, longest)
-        return Placement(np.concatenate(rows), np.concatenate(offsets)), (
-            shards,
-            height,
-            bucket(least, _TOKEN_BUCKETS),
-        )
+        shape = (shards, height, bucket(least, _TOKEN_BUCKETS))
+        return Placement(np.concatenate(rows), np.concatenate(offsets)), shape
 
     def _token_rows(
         self,

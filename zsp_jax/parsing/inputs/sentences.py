@@ -1,6 +1,7 @@
 """Sentences as the parser sees them: which words the chart covers, and how a long one is cut up."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate, compress
 from typing import Any, NamedTuple, Protocol
 
@@ -87,6 +88,11 @@ def to_chart_sentence(
     else:
         in_chart = tuple([not is_punctuation(word) for word in words])
     return ChartSentence(words, in_chart, required, offsets)
+
+
+def with_punctuation(gold: GoldSentence) -> GoldSentence:
+    """Put back any punctuation that `read_gold` removed, as words that are read but not scored."""
+    return replace(gold, words=gold.tokens, in_chart=gold.token_in_chart) if gold.tokens else gold
 
 
 def gold_spans_of(gold: Tree | GoldSentence, sentence: ChartSentence) -> GoldSpans:
