@@ -21,6 +21,7 @@ from zsp_jax.models.flops import block_flops
 from zsp_jax.pairs.scoring import score_pairs
 from zsp_jax.pretraining import architecture
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.dev import DevScorer
 from zsp_jax.pretraining.dry_run import memory_bytes
 from zsp_jax.pretraining.export import export_run
 from zsp_jax.pretraining.origin import Origin
@@ -30,6 +31,7 @@ from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, count_parameters, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
+from zsp_jax.tokens.tokenized import TokenizedSentences
 from zsp_jax.training import Task, adamw, wsd_schedule
 from zsp_jax.training.stepping import initial_state, lower_step
 from zsp_jax.training.storage.logs import read_metrics
@@ -182,6 +184,14 @@ def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus
     text = lower_step(task, jax.devices(), platform).as_text()
     assert ("tpu_custom_call" in text) == (platform == "tpu")
     assert "all_gather" in text and "reduce_scatter" in text and "1024x1024x" not in text
+
+
+def test_a_dev_document_longer_than_any_in_training_gets_a_row_that_splash_takes(corpus):
+    tagbert = Pretraining(corpus, replace(MODERN, attention="splash"))
+    length = tagbert.stream.template.shape.tokens + 10
+    dev = TokenizedSentences(np.full(length, 9, np.int32), np.ones(length, np.int32), np.array([length]))
+    masked, _ = DevScorer(tagbert.model, dev, tagbert.stream, "none")._batches(0)
+    assert masked.rows.ids.shape[-1] % 128 == 0
 
 
 @pytest.mark.slow

@@ -10,14 +10,13 @@ import numpy as np
 from zsp_jax.models.huggingface.weights import Params
 from zsp_jax.pretraining.corpus.vocabulary import UNKNOWN_TAG
 from zsp_jax.pretraining.masking import Masker
-from zsp_jax.pretraining.stream import TagBertBatch
+from zsp_jax.pretraining.stream import Stream, TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, is_block_weight
 from zsp_jax.tokens.packing import Placement, balanced_batches, fill_rows, round_up
 from zsp_jax.tokens.rows import RowShape, lay_out
 from zsp_jax.tokens.tokenized import NO_LABEL, TokenizedSentences
 from zsp_jax.training import devices
 from zsp_jax.training.choices import StateSharding
-from zsp_jax.training.hardware import row_multiple
 from zsp_jax.training.slices import AXIS, Layout
 from zsp_jax.training.step import LossSums
 from zsp_jax.training.storage.logs import averages
@@ -28,21 +27,17 @@ _MASKED_TOGETHER = 128  # sentences. The masks depend on this, and not on the sh
 class DevScorer:
     """Words are predicted under one fixed mask. Tags are predicted from unmasked text, and UNK is wrong.
 
-    Every device takes part, with at most the rows that it has in a training microbatch, `training`.
+    Every device takes part, with at most the rows that it has in a microbatch of the training `stream`.
     """
 
     def __init__(
-        self,
-        model: TagBert,
-        dev: TokenizedSentences,
-        masker: Masker,
-        training: RowShape,
-        sharding: StateSharding,
+        self, model: TagBert, dev: TokenizedSentences, stream: Stream, sharding: StateSharding
     ) -> None:
         self._model = model.clone(usual_targets=None)  # its slots fit the dev sentences exactly
         self._dev, self._sharding = dev, sharding
-        self._masked_ids, self._chosen = _fixed_mask(dev, masker)
-        tokens = max(training.tokens, round_up(dev.lengths.max(), row_multiple(jax.default_backend())))
+        self._masked_ids, self._chosen = _fixed_mask(dev, stream.masker)
+        training = stream.template.shape
+        tokens = max(training.tokens, round_up(dev.lengths.max(), stream.multiple))
         self._rows = fill_rows(dev.lengths.tolist(), [tokens])[tokens]
         most = max(1, training.rows * training.tokens // tokens)
         self._calls = math.ceil(len(self._rows) / (jax.device_count() * most))

@@ -83,10 +83,9 @@ def check_export_folder(
         run_id = (read_description(locate(run)) or {"id": "not begun"}).get("id")
         settings = theirs.get("settings", {})
         length = "steps" if config.steps else "epochs"
-        is_last_step = theirs.get("step") == settings.get("steps") and settings.get(length) == getattr(
-            config, length
-        )
-        if not is_last_step or theirs.get("run", {}).get("id") != run_id:
+        is_last_step = theirs.get("step") == settings.get("steps")
+        is_same_length = settings.get(length) == getattr(config, length)
+        if not (is_last_step and is_same_length) or theirs.get("run", {}).get("id") != run_id:
             raise refusal(output, "this folder holds the export of another run or step")
 
 

@@ -89,10 +89,9 @@ def _begin(run: RunFolder, build: Callable[[], "Pretraining"]) -> "Pretraining":
     try:
         tagbert = build()
         conflict = conflict_with(run.path, describe(tagbert.task, tagbert.schedule), tagbert.task.defaults)
-        if (step := last_step(locate(run.path))) > tagbert.schedule.steps:
-            conflict = (
-                conflict or f"it is already at step {step}, beyond the {tagbert.schedule.steps} asked for"
-            )
+        step, steps = last_step(locate(run.path)), tagbert.schedule.steps
+        if not conflict and step > steps:
+            conflict = f"it is already at step {step}, beyond the {steps} asked for"
     except InputError as error:
         if not run.overwrite:
             raise
@@ -162,11 +161,10 @@ class Pretraining:
         classes: dict[str, Any] = {"tags": self.corpus.info.tags, "tag_blocks": config.tag_blocks}
         unused = SHAPE_SETTINGS if config.start_from else ()
         settings = stored_settings(config, self._output)
+        fresh = initial_params(self.model, config.seed, config.sinusoid_start)
         return Task(
             objective=self._objective,
-            params=origin.carried_into(
-                initial_params(self.model, config.seed, config.sinusoid_start), **classes
-            ),
+            params=origin.carried_into(fresh, **classes),
             optimizer=optimizer,
             batch_at=self.stream.batch_at,
             identity=self._identity(),
@@ -213,9 +211,10 @@ class Pretraining:
         if warmup is None:
             warmup = saved.get("warmup_steps", min(config.longest_warmup, steps // 10))
         if config.schedule == "wsd":
-            decay = next(
-                value for value in (decay, saved.get("decay_steps"), steps // 10) if value is not None
-            )
+            if decay is None:
+                decay = saved.get("decay_steps")
+            if decay is None:
+                decay = steps // 10
             if decay and warmup + decay > steps:
                 raise ZspError(f"{warmup} steps of warm-up and {decay} of decay do not fit in {steps} steps")
             self._check_decay_lies_ahead(steps, decay)
@@ -243,9 +242,8 @@ class Pretraining:
         return self.model.forward(params, batch, key).losses
 
     def _evaluation(self) -> Callable[[Params], dict[str, float]]:
-        stream, config = self.stream, self.config
-        dev = self.corpus.read("dev")
-        score_dev = DevScorer(self.model, dev, stream.masker, stream.template.shape, config.sharding)
+        config = self.config
+        score_dev = DevScorer(self.model, self.corpus.read("dev"), self.stream, config.sharding)
         encoder, tokenizer = self.model.config, self.corpus.folder / TOKENIZER_FOLDER
         others: dict[str, Callable[[Params], Any]] = {}
         if config.parse_gold:
@@ -255,9 +253,11 @@ class Pretraining:
             others["parse_f1"] = lambda params: score_trees(params["encoder"])
         if config.pairs:
             others["pair_accuracy"] = pair_accuracy(config.pairs, encoder, tokenizer, config.dtype)
-        return lambda params: (
-            score_dev(params) | {name: float(score(params)) for name, score in others.items()}
-        )
+
+        def evaluate(params: Params) -> dict[str, float]:
+            return score_dev(params) | {name: float(score(params)) for name, score in others.items()}
+
+        return evaluate
 
     def _identity(self) -> dict[str, Any]:
         info, model = self.corpus.info, self.model

@@ -68,7 +68,7 @@ class Stream:
         shards: Shards,
         multiple: int = 4,
     ) -> None:
-        self._corpus, self._config, self._shards, self._multiple = corpus, config, shards, multiple
+        self._corpus, self._config, self._shards, self.multiple = corpus, config, shards, multiple
         self.masker = Masker(tokenizer, config.mask_rate, config.mask_whole_words)
         self.order = _order(corpus, config)
         self.steps = config.steps or math.ceil(config.epochs * self.order.steps_per_epoch)
@@ -146,10 +146,10 @@ class Stream:
     def _plan(self, room: np.ndarray) -> Template:
         shards, row_tokens = self._shards.total, self._config.row_tokens
         if not self._config.packing:
-            return Template.unpacked(room, shards, self._multiple)
+            return Template.unpacked(room, shards, self.multiple)
         if self._corpus.info.documents or row_tokens >= _PINNED_ROW_TOKENS:
-            return Template.pinned(room, shards, round_up(max(row_tokens, room[0]), self._multiple))
-        return Template.packed(room, shards, row_tokens, self._multiple)
+            return Template.pinned(room, shards, round_up(max(row_tokens, room[0]), self.multiple))
+        return Template.packed(room, shards, row_tokens, self.multiple)
 
     def _template_for(self, lengths: np.ndarray) -> Template:
         """The run's own, unless the batch has longer sentences than were foreseen."""
@@ -159,7 +159,7 @@ class Stream:
             return self._plan(np.full(self._config.batch_size, lengths.max()))
         # It is packed afresh, and gets another shape only if it must.
         planned = self.template.shape
-        tokens = max(planned.tokens, round_up(lengths.max(), self._multiple))
+        tokens = max(planned.tokens, round_up(lengths.max(), self.multiple))
         return Template.pinned(lengths, planned.shards, tokens, planned.rows)
 
 
