@@ -99,7 +99,7 @@ def test_a_text_without_estimates_is_not_taken_for_a_fast_step():
 
 @pytest.mark.parametrize("name", ["v5e", "v5e:4x4x4", "v9:2x2", "v5e:0x4", "v5e:3x3", "v5e:9999x9996"])
 def test_an_impossible_topology_is_refused(name):
-    with pytest.raises(ZspError, match="--topology"):
+    with pytest.raises(ZspError, match="`topology`"):
         Topology.parse(name)
 
 

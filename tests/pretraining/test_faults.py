@@ -50,7 +50,7 @@ def test_export_refuses_altered_weights_and_names_a_whole_checkpoint(run, tmp_pa
     content = bytearray(largest.read_bytes())
     content[len(content) // 2] ^= 1
     largest.write_bytes(content)
-    assert "--step 10 is whole" in refusal(capsys, "export", run, "-o", tmp_path / "model")
+    assert "step 10 is whole" in refusal(capsys, "export", run, "-o", tmp_path / "model")
     assert not (tmp_path / "model").exists()
 
 

@@ -127,7 +127,7 @@ def test_a_run_on_text_alone_is_exported_as_a_plain_masked_language_model(untagg
         ("1 -1", "at least 0, not -1"),
         ("1 nan", "not nan"),
         ("1", "a number for each of the 2 corpora"),
-        ("1 1", "another vocabulary than .* --tokenizer .*tokenizer"),
+        ("1 1", "another vocabulary than .* with the tokenizer .*tokenizer"),
     ],
 )
 def test_bad_mixtures_get_one_line(weights, message, corpus, tmp_path, capsys):

@@ -33,7 +33,7 @@ def choose_format(format: str | None, output: StrPath | None, phrases: Sequence[
     offered = (*TABLES, "jsonl") if phrases and format is None else FORMATS
     format = format_for(output, offered, format)
     if phrases and format not in (*TABLES, "jsonl"):
-        raise ZspError(f"--phrases lists phrases as tsv, csv or jsonl, not as {format}")
+        raise ZspError(f"`phrases` lists phrases as tsv, csv or jsonl, not as {format}")
     return format
 
 

@@ -127,4 +127,6 @@ def _published(name: str, vocabulary: str) -> Origin:
 
 
 def _other_vocabulary(name: str, tokenizer: str) -> ZspError:
-    return ZspError(f"the corpus has another vocabulary than {name}; prepare it with --tokenizer {tokenizer}")
+    return ZspError(
+        f"the corpus has another vocabulary than {name}; prepare it with the tokenizer {tokenizer}"
+    )

@@ -295,7 +295,7 @@ def _check_fit(config: PretrainConfig, corpus: Corpus, encoder: EncoderConfig) -
     if longest > encoder.max_tokens:
         raise ZspError(
             f"the corpus has sentences or documents of {longest} tokens, but the model reads "
-            f"{encoder.max_tokens}; prepare it with a lower --max-tokens, or raise a new model's max_tokens"
+            f"{encoder.max_tokens}; prepare it with a lower token limit, or raise a new model's max_tokens"
         )
 
 

@@ -57,5 +57,5 @@ def _whole_alternative(checkpoints: Checkpoints, damaged: int) -> str:
         if step != damaged:
             with suppress(Damaged):
                 checkpoints.restore(step, "params")
-                return f"--step {step} is whole"
+                return f"the checkpoint of step {step} is whole"
     return "no other checkpoint is whole"

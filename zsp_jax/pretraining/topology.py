@@ -53,11 +53,11 @@ class Topology(NamedTuple):
         sizes = [int(size) for size in match[2].split("x")] if match else []
         if generation is None or len(sizes) != generation.axes:
             examples = "v5e:4x4, v6e:8x8, v4:2x2x2 or v5p:4x4x4"
-            raise ZspError(f"--topology must be a TPU slice such as {examples}, not {name!r}")
+            raise ZspError(f"`topology` must be a TPU slice such as {examples}, not {name!r}")
         chips = math.prod(sizes)
         if chips > _MAX_CHIPS or (chips > 1 and chips % 4):
             raise ZspError(
-                f"--topology {name} has {chips:,} chips, not 1 or a multiple of 4 up to {_MAX_CHIPS:,}"
+                f"`topology` {name} has {chips:,} chips, not 1 or a multiple of 4 up to {_MAX_CHIPS:,}"
             )
         one_host = chips <= (8 if generation.axes == 2 else 4)
         return cls(name, generation, chips, 1 if one_host else chips // 4)

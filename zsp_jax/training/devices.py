@@ -102,7 +102,7 @@ def explained_errors() -> Iterator[None]:
             advice = "Its log may say why. The same command resumes from the last checkpoint"
             raise ZspError(f"lost contact with another process. {advice} ({detail})") from error
         if "RESOURCE_EXHAUSTED" in detail:
-            advice = "Use more --microbatches, a smaller batch or, in pretraining, remat or sharding"
+            advice = "Use more `microbatches`, a smaller batch or, in pretraining, remat or sharding"
             raise ZspError(f"a device ran out of memory. {advice} ({detail})") from error
         raise
 

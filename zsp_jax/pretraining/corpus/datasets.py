@@ -47,7 +47,7 @@ def dataset_rows(source: str, feature: str | None) -> Iterator[Row]:
     found = next((candidate for candidate in wanted if candidate in present), None)
     if found is None:
         cause = f"no feature is called {' or '.join(wanted)} among {', '.join(present)}"
-        raise InputError(source, None, f"{cause}; name the text's with --column")
+        raise InputError(source, None, f"{cause}; name the text's with `column`")
     try:
         examples = builder.as_data_source(split=split or "train")
     except Exception as error:  # a missing split, or TFRecord files, which only TensorFlow reads

@@ -32,7 +32,7 @@ class Mixture:
         self.members, first = members, members[0]
         for corpus in members:
             if corpus.info.vocabulary_sha256 != first.info.vocabulary_sha256:
-                advice = f"prepare it with --tokenizer {first.folder / TOKENIZER_FOLDER}"
+                advice = f"prepare it with the tokenizer {first.folder / TOKENIZER_FOLDER}"
                 raise InputError(corpus.path, None, f"has another vocabulary than {first.path}; {advice}")
         self.folder, self.tokenizer = first.folder, first.tokenizer
         self._sizes = [corpus.info.sentences["train"] for corpus in members]

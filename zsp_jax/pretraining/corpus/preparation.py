@@ -252,7 +252,7 @@ def _tag_vocabulary(
     if not train_tags:
         raise ZspError("every tagged sentence also occurs in the dev or excluded files")
     if len(train_tags) == 1:
-        raise ZspError(f"every word has the tag {next(iter(train_tags))!r}; choose another --tag-column")
+        raise ZspError(f"every word has the tag {next(iter(train_tags))!r}; choose another `tag_column`")
     for path, rows in dev_files.items():
         check_tags_match(path, _count_tags(rows), train_tags, "the training files")
     return choose_tags(train_tags, options.tag_coverage, options.tag_count)
