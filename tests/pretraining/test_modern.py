@@ -21,6 +21,8 @@ from zsp_jax.models.flops import block_flops
 from zsp_jax.pairs.scoring import score_pairs
 from zsp_jax.pretraining import architecture
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.corpus.options import PrepareOptions
+from zsp_jax.pretraining.corpus.preparation import prepare
 from zsp_jax.pretraining.dev import DevScorer
 from zsp_jax.pretraining.dry_run import memory_bytes
 from zsp_jax.pretraining.export import export_run
@@ -113,6 +115,22 @@ def test_published_weights_are_continued_in_their_own_shape(corpus, tmp_path):
     tagbert = Pretraining(corpus, PretrainConfig.load("modern-base").updated(changes))
     ours = word_logits(tagbert.model, tagbert.task.params)
     np.testing.assert_allclose(ours, source(torch.tensor(IDS)).logits[0].detach(), atol=1e-4)
+
+
+@pytest.mark.hub
+def test_modernbert_base_knows_english_before_its_first_step(tmp_path):
+    name, train, dev = "answerdotai/ModernBERT-base", tmp_path / "train.txt", tmp_path / "dev.txt"
+    train.write_text("The old ferry leaves the harbour before dawn.")
+    dev.write_text(
+        "Paris is the capital of France, and the largest city in the country. It lies on the river Seine, "
+        "and has been one of the most important centres of art and science in Europe for many hundreds of "
+        "years. Millions of people visit the city every year, and most of them go to see the Eiffel Tower."
+    )
+    options = PrepareOptions(name, documents=True, language="en")
+    prepare([], [dev], tmp_path / "corpus", options, untagged=[train])
+    changes = {"start_from": name, "dtype": "float32", "batch_size": 1, "row_tokens": 64}
+    task = Pretraining(tmp_path / "corpus", PretrainConfig.load("modern-base").updated(changes)).task
+    assert task.evaluate(task.params)["word_loss"] < 3  # chance is 10.8
 
 
 def test_an_export_is_continued_with_all_its_weights(modern, corpus):
