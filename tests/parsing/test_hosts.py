@@ -100,3 +100,4 @@ def test_an_error_on_process_0_ends_the_other(folder):
         ["parse", str(folder / "absent.txt"), "--preset", str(folder / "preset.json")]
     )
     assert statuses == [1, 1] and "no such file" in errors[0] and "process 0 stopped" in errors[1]
+    assert all(f"process 0, on the host {socket.gethostname()}," in error for error in errors)
