@@ -21,6 +21,9 @@ from zsp_jax.models.flops import block_flops
 from zsp_jax.pairs.scoring import score_pairs
 from zsp_jax.pretraining import architecture
 from zsp_jax.pretraining.config import PretrainConfig
+from zsp_jax.pretraining.corpus.options import PrepareOptions
+from zsp_jax.pretraining.corpus.preparation import prepare
+from zsp_jax.pretraining.dev import DevScorer
 from zsp_jax.pretraining.dry_run import memory_bytes
 from zsp_jax.pretraining.export import export_run
 from zsp_jax.pretraining.origin import Origin
@@ -30,6 +33,7 @@ from zsp_jax.pretraining.stream import TagBertBatch
 from zsp_jax.pretraining.tagbert import TagBert, count_parameters, parameter_shapes
 from zsp_jax.tagging.tagger import Tagger
 from zsp_jax.tokens.rows import Rows, Targets
+from zsp_jax.tokens.tokenized import TokenizedSentences
 from zsp_jax.training import Task, adamw, wsd_schedule
 from zsp_jax.training.stepping import initial_state, lower_step
 from zsp_jax.training.storage.logs import read_metrics
@@ -113,6 +117,22 @@ def test_published_weights_are_continued_in_their_own_shape(corpus, tmp_path):
     np.testing.assert_allclose(ours, source(torch.tensor(IDS)).logits[0].detach(), atol=1e-4)
 
 
+@pytest.mark.hub
+def test_modernbert_base_knows_english_before_its_first_step(tmp_path):
+    name, train, dev = "answerdotai/ModernBERT-base", tmp_path / "train.txt", tmp_path / "dev.txt"
+    train.write_text("The old ferry leaves the harbour before dawn.")
+    dev.write_text(
+        "Paris is the capital of France, and the largest city in the country. It lies on the river Seine, "
+        "and has been one of the most important centres of art and science in Europe for many hundreds of "
+        "years. Millions of people visit the city every year, and most of them go to see the Eiffel Tower."
+    )
+    options = PrepareOptions(name, documents=True, language="en")
+    prepare([], [dev], tmp_path / "corpus", options, untagged=[train])
+    changes = {"start_from": name, "dtype": "float32", "batch_size": 1, "row_tokens": 64}
+    task = Pretraining(tmp_path / "corpus", PretrainConfig.load("modern-base").updated(changes)).task
+    assert task.evaluate(task.params)["word_loss"] < 3  # chance is 10.8
+
+
 def test_an_export_is_continued_with_all_its_weights(modern, corpus):
     task = Pretraining(corpus, replace(CONFIG, start_from=str(modern[1]))).task
     jax.tree.map(np.testing.assert_array_equal, task.params, modern[2].params)
@@ -182,6 +202,14 @@ def test_long_rows_lower_for_accelerators_without_a_weight_for_every_pair(corpus
     text = lower_step(task, jax.devices(), platform).as_text()
     assert ("tpu_custom_call" in text) == (platform == "tpu")
     assert "all_gather" in text and "reduce_scatter" in text and "1024x1024x" not in text
+
+
+def test_a_dev_document_longer_than_any_in_training_gets_a_row_that_splash_takes(corpus):
+    tagbert = Pretraining(corpus, replace(MODERN, attention="splash"))
+    length = tagbert.stream.template.shape.tokens + 10
+    dev = TokenizedSentences(np.full(length, 9, np.int32), np.ones(length, np.int32), np.array([length]))
+    masked, _ = DevScorer(tagbert.model, dev, tagbert.stream, "none")._batches(0)
+    assert masked.rows.ids.shape[-1] % 128 == 0
 
 
 @pytest.mark.slow
