@@ -39,7 +39,7 @@ def test_version_1_loads_whole(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps(VERSION_1))
     preset = Preset.load(tmp_path / "old.json")
     assert preset.options == Options("context", "first", True)
-    assert (preset.supervision, preset.gold_trees, preset.count_seen([["a", "b", "c", "."]])) == (
+    assert (preset.supervision, preset.gold_trees, sum(preset.has_seen([["a", "b", "c", "."]]))) == (
         "few-shot supervised",
         20,
         1,

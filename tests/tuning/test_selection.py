@@ -53,7 +53,10 @@ def test_selection_finds_the_planted_head_among_two_models(world, method, top_k,
         assert {member[1:3] for member in preset.members} <= {PLANTED, (PLANTED[0], 0)}
     preset.save(tmp_path / "preset.json")
     assert Preset.load(tmp_path / "preset.json") == preset
-    assert (preset.gold_trees, preset.count_seen(s.words for s in dev.sentences + test.sentences)) == (40, 40)
+    assert (preset.gold_trees, sum(preset.has_seen(s.words for s in dev.sentences + test.sentences))) == (
+        40,
+        40,
+    )
 
     parser = Parser.load(tmp_path / "preset.json", models=models)
     result = evaluate(test, parser=parser)

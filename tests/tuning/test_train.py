@@ -1,6 +1,8 @@
 """`zsp train` on the synthetic grammar, over a tiny random encoder."""
 
 import json
+import re
+import shutil
 from dataclasses import replace
 
 import jax
@@ -88,7 +90,7 @@ def test_it_learns_labels_tags_and_function_tags(parser, trees):
 
 def test_a_folders_dev_and_test_sentences_are_not_trained_on(parser, trees):
     assert parser.preset.gold_trees == 150 and parser.preset.supervision == "supervised"
-    assert parser.preset.count_seen(tree.words for tree in read_trees(trees / "test.trees")) == 0
+    assert not any(parser.preset.has_seen(tree.words for tree in read_trees(trees / "test.trees")))
 
 
 def test_adapters_are_merged_into_the_encoder(parser, model):
@@ -112,6 +114,18 @@ def test_a_stopped_run_resumes_to_the_same_weights(parser, trees, config, tmp_pa
     assert main(["train", str(trees), "-o", str(tmp_path), "--rank", "8"]) == 1
     assert main(["train", str(trees), "-o", str(tmp_path)]) == 0
     assert Preset.load(tmp_path / "preset.json").sha256 == parser.preset.sha256
+
+
+def test_a_run_knows_its_weights_licences_and_tags(trees, config, tmp_path):
+    train = shutil.copy(trees / "dev.trees", tmp_path / "train.trees")
+    brief, run = replace(config, steps=1, rank=0), tmp_path / "run"
+    first = train_parser(train, brief, run, weights=[2], licences=["CC0"])
+    assert train_parser(train, brief, run) == first and first.tuned_on[0].licence == "CC0"
+    with pytest.raises(ZspError, match=r"weights was \[2\] and is now \[3\]"):
+        train_parser(train, brief, run, weights=[3])
+    train.write_text(re.sub(r"\(\w+ (\w+\))", r"(OTHER \1", train.read_text(), count=1))
+    with pytest.raises(ZspError, match="cannot resume"):
+        train_parser(train, brief, run)
 
 
 def test_a_finished_run_can_be_made_longer_but_not_shorter(run, trees, monkeypatch, capsys):

@@ -10,10 +10,9 @@ from zsp_jax.cli.options.settings import add_set_option
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.models.config import DTYPES
 from zsp_jax.training.settings import settings_for_run
-from zsp_jax.treebanks.gold import Gold, read_gold
-from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.tuning.raw_text import read_raw_text
 from zsp_jax.tuning.spans.config import TrainConfig
+from zsp_jax.tuning.spans.sources import read_treebanks
 
 _FLAGS = (
     "model",
@@ -132,24 +131,18 @@ def run(args: argparse.Namespace) -> None:
     if "epochs" in changes:
         changes.setdefault("steps", 0)  # a run stores its steps, which would otherwise decide
     config = settings_for_run(args.output, TrainConfig(), changes, None, args.overwrite)
-    own_dev = _with_split(args.treebanks, "dev")
-    treebanks, dev = _read(args, args.treebanks, "train"), _read(args, args.dev or own_dev, "dev")
-    # Whatever a folder is named for, its dev and test sentences stay out of training.
-    tests = args.held_out + _with_split(args.treebanks + args.silver + args.dev, "test")
-    other_dev = (own_dev if args.dev else []) + _with_split(args.silver, "dev")
-    held_out = _read(args, tests, "test") + _read(args, other_dev, "dev")
-    silver = _read(args, args.silver, "train")
+    trees = read_treebanks(args.treebanks, args.silver, args.dev, args.held_out, **_reading(args))
     text = [read_raw_text(path, "keep", language=args.language, encoding=args.encoding) for path in args.text]
     with training_process(args, args.output):
         from zsp_jax.tuning.spans.run import PRESET_FILE, train_parser
 
         preset = train_parser(
-            treebanks,
+            trees["treebanks"],
             config,
             args.output,
-            dev=dev,
-            held_out=held_out,
-            silver=silver,
+            dev=trees["dev"],
+            held_out=trees["held_out"],
+            silver=trees["silver"],
             teachers=args.teacher,
             text=text,
             weights=args.weights,
@@ -162,15 +155,11 @@ def run(args: argparse.Namespace) -> None:
         print(f"{kind} on the dev trees, without punctuation: {preset.card['dev_f1']:.1f}")
 
 
-def _with_split(paths: list[str], split: str) -> list[str]:
-    return [path for path in dict.fromkeys(paths) if split in folder_splits(path)]
-
-
-def _read(args: argparse.Namespace, paths: list[str], split: str) -> list[Gold]:
-    dialect = {
+def _reading(args: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "encoding": args.encoding,
+        "skip_malformed": args.skip_malformed,
         "leaves": args.leaves,
         "drop_labels": tuple(args.drop_label),
         "keep_labels": tuple(args.keep_label),
     }
-    options = {"encoding": args.encoding, "skip_malformed": args.skip_malformed, **dialect}
-    return [read_gold(path, "keep", split=split, **options) for path in paths]

@@ -16,6 +16,7 @@ from zsp_jax.evaluation.error_kinds import Comparison
 from zsp_jax.evaluation.provenance import describe_preset, shared_name, versions, with_shared_names
 from zsp_jax.files.reading import StrPath
 from zsp_jax.files.settings import check_choice
+from zsp_jax.parsing.inputs.sentences import with_punctuation
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.layouts import Split, folder_splits
@@ -348,9 +349,7 @@ def _check_lengths(gold: Gold, limit: int, task: str) -> None:
 def _with_punctuation_as_context(gold: Gold) -> Gold:
     if gold.punctuation != "remove":
         return gold
-    whole = {
-        id(s): replace(s, words=s.tokens, in_chart=s.token_in_chart) for s in gold.unfiltered if s.tokens
-    }
+    whole = {id(sentence): with_punctuation(sentence) for sentence in gold.unfiltered if sentence.tokens}
     return replace(
         gold,
         punctuation="context",

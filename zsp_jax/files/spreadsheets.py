@@ -15,6 +15,11 @@ def table_header(columns: Sequence[str], format: str) -> str:
     return "\ufeff" * (format == "csv") + table_text([columns], format)
 
 
+def kept_titles(fields: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """Name the columns of users' own fields, so that none has the name of one of ours."""
+    return [f"kept_{field}" if field in taken else field for field in fields]
+
+
 def table_text(rows: Iterable[Sequence[Any]], format: str) -> str:
     """Give rows as the lines of a "csv" or "tsv" table. None is an empty cell."""
     return "".join(map(_comma_separated if format == "csv" else _tab_separated, rows))

@@ -11,7 +11,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.json_records import json_line
 from zsp_jax.files.reading import StrPath
-from zsp_jax.files.spreadsheets import table_header, table_text
+from zsp_jax.files.spreadsheets import kept_titles, table_header, table_text
 from zsp_jax.text.sentences import Sentence
 from zsp_jax.treebanks.records import OWN_KEYS
 from zsp_jax.trees.drawing.layout import abridge, printable
@@ -76,7 +76,7 @@ class Formatter:
             return
         results = chain([first], results)
         if self.format in TABLES:
-            yield table_header((*_COLUMNS, *self.keep), self.format)
+            yield table_header((*_COLUMNS, *kept_titles(self.keep, _COLUMNS)), self.format)
         if self.format not in ("svg", "html"):
             yield from results
         else:

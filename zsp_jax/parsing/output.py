@@ -158,8 +158,9 @@ def _given(sentence: Sentence) -> Any:
 
 
 def _identify(sentence: Sentence) -> str:
-    parts = [sentence.id, sentence.source, sentence.words, sentence.offsets]
-    return json.dumps([*parts, sentence.required_spans] if sentence.required_spans else parts)
+    parts: list[Any] = [sentence.id, sentence.source, sentence.words, sentence.offsets]
+    parts += [part for part in (sentence.required_spans, dict(sentence.fields)) if part]
+    return json.dumps(parts, default=str)
 
 
 def _parse(

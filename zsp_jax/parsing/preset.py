@@ -289,10 +289,6 @@ class Preset:
         """The `sentence_hash` of each sentence that it was tuned on."""
         return set(re.findall(".{8}", self.sentence_hashes))
 
-    def count_seen(self, sentences: Iterable[Sequence[str]]) -> int:
-        """Count those of `sentences`, each given as words, that the preset was tuned on."""
-        return sum(self.has_seen(sentences))
-
     def has_seen(self, sentences: Iterable[Sequence[str]]) -> list[bool]:
         """Say of each of `sentences`, given as words, whether the preset was tuned on it."""
         seen = self.seen_hashes

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from zsp_jax.files.json_records import json_line
-from zsp_jax.files.spreadsheets import table_header, table_text
+from zsp_jax.files.spreadsheets import kept_titles, table_header, table_text
 from zsp_jax.search.corpus import PROVENANCE, tree_name
 from zsp_jax.trees.drawing.layout import columns
 from zsp_jax.trees.patterns.pattern import Match
@@ -40,8 +40,8 @@ def concordance_table(
     first = next(matches, None)
     kept = [field for field in first.tree.fields if field not in PROVENANCE] if first else []
     name_titles = [f"node_{name}" if name in _OWN_COLUMNS else name for name in names]
-    kept_titles = [f"kept_{field}" if field in (*_OWN_COLUMNS, *name_titles) else field for field in kept]
-    titles = ["id", "document", *kept_titles, "left", "match", "right", *name_titles, "label", *_PLACE]
+    field_titles = kept_titles(kept, [*_OWN_COLUMNS, *name_titles])
+    titles = ["id", "document", *field_titles, "left", "match", "right", *name_titles, "label", *_PLACE]
     yield table_header(titles, format)
     for match in chain([first], matches) if first else ():
         node, tree = match.node, match.tree

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from zsp_jax.files.json_records import json_line
-from zsp_jax.files.spreadsheets import table_header, table_text
+from zsp_jax.files.spreadsheets import kept_titles, table_header, table_text
 from zsp_jax.search.complexity import CONSTRUCTIONS, COUNTS, MEASURES, RATES, RATIOS, Estimate, Statistics
 from zsp_jax.search.finding import MatchCounts
 from zsp_jax.trees.drawing.layout import columns, printable
@@ -32,7 +32,7 @@ def count_table(counts: MatchCounts, format: str) -> str:
     rows: list[list[Any]] = [[counts.total]]
     if counts.by:
         rows = [[*row.pop("group"), *row.values()] for row in counts.rows()]
-    titles = [*_distinct_titles(counts.by, list(total)), *total]
+    titles = [*kept_titles(counts.by, list(total)), *total]
     if format == "text":
         rows = [[_UNNAMED if cell == "" else cell for cell in row] for row in rows]
         rows.append(["total", *[""] * (len(counts.by) - 1), *total.values()])
@@ -45,7 +45,7 @@ def count_table(counts: MatchCounts, format: str) -> str:
 def document_table(statistics: Statistics, format: str) -> Iterator[str]:
     """Give a row for each document as "csv" or "tsv", with its kept columns."""
     fields = list(dict.fromkeys(field for document in statistics.documents for field in document.fields))
-    yield table_header(["document", *_distinct_titles(fields, ["document", *MEASURES]), *MEASURES], format)
+    yield table_header(["document", *kept_titles(fields, ["document", *MEASURES]), *MEASURES], format)
     for document in statistics.documents:
         values = [round(value, _DECIMALS) for value in document.measures.values()]
         yield table_text([[document.name, *map(document.fields.get, fields), *values]], format)
@@ -54,7 +54,7 @@ def document_table(statistics: Statistics, format: str) -> Iterator[str]:
 def group_table(statistics: Statistics, format: str) -> Iterator[str]:
     """Give a row for each group as "csv" or "tsv", with each measure's mean and the ends of its interval."""
     titles = ["documents", *(f"{name}{end}" for name in MEASURES for end in ("", "_low", "_high"))]
-    yield table_header([*_distinct_titles(statistics.by, titles), *titles], format)
+    yield table_header([*kept_titles(statistics.by, titles), *titles], format)
     for group in statistics.groups:
         values = [value and round(value, _DECIMALS) for one in group.measures.values() for value in one]
         yield table_text([[*group.values.values(), group.documents, *values]], format)
@@ -91,10 +91,6 @@ def _estimate_text(name: str, estimate: Estimate) -> str:
         return f"{mean:.{0 if is_count else 2}f}"
     decimals = 1 if is_count else 2
     return f"{mean:.{decimals}f} [{low:.{decimals}f}, {high:.{decimals}f}]"
-
-
-def _distinct_titles(fields: Sequence[str], taken: Sequence[str]) -> list[str]:
-    return [f"kept_{field}" if field in taken else field for field in fields]
 
 
 def _aligned(rows: Sequence[Sequence[Any]], names: int) -> str:

@@ -37,6 +37,7 @@ ADJUSTABLE = (
     "parse_gold",
     "parse_preset",
     "pairs",
+    "licences",
     "steps_per_call",
     "microbatches",
     "packing",

@@ -99,7 +99,7 @@ class Batcher:
     def with_params(self, params: Params) -> "Batcher":
         """Copy the batcher with other weights: the encoders', and under `SCORER` a function's own."""
         other = copy(self)
-        other.params, other._placed = params, {}
+        other.params, other._placed, other._is_sharded = params, {}, is_sharded(params)
         return other
 
     def for_ensemble(self, ensemble: Ensemble) -> "Batcher":

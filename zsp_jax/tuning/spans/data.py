@@ -17,21 +17,11 @@ from zsp_jax.treebanks.gold import Gold
 from zsp_jax.trees.punctuation import is_punctuation
 from zsp_jax.tuning.heads.candidates import corpus_name
 from zsp_jax.tuning.spans.examples import Example, marks_functions
+from zsp_jax.tuning.spans.sources import Corpus
 from zsp_jax.tuning.spans.teaching import Teachers
 
 _DEV_SHARE, _MOST_DEV = 20, 500  # without dev trees, one gold tree in so many is set aside, up to so many
 _FEW_TREES = 200  # with fewer, none can be spared
-
-
-@dataclass(frozen=True)
-class Corpus:
-    """A treebank to train on, or raw text for the teachers. `weight` is how often an epoch reads it."""
-
-    sentences: Gold
-    weight: float = 1.0
-    licence: str = TuningCorpus.licence
-    is_raw: bool = False
-    is_model_labelled: bool = False  # a treebank of some other parser's trees
 
 
 @dataclass
@@ -82,11 +72,13 @@ def gather(
                 if not corpus.is_raw and not corpus.is_model_labelled
             ]
         )
-    unseen = [example.words for example in data.dev]
-    unseen += [
-        sentence.words for treebank in held_out for sentence in treebank.unfiltered or treebank.sentences
-    ]
-    keys = set(map(sentence_key, unseen))
+    test_keys = {
+        sentence_key(sentence.words)
+        for treebank in held_out
+        for sentence in treebank.unfiltered or treebank.sentences
+    }
+    keys = test_keys | {sentence_key(example.words) for example in data.dev}
+    data.dev = _without_test_sentences(data.dev, test_keys, is_first_host)
 
     for corpus, examples in zip(corpora, by_corpus, strict=True):
         name = corpus_name(corpus.sentences)
@@ -114,6 +106,14 @@ def gather(
     if not data.examples:
         raise ZspError(f"no sentence is left to train on: each is held out, or over {max_tokens} tokens")
     return data
+
+
+def _without_test_sentences(dev: list[Example], test_keys: set[str], is_first_host: bool) -> list[Example]:
+    """Dev trees choose the weights, so no test sentence may be among them."""
+    kept = [example for example in dev if sentence_key(example.words) not in test_keys]
+    if is_first_host and len(kept) < len(dev):
+        write_safely(sys.stderr, f"dev: {len(kept)} sentences; left out: {len(dev) - len(kept)} held out\n")
+    return kept
 
 
 def _set_aside(gold: Sequence[Example]) -> list[Example]:

@@ -1,6 +1,5 @@
 """Train a span parser in a run folder, which resumes, and ends with the parser as `preset.json`."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -9,6 +8,7 @@ from typing import Any
 import jax
 
 from zsp_jax.errors import ZspError
+from zsp_jax.files.buckets import locate
 from zsp_jax.files.reading import StrPath
 from zsp_jax.models.huggingface.hub import commit_of
 from zsp_jax.models.huggingface.loading import LoadedModel, load_model
@@ -22,27 +22,23 @@ from zsp_jax.parsing.span_parser.network import SpanConfig
 from zsp_jax.parsing.span_parser.storing import StoredParser, Vocabulary, apply_changes
 from zsp_jax.training.loop import train
 from zsp_jax.training.run_folder import LOOP_WORK, RunFolder, claim_run, conflict_with, recipe_of, saved_steps
-from zsp_jax.training.settings import RUN_FILE, field_defaults, stored_settings
+from zsp_jax.training.settings import RUN_FILE, field_defaults, read_description, stored_settings
 from zsp_jax.training.task import Record
-from zsp_jax.treebanks.gold import Gold, read_gold
-from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.trees.tree import Tree
-from zsp_jax.tuning.raw_text import read_raw_text
 from zsp_jax.tuning.spans.batches import LONG_ROW
 from zsp_jax.tuning.spans.calibration import calibrated
 from zsp_jax.tuning.spans.config import TrainConfig
-from zsp_jax.tuning.spans.data import Corpus, TrainingData, gather
+from zsp_jax.tuning.spans.data import TrainingData, gather
 from zsp_jax.tuning.spans.encoders import FrozenEncoder, TunedEncoder, with_letter_case, word_states
 from zsp_jax.tuning.spans.examples import Example, vocabulary_of
 from zsp_jax.tuning.spans.scores import dev_scores, parse_examples, sentence_f1s
+from zsp_jax.tuning.spans.sources import Sources, read_sources, sha256_with_tags, weighted
 from zsp_jax.tuning.spans.teaching import Teachers
 from zsp_jax.tuning.spans.training import SpanTraining, new_parser, with_vocabulary
 
 PRESET_FILE = "preset.json"
 KIND = "parser's run"
 _RESULTS = (PRESET_FILE, "preset.safetensors")
-
-Sources = StrPath | Gold | Sequence[StrPath | Gold]
 
 
 def train_parser(
@@ -75,7 +71,7 @@ def train_parser(
             unlabelled parser.
         text: Raw text for the teachers.
         weights: How often an epoch reads each treebank, silver treebank and text, in that order.
-        licences: The licence of each, in the same order.
+        licences: The licence of each, in the same order. A run that resumes knows both.
         overwrite: Replace a run of other data or settings.
         on_record: Called on the first host with each record that is logged.
 
@@ -86,7 +82,10 @@ def train_parser(
         raise ZspError("name either a `model` or a preset to `start_from`")
     if bool(teachers) != bool(text):
         raise ZspError("`teachers` and `text` go together")
-    corpora, dev_trees, test_trees = _read(treebanks, silver, text, dev, held_out, weights, licences)
+    corpora, dev_trees, test_trees = read_sources(treebanks, silver, text, dev, held_out)
+    data_identity = [sha256_with_tags(corpus.sentences) for corpus in corpora]
+    own = _own_settings(output, data_identity)
+    corpora = weighted(corpora, weights or own.get("weights", ()), licences or own.get("licences", ()))
     presets = [teacher if isinstance(teacher, Preset) else Preset.load(teacher) for teacher in teachers]
     sources = (*(corpus.sentences for corpus in corpora), *dev_trees, *test_trees)
     files = [file for source in sources for file in source.files]
@@ -98,12 +97,14 @@ def train_parser(
         student = _Student(config, labelled=not presets or bool(presets[0].labels))
         identity = {
             "task": "span parser",
-            "data": [[corpus.sentences.sha256, corpus.weight] for corpus in corpora],
+            "data": data_identity,
             "dev": [gold.sha256 for gold in (*dev_trees, *test_trees)],
             "teachers": [preset.digest for preset in presets],
-            "weights": student.fingerprint,
+            "fingerprint": student.fingerprint,
         }
         settings, defaults = stored_settings(config, output), field_defaults(TrainConfig)
+        settings["weights"] = [corpus.weight for corpus in corpora]
+        settings["licences"] = [corpus.licence for corpus in corpora]
         description = {"identity": identity | {"seed": config.seed}, "settings": settings}
         recipe = recipe_of(description, defaults)
         run.begin(recipe, conflict_with(run.path, description, defaults), will_train=True)
@@ -123,6 +124,12 @@ def train_parser(
         preset = student.finished(training.parser_of(trained.params), data, presets)
         run.publish(lambda draft: preset.write_into(draft / PRESET_FILE, run.path / PRESET_FILE))
     return preset
+
+
+def _own_settings(output: StrPath, data_identity: list[str]) -> dict[str, Any]:
+    """The settings of the run in `output`, if there is one and it is on the same data."""
+    saved = read_description(locate(output))
+    return saved["settings"] if saved and saved["identity"].get("data") == data_identity else {}
 
 
 def _conflict_of_length(run: RunFolder, steps: int) -> str | None:
@@ -235,56 +242,3 @@ class _Student:
         preset = self._preset(parser)
         given: Any = {"models": {preset.models[0]: self._model}, "dtype": self._config.dtype}
         return parse_examples(lambda scheme: Parser.load(preset.in_scheme(scheme), **given), examples)
-
-
-def _read(
-    treebanks: Sources,
-    silver: Sources,
-    text: Sources,
-    dev: Sources,
-    held_out: Sources,
-    weights: Sequence[float],
-    licences: Sequence[str],
-) -> tuple[list[Corpus], list[Gold], list[Gold]]:
-    """The corpora, the dev trees and the other held-out trees. A folder brings its own dev and test files."""
-    folders = [path for path in _listed(treebanks) if not isinstance(path, Gold)]
-    own = {split: [path for path in folders if split in folder_splits(path)] for split in ("dev", "test")}
-    dev_trees = _treebanks(dev or own["dev"], "dev")
-    test_trees = (
-        _treebanks(held_out, "test")
-        + _treebanks(own["test"], "test")
-        + _treebanks(own["dev"] if dev else (), "dev")
-    )
-    corpora = [Corpus(gold) for gold in _treebanks(treebanks, "train")]
-    corpora += [Corpus(trees, is_model_labelled=True) for trees in _treebanks(silver, "train")]
-    for given in _listed(text):
-        corpora.append(
-            Corpus(given if isinstance(given, Gold) else read_raw_text(given, "keep"), is_raw=True)
-        )
-    if not corpora:
-        raise ZspError("there is nothing to train on: name treebanks, or `teachers` and `text`")
-    for name, values in (("weights", weights), ("licences", licences)):
-        if values and len(values) != len(corpora):
-            raise ZspError(f"`{name}` needs an entry for each of the {len(corpora)} treebanks and texts")
-    if not all(0 < weight <= 1000 for weight in weights):
-        raise ZspError("`weights` must be above 0, and at most 1,000")
-    for index, corpus in enumerate(corpora):
-        weight, licence = (
-            weights[index] if weights else corpus.weight,
-            licences[index] if licences else corpus.licence,
-        )
-        corpora[index] = replace(corpus, weight=weight, licence=licence)
-    return corpora, dev_trees, test_trees
-
-
-def _listed(sources: Sources) -> Sequence[StrPath | Gold]:
-    return [sources] if isinstance(sources, str | os.PathLike | Gold) else sources
-
-
-def _treebanks(sources: Sources, split: str) -> list[Gold]:
-    treebanks = [
-        each if isinstance(each, Gold) else read_gold(each, "keep", split=split) for each in _listed(sources)
-    ]
-    if any(treebank.punctuation != "keep" for treebank in treebanks):
-        raise ZspError('a span parser reads punctuation too, so read its trees with punctuation="keep"')
-    return treebanks
