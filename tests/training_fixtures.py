@@ -16,7 +16,8 @@ def tagged(tmp_path_factory):
 def corpus(tagged):
     from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
 
-    prepare([tagged / "train.tsv"], [tagged / "dev.tsv"], tagged / "corpus", PrepareOptions(vocab_size=200))
+    options = PrepareOptions(vocab_size=200, tag_coverage=0.95)  # so that some tags are unknown
+    prepare([tagged / "train.tsv"], [tagged / "dev.tsv"], tagged / "corpus", options)
     return tagged / "corpus"
 
 
@@ -42,6 +43,7 @@ def exported(pretrained, tmp_path_factory):
 def bucket(tmp_path, monkeypatch):
     """gs://bucket, held in memory. No client for a real one can be made while this is in use."""
     import fsspec
+    from etils.epath.backend import _FileSystemSpecBackend
     from fsspec.implementations.memory import MemoryFileSystem
 
     class Bucket(MemoryFileSystem):
@@ -57,6 +59,7 @@ def bucket(tmp_path, monkeypatch):
             return entries if detail or not self.isdir(path) else [*entries, self._strip_protocol(path)]
 
     real = fsspec.filesystem
+    _FileSystemSpecBackend._get_filesystem.cache_clear()  # it would hand out an earlier test's bucket
     monkeypatch.setattr(fsspec, "filesystem", lambda name, **_: real(name) if name == "file" else Bucket())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return "gs://bucket"

@@ -105,9 +105,11 @@ def test_only_a_flag_imports_code(tmp_path, monkeypatch, capsys):
 
     parse = ["parse", "--preset", "own.json", "--text", "a b c dd ee"]
     assert main(parse) == 1 and "own_code" not in sys.modules
-    assert "add --model own_code:ByLength" in capsys.readouterr().err
+    assert "which a preset alone never runs" in capsys.readouterr().err
     assert main([*parse, *model]) == 1
-    assert "add --score own_code:agreement" in capsys.readouterr().err
+    assert "pass it in --score" in capsys.readouterr().err
+    assert main([*parse, *score]) == 1
+    assert "pass it in --model" in capsys.readouterr().err
     assert main([*parse, *model, *score]) == 0
     assert "(X (X dd) (X ee))" in capsys.readouterr().out
 

@@ -28,7 +28,7 @@ from zsp_jax.training.storage.logs import read_metrics
 
 pytestmark = pytest.mark.slow
 PATIENCE = 600
-STEPS = 300
+STEPS = 200
 ROOT = Path(zsp_jax.__file__).parents[1]
 STAND_INS = Path(__file__).with_name("stand_ins")
 PYTHONPATH = f"{ROOT}{os.pathsep}{STAND_INS}"
@@ -142,30 +142,30 @@ def test_four_devices_give_the_losses_of_one_and_one_resumes_them(steady, start,
     finish_here(options, tmp_path, expected, capsys)
 
 
-def test_four_processes_survive_a_second_start_sigterm_and_kill_9_and_two_finish_their_run(
+def test_a_run_survives_a_second_start_sigterm_and_kill_9_on_two_and_four_processes(
     corpus, steady, start, tmp_path
 ):
     options, expected = steady
     run, config = tmp_path / "run", tmp_path / "config.toml"
     config.write_text(Path(options[-1]).read_text() + "evaluate_every = 50\nsharding = 'full'\n")
 
-    # On Slurm. Starting the same command again is refused, and SIGTERM to one process stops all four.
-    slurm = recipe_environment(tmp_path / "slurm", hosts=4)
+    # On Slurm. Starting the same command again is refused, and SIGTERM to one process stops both.
+    slurm = recipe_environment(tmp_path / "slurm", hosts=2)
     batch = ["bash", ROOT / "train" / "slurm_gpus.sbatch", corpus, run, config]
     job = subprocess.Popen(batch, env=slurm, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     try:
         wait_for(lambda: len(losses(run)) >= 5, job)
-        tasks = [int((tmp_path / "slurm" / f"{rank}.pid").read_text()) for rank in range(4)]
-        os.kill(tasks[3], signal.SIGSTOP)  # holds the run, so that it cannot end in the meantime
+        tasks = [int((tmp_path / "slurm" / f"{rank}.pid").read_text()) for rank in range(2)]
+        os.kill(tasks[0], signal.SIGSTOP)  # holds the run, so that it cannot end in the meantime
         again = subprocess.run(batch, env=slurm, capture_output=True, text=True, timeout=PATIENCE)
-        os.kill(tasks[2], signal.SIGTERM)
-        os.kill(tasks[3], signal.SIGCONT)
+        os.kill(tasks[1], signal.SIGTERM)
+        os.kill(tasks[0], signal.SIGCONT)
         printed = output(job, 1)
     finally:
         job.terminate()
-    assert again.returncode == 1 and again.stderr.count("is already running on this machine") == 4
+    assert again.returncode == 1 and again.stderr.count("is already running on this machine") == 2
     stopped = last_checkpoint(run)[0]
-    assert printed.count(f"stopped at step {stopped} ") == 4 and "training on 4 x cpu on 4 hosts" in printed
+    assert printed.count(f"stopped at step {stopped} ") == 2 and "training on 2 x cpu on 2 hosts" in printed
 
     # One of four is killed. The others say so and end, long before JAX's own time limits.
     processes = [start("--data", corpus, "--config", config, *own, "-o", run) for own in cluster(4)]

@@ -195,7 +195,7 @@ def test_dependency_yields_are_told_from_phrases():
     ("flags", "message"),
     [
         ("--method vote --model m --partial", "--partial does not apply"),
-        ("--start-from PROBE --dev DEV", "also tuned on"),
+        ("--start-from PROBE --dev DEV", "also dev or test sentences"),
         ("--method probe", "name a model"),
         ("--start-from multi-vote --method probe", "has the method vote"),
         ("--start-from PROBE --model other", "name no other model"),

@@ -82,7 +82,7 @@ def test_the_estimate_is_not_fooled_by_noise(world):
 
 
 def test_a_dead_head_does_not_pass_for_a_right_branching_parser():
-    gold = [Tree.from_spans("abcdef", [(start, 6) for start in range(5)])]
+    gold = [Tree.from_spans(list("abcdef"), [(start, 6) for start in range(5)])]
     dead, imperfect = np.zeros(5), np.array([5, 4, 3, 1, 2])
     f1 = paper.member_f1([np.array([dead, imperfect], np.float32)], gold, Options())
     assert f1.tolist() == [[0, 75]]
@@ -116,7 +116,7 @@ def test_what_cannot_be_done_as_the_paper_does_is_refused(world):
 
 def test_the_vote_search_matches_enumeration():
     rng = np.random.default_rng(0)
-    gold = [Tree.from_spans("abcdefg", random_spans(rng, 0, 7)) for _ in range(30)]
+    gold = [Tree.from_spans(list("abcdefg"), random_spans(rng, 0, 7)) for _ in range(30)]
     trees = [
         np.array(
             [
@@ -164,7 +164,9 @@ def test_device_counts_match_the_plain_scorer():
     rng = np.random.default_rng(0)
 
     def some_spans(length):
-        tree = Tree.from_spans("x" * length, (s for s in random_spans(rng, 0, length) if rng.random() < 0.7))
+        tree = Tree.from_spans(
+            ["x"] * length, (s for s in random_spans(rng, 0, length) if rng.random() < 0.7)
+        )
         return scored_spans(tree)
 
     lengths = rng.integers(2, 17, 100)

@@ -2,6 +2,7 @@
 
 import warnings
 
+import jax
 import numpy as np
 import pytest
 from planted_heads import PLANTED, attention_for, write_treebank
@@ -100,6 +101,7 @@ def test_a_result_near_the_baselines_is_tuned_again_with_random_weights(world, t
     monkeypatch.setattr(controls, "baseline_f1", lambda gold: {"nothing": 0.0})
     monkeypatch.setattr(controls, "_OUT_OF_REACH", 100)
     model, settings = load_model(tiny_bert, 1), {"scores": ["cohesion"], "top_k": 1}
+    model = model.with_params(jax.tree.map(lambda weight: 10 * weight, model.params))  # unlike random ones
     untrained = model.with_params(random_weights(model.params))
     expected = select(world[0], {"untrained": untrained}, controls=False, **settings).held_out_f1
     with warnings.catch_warnings(action="ignore", category=ZspWarning):

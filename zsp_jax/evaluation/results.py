@@ -296,7 +296,7 @@ def evaluate(
     if parser is not None:
         if parser.preset.labels and not hide_punctuation:
             gold = _with_punctuation_as_context(gold)
-        seen = _seen_sentences(parser.preset, gold)
+        seen = parser.preset.has_seen(sentence.words for sentence in gold.sentences)
         system, flags = describe_preset(parser.preset), _preset_flags(parser.preset, gold, seen)
         trees, counts = parser.score_gold(track(gold.sentences, "Parsing", len(gold.sentences)), wanted)
     else:
@@ -382,13 +382,6 @@ def _with_labels(result: Evaluation) -> LabelledEvaluation:
     if not any(set(tree.labels) - {UNLABELLED} for tree in result.trees):
         flags.append("these trees have no labels, so no labelled bracket can match")
     return labelled
-
-
-def _seen_sentences(preset: "Preset", gold: Gold) -> list[bool]:
-    from zsp_jax.parsing.preset import sentence_hash  # with a parser, its libraries are loaded already
-
-    hashes = preset.seen_hashes
-    return [sentence_hash(sentence.words) in hashes for sentence in gold.sentences]
 
 
 def _preset_flags(preset: "Preset", gold: Gold, seen: Sequence[bool]) -> list[str]:
