@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 @pytest.fixture
 def make(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MAKEFLAGS", raising=False)  # those of `make test`, whose jobs this make cannot share
     Path("zsp").write_text(STAND_IN)
     os.chmod("zsp", 0o755)
     Path("old text.txt").write_text("Bats fly.")

@@ -22,6 +22,16 @@ def corpus(tagged):
 
 
 @pytest.fixture(scope="session")
+def default_corpus(tagged, tmp_path_factory):
+    """The same sentences with the default options, which keep every tag."""
+    from zsp_jax.pretraining.corpus.preparation import PrepareOptions, prepare
+
+    folder = tmp_path_factory.mktemp("default") / "corpus"
+    prepare([tagged / "train.tsv"], [tagged / "dev.tsv"], folder, PrepareOptions(vocab_size=200))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def pretrained(corpus, tmp_path_factory):
     """A finished run's folder, and what it returned."""
     from zsp_jax.pretraining.run import pretrain

@@ -27,8 +27,8 @@ def decoded(corpus, split):
         yield tuple(tokenizer.decode(ids) for ids in words), tags
 
 
-def test_the_corpus_holds_every_sentence_shuffled_with_tags_on_first_tokens(corpus, tagged):
-    found = list(decoded(PreparedCorpus(corpus), "train"))
+def test_the_corpus_holds_every_sentence_shuffled_with_tags_on_first_tokens(default_corpus, tagged):
+    found = list(decoded(PreparedCorpus(default_corpus), "train"))
     expected = [sentence[:2] for sentence in read_tagged(tagged / "train.tsv")]
     assert sorted(found) == sorted(expected) and found != expected
 
@@ -58,12 +58,12 @@ def test_sanitation_is_done_and_reported(tmp_path, tiny_bert, capsys):
 
 
 @pytest.mark.slow
-def test_workers_and_partitions_do_not_change_the_corpus(corpus, tagged, tmp_path, monkeypatch):
+def test_workers_and_partitions_do_not_change_the_corpus(default_corpus, tagged, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "_SHARD_CHARACTERS", 20_000)
     monkeypatch.setattr(spill, "_PARTITION_BYTES", 20_000)
     options = PrepareOptions(vocab_size=200, workers=2)
     again = prepare([tagged / "train.tsv"] * 2, [tagged / "dev.tsv"], tmp_path / "data", options)
-    assert again.info == PreparedCorpus(corpus).info
+    assert again.info == PreparedCorpus(default_corpus).info
     assert again.counts["duplicates"] == 300
 
 

@@ -180,7 +180,7 @@ def test_words_that_the_input_tags_unk_are_no_part_of_the_coverage(tmp_path):
     assert (prepared.counts["train_known"], prepared.counts["train_words"]) == (96, 100)
 
 
-def test_an_interrupted_run_resumes_but_never_with_stale_work(corpus, tagged, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_but_never_with_stale_work(default_corpus, tagged, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
@@ -200,10 +200,11 @@ def test_an_interrupted_run_resumes_but_never_with_stale_work(corpus, tagged, tm
     )
     resumed = attempt(train)
     assert spilled == [0] and resumed.counts["resumed_shards"] == resumed.counts["shards"] - 1 > 2
-    assert resumed.info == PreparedCorpus(corpus).info and not (tmp_path / "data" / ".preparing").exists()
+    assert resumed.info == PreparedCorpus(default_corpus).info
+    assert not (tmp_path / "data" / ".preparing").exists()
 
 
-def test_what_lies_in_the_work_folder_is_never_unpickled(corpus, tagged, tmp_path, monkeypatch):
+def test_what_lies_in_the_work_folder_is_never_unpickled(default_corpus, tagged, tmp_path, monkeypatch):
     class Trap:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "sprung"),)
@@ -223,7 +224,7 @@ def test_what_lies_in_the_work_folder_is_never_unpickled(corpus, tagged, tmp_pat
     pieces = list((tmp_path / "data" / ".preparing").iterdir())
     for piece in pieces:
         piece.write_bytes(pickle.dumps(Trap()))
-    assert prepare(*arguments).info == PreparedCorpus(corpus).info
+    assert prepare(*arguments).info == PreparedCorpus(default_corpus).info
     assert len(pieces) == 4 and not (tmp_path / "sprung").exists()
 
 
