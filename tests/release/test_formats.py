@@ -35,12 +35,14 @@ def zsp(command):
 
 
 def records(path):
-    return [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
+    """A file's JSON lines, without the numbers' last digits, in which Python versions' sums differ."""
+    lines = Path(path).read_text("utf-8").splitlines()
+    return [json.loads(line, parse_float=lambda number: round(float(number), 9)) for line in lines]
 
 
-def assert_same_trees(path, expected):
+def assert_same_trees(path, expected, tolerance=CONFIDENCE_TOLERANCE):
     for ours, theirs in zip(records(path), records(expected), strict=True):
-        assert ours.pop("confidence") == pytest.approx(theirs.pop("confidence"), abs=CONFIDENCE_TOLERANCE)
+        assert ours.pop("confidence") == pytest.approx(theirs.pop("confidence"), abs=tolerance)
         assert {name: ours[name] for name in theirs} == theirs  # later releases may add fields
 
 
@@ -53,7 +55,10 @@ def assert_same_losses(run):
 @each_preset
 def test_a_preset_gives_the_same_trees(name):
     zsp(f"parse text.txt --input tokens --preset {name}.json -o trees.jsonl")
-    assert_same_trees("trees.jsonl", f"expected/{name}.jsonl")
+    # Where members vote, rounding may decide a near-tie in one member's tree, and so move one vote.
+    preset = Preset.load(f"{name}.json")
+    one_vote = 1 / len(preset.members) if preset.method in ("paper", "vote") else 0
+    assert_same_trees("trees.jsonl", f"expected/{name}.jsonl", CONFIDENCE_TOLERANCE + one_vote)
 
 
 @pytest.mark.parametrize("release", ["ba5feb3"], indirect=True)

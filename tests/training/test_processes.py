@@ -226,7 +226,8 @@ def test_two_processes_with_sharded_weights_resume_to_identical_ones_after_kill_
     processes = [start(*options, *own) for own in cluster(2)]
     wait_for((run / "checkpoints" / "20").exists, processes[0])
     for process in processes:
-        process.kill()
+        process.kill()  # both at once, or the second would notice and end by itself
+    for process in processes:
         output(process, -signal.SIGKILL)
 
     # The last checkpoint is taken away, so that the resumed run has to arrive at the same one.

@@ -12,17 +12,17 @@ from jax.sharding import NamedSharding, PartitionSpec
 from zsp_jax import arrays
 
 
-def everything(attention, length):
+def everything(attention, length, seed):
     chart = arrays.SPAN_SCORES["cohesion"](attention, length) + arrays.pair(attention, length)
     tree, totals = arrays.cky(chart, length)
     distribution = arrays.log_partition(chart, length), arrays.marginals(chart, length)
-    drawn = arrays.sample_tree(chart, length, jax.random.key(0))
+    drawn = arrays.sample_tree(chart, length, jax.random.key(seed))
     return tree, arrays.top_down(totals, length), distribution, drawn, arrays.k_best(chart, length, 2)
 
 
 def compare_with_one_device():
     attention = np.random.default_rng(0).random((4, 5, 5), np.float32)
-    inputs = attention, np.array([5, 3, 4, 5], np.int32)
+    inputs = attention, np.array([5, 3, 4, 5], np.int32), np.arange(4)
     expected = jax.jit(jax.vmap(everything))(*inputs)
 
     mesh, spec = jax.make_mesh((2,), ("data",)), PartitionSpec("data")

@@ -87,7 +87,7 @@ def _open_msgpack(path: Path) -> Checkpoint:
     checkpoint: Checkpoint = {}
     for (*module, leaf), tensor in tensors.items():
         name = ".".join([*module, "weight" if leaf in ("kernel", "embedding", "scale") else leaf])
-        checkpoint[name] = partial(np.transpose if leaf == "kernel" else np.asarray, tensor)
+        checkpoint[name] = partial(np.asarray, tensor.T if leaf == "kernel" else tensor)
     return checkpoint
 
 

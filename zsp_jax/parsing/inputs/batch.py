@@ -156,8 +156,8 @@ class BatchBuilder:
             batch = batch._replace(required_spans=span_masks(required + [[]] * padding, words))
         if gold is not None:
             is_scored = np.zeros((size, words), bool)
-            for row, tree in zip(is_scored, gold, strict=False):
-                row[: len(tree.is_scored)] = tree.is_scored
+            for index, tree in enumerate(gold):
+                is_scored[index, : len(tree.is_scored)] = tree.is_scored
             masks = span_masks([tree.spans for tree in gold] + [[]] * padding, words)
             batch = batch._replace(gold_spans=masks & real, is_scored=is_scored)
         return batch

@@ -205,7 +205,7 @@ class Matcher:
         (regex,) = condition.regexes
         texts = self._cut_vocabulary if condition.cut else self.forest.vocabulary
         labels, which = np.unique(self.forest.label[nodes], return_inverse=True)
-        matches = [_search(regex, texts[label]) for label in labels]
+        matches = [_search(regex, texts[label]) for label in labels.tolist()]
         agrees = np.ones(len(nodes), bool)
         for group, variable in regex.variables:
             numbers = [self._captured.setdefault(match[group], len(self._captured)) for match in matches]

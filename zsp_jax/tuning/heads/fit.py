@@ -83,7 +83,7 @@ class SpanTable:
             file.flush()
             self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, members)
         self._masks = gold_masks([sentence.tree for sentence in sentences])
-        spans = [spans_by_end(length) for length in self._lengths]
+        spans = [spans_by_end(length) for length in self._lengths.tolist()]
         self._sentence = np.repeat(np.arange(len(spans)), [len(starts) for starts, _ in spans])
         self._width = np.concatenate([ends - starts for starts, ends in spans])
         self._gold = np.concatenate([mask[0][found] for mask, found in zip(self._masks, spans, strict=True)])

@@ -94,9 +94,8 @@ class TrainingBatches:
         config, rng = self._config, np.random.default_rng([self._config.seed, number])
         counts = (self._repeats + rng.random(len(self._repeats))).astype(int)
         counts[counts.argmax()] = max(counts.max(), 1)
-        originals = [
-            self._examples[index] for index in rng.permutation(np.repeat(np.arange(len(counts)), counts))
-        ]
+        order = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+        originals = [self._examples[index] for index in order.tolist()]
         examples = (
             [varied(example, rng, config.variation) for example in originals]
             if config.variation

@@ -62,7 +62,7 @@ def decode(
         # Room beyond the shortest ending: an atom for each missing subtype, then an atom a word.
         word, offset = places.words[:, index], places.offsets[:, index]
         spare = length - (index + 1) - (state.missing + 1) - 2 * (words - word)
-        allowed = _allowed(operators, word, offset, state.missing, spare) | ~constrained
+        allowed = _allowed(operators, word, offset, state.missing, spare) | jnp.logical_not(constrained)
         gains = jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
         gains = jnp.where(unfinished(index, state)[:, None], gains, only_padding)
 
