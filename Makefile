@@ -12,8 +12,8 @@ draw = $(BIN)/zsp parse --language en --format ascii --text "The old ferry leave
 demo: .venv/installed
 	@echo "Zero-shot, from the attention of a frozen RoBERTa (en-vote):"
 	@$(draw) --preset en-vote
-	@echo "Labelled, by a parser trained on treebanks (en-probe):"
-	@$(draw) --preset en-probe
+	@echo "Labelled, by a parser trained on treebanks (en-parser):"
+	@$(draw) --preset en-parser
 
 # Set up, then pretrain and export a tiny tagBERT on a synthetic corpus.
 pretrain-demo: .venv/installed

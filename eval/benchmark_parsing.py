@@ -30,6 +30,8 @@ from zsp_jax.parsing.members import STATE_SCORES
 Sentences = Sequence[Sequence[str]]
 Key = TypeVar("Key", bound=Hashable)
 
+BERT_BASE = "google-bert/bert-base-cased"
+
 
 def speed(args: argparse.Namespace, folder: Path) -> None:
     """All of parsing, against PyTorch's forward pass of the same blocks of the same models."""
@@ -63,9 +65,32 @@ def speed(args: argparse.Namespace, folder: Path) -> None:
             )
 
 
+def students(args: argparse.Namespace, folder: Path) -> None:
+    """What a small, taught encoder saves: each preset against the first, and against PyTorch's BERT-base."""
+    import pytorch_baseline
+
+    sentences = read_sentences(args.test, args.sentences or 200)
+    for dtype in args.dtypes:
+        parsers = {name: Parser.load(name, dtype=dtype) for name in args.presets}
+        jobs: dict[Any, Callable[[], float]] = {
+            name: partial(parse_seconds, parser, sentences) for name, parser in parsers.items()
+        }
+        jobs |= pytorch_baseline.forward_passes({BERT_BASE: 12}, sentences, dtype).items()
+        times = best_times(jobs, args.repeats)
+        bert = min(times[size] for size in pytorch_baseline.BATCH_SIZES)
+        print(f"PyTorch's BERT-base, {dtype}: {len(sentences) / bert:.1f} sentences/s")
+        for name in args.presets:
+            print(
+                f"{name}, {dtype}: {len(sentences) / times[name]:.1f} sentences/s; "
+                f"{times[args.presets[0]] / times[name]:.2f} times {args.presets[0]}, "
+                f"{bert / times[name]:.2f} times BERT-base",
+                flush=True,
+            )
+
+
 def latency(args: argparse.Namespace, folder: Path) -> None:
     """One warm sentence of ten words, against sixteen of them in one call."""
-    sixteen = [words for words in read_sentences(args.test) if len(words) == 10][:16]
+    sixteen = [words[:10] for words in read_sentences(args.test) if len(words) >= 10][:16]
     for name in args.presets:
         parser = Parser.load(name)
         jobs = {
@@ -182,7 +207,7 @@ def write_lines(path: Path, sentences: Sentences) -> Path:
 
 def main() -> None:
     # A child's peak memory starts from its parent's size, so the parts that measure it come first.
-    parts = {part.__name__: part for part in (memory, growth, start, host, speed, latency)}
+    parts = {part.__name__: part for part in (memory, growth, start, host, speed, students, latency)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -121,7 +121,7 @@ def test_the_tutorial_on_findings(run_commands, tiny_probe):
     probe = zsp_jax.Preset.load(tiny_probe)
     tags = [PENN_TAGS[tag] for tag in probe.settings["tags"]]
     replace(probe, settings={**probe.settings, "tags": tags}).save("penn.json")
-    printed = run_commands("findings.md", {"en-probe": "penn.json", "en-parser": "penn.json"})
+    printed = run_commands("findings.md", {"en-parser": "penn.json"})
     assert re.search(r"report +8 .*\nstory +11 ", printed["search"][1])  # the genres' sentences
     assert re.search(r"documents +4 +4\n", printed["stats"][0])
     with open("measures.csv", encoding="utf-8-sig", newline="") as stream:

@@ -1,7 +1,8 @@
 #!/bin/sh
-# The command that made the preset en-parser-fast, which learns from en-parser's treebanks and from en-parser:
+# Train a small English parser from en-parser's treebanks and from en-parser itself. No shipped preset comes from
+# this recipe, and its accuracy is not measured.
 #   python -m eval.training_data CORPORA -o data && train/en-parser-fast.sh data runs/en-parser-fast
-# It takes about half an hour on two CPU cores that have bfloat16. The same command resumes a stopped run.
+# The same command resumes a stopped run.
 set -eu
 data=$1 run=$2
 shift 2

@@ -1,7 +1,7 @@
 #!/bin/sh
 # The command that made the preset en-parser:
 #   python -m eval.training_data CORPORA -o data && train/en-parser.sh data runs/en-parser
-# It takes about an hour on two CPU cores. The same command resumes a stopped run.
+# It takes about an hour on two CPU cores with AVX2. The same command resumes a stopped run.
 set -eu
 data=$1 run=$2
 shift 2
@@ -17,6 +17,6 @@ exec zsp train "$trees/masc.trees" "$trees/craft.trees" "$trees/genia.trees" \
     --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" --licence "$masc" \
     --licence "CC BY 4.0, text partly CC BY-SA 3.0: share-alike" \
     --dev "$data"/mctb/dev/*.trees --held-out "$data"/mctb/test/*.trees "$data"/en/test/*.trees \
-    --model FacebookAI/roberta-base --layers 10 --set frozen_layers=2 --rank 32 --epochs 4 --dtype bfloat16 \
+    --model FacebookAI/roberta-base --layers 10 --set frozen_layers=2 --rank 32 --epochs 2.5 \
     --set batch_tokens=1024 --set encoder_rate=7e-4 --set encoder_dropout=0 --set log_every=25 \
     --set checkpoint_every=200 --set evaluate_every=400 -o "$run" "$@"

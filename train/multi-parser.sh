@@ -1,7 +1,7 @@
 #!/bin/sh
-# The command that made the preset multi-parser:
+# Train a parser for any language. No shipped preset comes from this recipe, and its accuracy is not measured.
 #   python -m eval.training_data CORPORA -o data && train/multi-parser.sh data runs/multi-parser
-# It takes about 25 minutes on two CPU cores that have bfloat16. The same command resumes a stopped run.
+# The same command resumes a stopped run.
 set -eu
 data=$1 run=$2
 shift 2

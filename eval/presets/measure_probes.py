@@ -1,6 +1,6 @@
-"""The labelled scores of docs/results.md. cards.py measures the unlabelled ones on the panel.
+"""Score probes that learn from twenty trees, and from a whole treebank, for docs/results.md.
 
-python eval/presets/measure_probes.py CORPORA [--parts english few icon] [--presets NAME ...]
+python eval/presets/measure_probes.py CORPORA [--parts few icon]
 """
 
 import argparse
@@ -8,9 +8,6 @@ import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean
-
-from treebank_styles import older_penn
 
 from zsp_jax import Parser, Tree, evaluate, read_gold, read_trees, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
@@ -34,19 +31,6 @@ def labelled_f1(name: str, gold: Path, parser: Parser) -> float:
 def few_trees(source: Path, folder: Path) -> Path:
     trees = [tree for tree in read_trees(source) if 5 <= len(tree.words) <= 48]
     return write_trees(folder / "few.trees", trees[:: len(trees) // FEW][:FEW])
-
-
-def english(args: argparse.Namespace, folder: Path) -> None:
-    treebanks = args.corpora / "treebanks"
-    masc = write_trees(folder / "masc.trees", map(older_penn, read_trees(treebanks / "en_masc/test.trees")))
-    for preset in args.presets:
-        parser = Parser.load(preset)
-        domains = ("dialogue", "forum", "law")
-        scores = [
-            labelled_f1(f"{preset}, MCTB {d}", treebanks / f"en_mctb/{d}.trees", parser) for d in domains
-        ]
-        print(f"{preset}, MCTB mean: {fmean(scores):.2f}")
-        labelled_f1(f"{preset}, MASC test", masc, parser)
 
 
 def few(args: argparse.Namespace, folder: Path) -> None:
@@ -74,11 +58,10 @@ def icon(args: argparse.Namespace, folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (english, few, icon)}
+    parts = {part.__name__: part for part in (few, icon)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--presets", nargs="+", default=["en-probe"], help="for english")
     args = parser.parse_args()
     keep_freed_memory()
     use_compilation_cache()

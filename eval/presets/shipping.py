@@ -1,5 +1,6 @@
-"""Put a preset into the package."""
+"""Put a preset into the package: python eval/presets/shipping.py RUN/preset.json NAME"""
 
+import argparse
 from pathlib import Path
 
 from zsp_jax.files.writing import whole_folder
@@ -13,3 +14,11 @@ def save_shipped(preset: Preset, name: str, folder: Path = SHIPPED) -> None:
     """
     with whole_folder(folder, last=f"{name}.json", stale=[f"{name}.*safetensors"]) as draft:
         preset.save(draft / f"{name}.json")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("preset")
+    parser.add_argument("name")
+    args = parser.parse_args()
+    save_shipped(Preset.load(args.preset), args.name)

@@ -33,6 +33,8 @@ VERSION_1 = {
 }
 OPEN_CORPORA = ("MASC", "CRAFT", "Sequoia", "Keyaki", "Korean", "Swedish")
 OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "ICON", "UD English", "UD sample")
+# The files of `python -m eval.training_data`. The derived trees are made from MASC's.
+OPEN_FOR_PARSERS = ("masc.trees", "craft.trees", "genia.trees", "gum.trees", "derived-")
 
 
 def test_version_1_loads_whole(tmp_path):
@@ -84,13 +86,15 @@ def test_a_cut_off_preset_names_the_line(tmp_path):
 @pytest.mark.parametrize("name", shipped_presets())
 def test_a_shipped_preset_is_small_and_names_its_data(name):
     preset = Preset.load(name)
-    assert (SHIPPED / f"{name}.json").stat().st_size < 400_000
+    assert (SHIPPED / f"{name}.json").stat().st_size < 500_000
     assert not any(Path(model).is_absolute() for model in preset.models)
     assert list(map(len, preset.commits)) == [40] * len(preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
     if preset.labels:
-        assert (SHIPPED / f"{name}.safetensors").stat().st_size < 2_850_000
-        assert all(any(word in corpus.name for word in OPEN_FOR_PROBES) for corpus in preset.tuned_on)
+        is_probe = preset.method == "probe"
+        most_bytes, corpora = (2_850_000, OPEN_FOR_PROBES) if is_probe else (12_000_000, OPEN_FOR_PARSERS)
+        assert (SHIPPED / f"{name}.safetensors").stat().st_size < most_bytes
+        assert all(any(word in corpus.name for word in corpora) for corpus in preset.tuned_on)
         assert not any("NC" in corpus.licence for corpus in preset.tuned_on)
     elif name.startswith(("multi-", "en-")):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
@@ -123,20 +127,15 @@ def test_the_listing_shows_every_preset_with_its_figures(capsys):
     assert rows["en-probe"].split()[-2:] == [str(2614 + 1710), "3483"]
 
 
-@pytest.mark.parametrize("english", ["en-probe", "en-parser"])
-def test_the_listing_leads_with_a_handful_and_the_best_english_parser(english, capsys, monkeypatch):
-    presets = {name: Preset.load(name) for name in shipped_presets() if name != "en-parser"}
-    presets[english] = replace(presets["en-probe"], name=english)
-    monkeypatch.setattr("zsp_jax.cli.presets.shipped_presets", lambda: list(presets))
-    monkeypatch.setattr(Preset, "load", presets.get)
+def test_the_listing_leads_with_a_handful_and_the_best_english_parser(capsys):
     assert main(["presets"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines() if " MB" in line]
-    assert names[0] == english and f"{DEFAULT_PRESET}*" in names and len(names) <= 6
+    assert names[0] == "en-parser" and f"{DEFAULT_PRESET}*" in names and len(names) <= 6
 
 
 @pytest.mark.parametrize(
     ("language", "expected"),
-    [("EN-us", ["en-probe", "en-best", "en-vote-best"]), ("sw", ["multi-probe", "multi-fit"])],
+    [("EN-us", ["en-parser", "en-best", "en-vote-best"]), ("sw", ["multi-probe", "multi-fit"])],
 )
 def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
     assert main(["presets", "--language", language]) == 0
@@ -144,7 +143,7 @@ def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["en-probe", "multi-probe-fast"])
+@pytest.mark.parametrize("name", ["en-parser", "en-probe", "multi-probe-fast"])
 def test_a_shipped_labelled_preset_parses_the_readmes_sentence(name, capsys):
     assert main(["parse", "--preset", name, "--text", "The old ferry leaves the harbour before dawn."]) == 0
     tree = nltk.Tree.fromstring(capsys.readouterr().out)

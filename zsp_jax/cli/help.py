@@ -18,14 +18,14 @@ JOBS = {
         "parse": Command(
             "turn text into constituency trees",
             'zsp parse --text "The old ferry leaves before dawn." --format ascii',
-            "zsp parse essays.csv --preset en-probe --keep level -o trees.jsonl",
+            "zsp parse essays.csv --preset en-parser --keep level -o trees.jsonl",
             common="--text --preset --format --output --language --column --keep",
         ),
         "presets": Command(
             "choose among the parsers that come with zsp",
             "zsp presets",
             "zsp presets --language fr",
-            "zsp presets en-probe",
+            "zsp presets en-parser",
             common="--language --all",
         ),
         "search": Command(
@@ -54,7 +54,7 @@ JOBS = {
         "evaluate": Command(
             "score a parser, its output or a baseline against gold trees",
             "zsp evaluate test.trees --preset multi-vote --against right",
-            "zsp evaluate test.trees --preset en-probe --protocol evalb --errors",
+            "zsp evaluate test.trees --preset en-parser --protocol evalb --errors",
             common="--preset --predicted --baseline --protocol --against --errors --json",
         ),
     },

@@ -143,7 +143,7 @@ def _mention_labels_once() -> None:
     if not sys.stderr.isatty() or note.exists():
         return
     print(
-        "These trees have no labels. For NP, VP and tags, add --preset multi-probe or en-probe.",
+        "These trees have no labels. For NP, VP and tags, add --preset multi-probe or en-parser.",
         file=sys.stderr,
     )
     with suppress(OSError):  # without a cache, it is said again

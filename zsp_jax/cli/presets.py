@@ -9,14 +9,14 @@ from zsp_jax.files.terminal import spell_out_controls
 from zsp_jax.parsing.preset import DEFAULT_PRESET, Preset, shipped_presets
 from zsp_jax.text.languages import language_code
 
-# What most people need, and the presets that give it, best first. The first that is shipped is recommended.
+# What most people need, and the preset that gives it.
 _RECOMMENDED = {
-    "English, labelled": ("en-parser", "en-probe"),
-    "English, zero-shot": ("en-vote",),
-    "any language, labelled": ("multi-probe",),
-    "the same, but faster": ("multi-probe-fast",),
-    "any language, zero-shot": (DEFAULT_PRESET,),
-    "the same, as in the paper": ("multi-paper",),
+    "English, labelled": "en-parser",
+    "English, zero-shot": "en-vote",
+    "any language, labelled": "multi-probe",
+    "the same, but faster": "multi-probe-fast",
+    "any language, zero-shot": DEFAULT_PRESET,
+    "the same, as in the paper": "multi-paper",
 }
 _LEGEND = """
 * is the default. Labelled (supervised) presets name phrases and tag words; the others do not.
@@ -53,15 +53,7 @@ def run(args: argparse.Namespace) -> None:
         multilingual_first = sorted(presets, key=lambda preset: not preset.name.startswith("multi-"))
         _print_table("supervision", [(preset.supervision, preset) for preset in multilingual_first])
     else:
-        _print_table("for", _recommended(presets))
-
-
-def _recommended(presets: list[Preset]) -> list[tuple[str, Preset]]:
-    by_name = {preset.name: preset for preset in presets}
-    return [
-        (need, next(by_name[name] for name in names if name in by_name))
-        for need, names in _RECOMMENDED.items()
-    ]
+        _print_table("for", [(need, Preset.load(name)) for need, name in _RECOMMENDED.items()])
 
 
 def _print_advice(presets: list[Preset], language: str) -> None:
