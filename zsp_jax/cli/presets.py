@@ -68,7 +68,8 @@ def _print_advice(presets: list[Preset], language: str) -> None:
         best = max(preset.card.get("f1", 0) for preset in among)
         return fastest([preset for preset in among if preset.card.get("f1", 0) > best - 1])
 
-    labelled = [preset for preset in presets if preset.labels]
+    # The cards' F1 is unlabelled, and so cannot tell which preset has the better labels.
+    labelled = [preset for preset in presets if preset.labels and preset.name in _RECOMMENDED.values()]
     unlabelled = [preset for preset in presets if not preset.labels]
     training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
     training_free = [preset for preset in training_free if preset.method != "paper"]
