@@ -74,7 +74,8 @@ def main() -> None:
     for _ in range(_REPEATS):
         replay.position = replay.fetched_bytes = 0
         started = time.perf_counter()
-        list(parser.parse_all(sentences))
+        for _tree in parser.parse_all(sentences):  # a writer keeps no tree either
+            pass
         times.append(time.perf_counter() - started)
     rate, fetched = len(sentences) / min(times), replay.fetched_bytes / len(sentences)
     print(f"the host's ceiling is {rate:.0f} sentences/s; {fetched:.0f} bytes are fetched for each")

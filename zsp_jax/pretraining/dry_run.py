@@ -115,7 +115,7 @@ def dry_run(data: Data, config: PretrainConfig, topology: Topology | None = None
         with devices.explained_errors():
             _estimate(tagbert, topology, chips, report)
     else:
-        report.advice.append("memory and time are estimated for v5e slices, where libtpu is installed")
+        report.advice.append("for estimates of memory and time, install libtpu and name a v5e slice")
     return report
 
 
