@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain, pairwise, zip_longest
 from typing import Any
 
 import jax
@@ -113,27 +113,29 @@ class TreeBuilder:
         """Sorting and converting are done for all at once; only the tuples are made a tree at a time."""
         parents_first = np.lexsort((-phrases.end, phrases.start, phrases.end == 0))
 
-        def in_order(values: Any) -> list[list[Any]]:
-            return (
-                [[]] * len(sentences)
-                if values is None
-                else np.take_along_axis(values, parents_first, 1).tolist()
-            )
+        sizes = np.count_nonzero(phrases.end, axis=1)
+        is_phrase = np.arange(phrases.end.shape[1]) < sizes[:, None]
+
+        def in_order(values: Any) -> tuple[Any, ...]:
+            """The values of all the rows' phrases, one row after another, without the padding."""
+            if values is None:
+                return ()
+            return tuple(np.take_along_axis(values, parents_first, 1)[is_phrase].tolist())
 
         starts, ends, confidences, labels, functions = map(in_order, phrases)
-        sizes = np.count_nonzero(phrases.end, axis=1).tolist()
-        for row, (words, size) in enumerate(zip(sentences, sizes, strict=True)):
-            spans = tuple(zip(starts[row][:size], ends[row], strict=False))
+        spans = tuple(zip(starts, ends, strict=True))
+        bounds = pairwise([0, *np.cumsum(sizes).tolist()])
+        for words, tag_ids, (first, stop) in zip(sentences, tags, bounds, strict=True):
             if not self.labels:
-                yield Tree(words, spans, (), (), tuple(confidences[row][:size]))
+                yield Tree(words, spans[first:stop], (), (), confidences[first:stop])
                 continue
             nodes = []  # a unary chain repeats its span
-            for place, span in enumerate(spans):
-                names = self._chain(labels[row][place], functions[row][place] if functions[row] else None)
-                nodes += [(span, name, confidences[row][place]) for name in names]
-            all_spans, names, values = zip(*nodes, strict=True)
-            word_tags = tuple([self.tags[tag] for tag in tags[row][: len(words)]])
-            yield Tree(words, all_spans, names, word_tags, values, known_labels=self._known_labels)
+            for place in range(first, stop):
+                names = self._chain(labels[place], functions[place] if functions else None)
+                nodes += [(spans[place], name, confidences[place]) for name in names]
+            own_spans, names, values = zip(*nodes, strict=True)
+            word_tags = tuple([self.tags[tag] for tag in tag_ids[: len(words)]])
+            yield Tree(words, own_spans, names, word_tags, values, known_labels=self._known_labels)
 
     def _chain(self, label: int, function: int | None) -> Sequence[str]:
         if label == NO_LABEL:

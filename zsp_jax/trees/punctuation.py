@@ -73,8 +73,13 @@ def restore_punctuation(chart_tree: Tree, words: Sequence[str], in_chart: Sequen
     def widen(start: int, end: int) -> Span:
         if (start, end) == (0, len(places)):
             return whole
-        first = min([places[start], *(mark for mark, reach in openers[start] if reach <= end)])
-        last = max([places[end - 1], *(mark for mark, reach in closers[end] if reach >= start)])
+        first, last = places[start], places[end - 1]
+        for mark, reach in openers[start]:
+            if reach <= end:
+                first = min(first, mark)
+        for mark, reach in closers[end]:
+            if reach >= start:
+                last = max(last, mark)
         return first, last + 1
 
     return _over_all_words(chart_tree, words, [widen(*span) for span in chart_tree.spans])
