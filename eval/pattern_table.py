@@ -33,13 +33,12 @@ def main() -> None:
 
 
 def _rows(data: Path, preset: Preset, split: str) -> Iterator[str]:
-    knows_functions = bool(preset.settings.get("functions"))
-    parser = Parser.load(preset, function_tags=knows_functions)
+    parser = Parser.load(preset, function_tags=preset.has_function_tags)
 
     gold, trees = _parse(parser, [data / "en" / split / "masc.trees"])
     for name, score in score_patterns(FUNCTIONS, gold, map(_plain, trees)).items():
         yield _row(f"`{name}`", "MASC", score)
-    if knows_functions:
+    if preset.has_function_tags:
         for name, score in score_patterns(FUNCTIONS, gold, trees).items():
             yield _row(f"`{name}`, with `--function-tags`", "MASC", score)
 

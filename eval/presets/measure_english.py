@@ -57,7 +57,7 @@ def main() -> None:
     print_domains("the peer", peer)
     for name in args.presets:
         preset = Preset.load(name)
-        parser = Parser.load(preset, dtype=args.dtype, function_tags=bool(preset.settings.get("functions")))
+        parser = Parser.load(preset, dtype=args.dtype, function_tags=preset.has_function_tags)
         if "mctb" in args.corpora:
             results = [evaluate(file, parser=parser, protocol="evalb") for file in files]
             print_domains(name, results)

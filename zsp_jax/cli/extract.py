@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output, claim_outputs
-from zsp_jax.cli.options.treebanks import add_dialect_options
+from zsp_jax.cli.options.treebanks import add_dialect_options, reading_options
 from zsp_jax.errors import InputError, ZspError, ZspWarning
 from zsp_jax.files.finding import name_shortener, plain_suffix, readable_name
 from zsp_jax.files.formats import format_for, promises_binary
@@ -186,8 +186,7 @@ def _of_split(folder: str, splits: Mapping[str, list[Path]], split: str) -> list
 
 
 def _write_supertags(args: argparse.Namespace, files: list[str], output: IO[str], as_json: bool) -> str:
-    dialect = {"encoding": args.encoding, "leaves": args.leaves, "skip_malformed": args.skip_malformed}
-    dialect |= {"drop_labels": tuple(args.drop_label), "keep_labels": tuple(args.keep_label)}
+    dialect = reading_options(args)
     shorten = name_shortener(files)
     sentences = words = empty = untagged = 0
     tags: set[str] = set()

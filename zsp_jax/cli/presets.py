@@ -53,7 +53,8 @@ def run(args: argparse.Namespace) -> None:
         multilingual_first = sorted(presets, key=lambda preset: not preset.name.startswith("multi-"))
         _print_table("supervision", [(preset.supervision, preset) for preset in multilingual_first])
     else:
-        _print_table("for", [(need, Preset.load(name)) for need, name in _RECOMMENDED.items()])
+        by_name = {preset.name: preset for preset in presets}
+        _print_table("for", [(need, by_name[name]) for need, name in _RECOMMENDED.items()])
 
 
 def _print_advice(presets: list[Preset], language: str) -> None:
@@ -68,13 +69,14 @@ def _print_advice(presets: list[Preset], language: str) -> None:
         best = max(preset.card.get("f1", 0) for preset in among)
         return fastest([preset for preset in among if preset.card.get("f1", 0) > best - 1])
 
+    labelled = [preset for preset in presets if preset.labels]
     # The cards' F1 is unlabelled, and so cannot tell which preset has the better labels.
-    labelled = [preset for preset in presets if preset.labels and preset.name in _RECOMMENDED.values()]
+    recommended = [preset for preset in labelled if preset.name in _RECOMMENDED.values()]
     unlabelled = [preset for preset in presets if not preset.labels]
     training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
     training_free = [preset for preset in training_free if preset.method != "paper"]
     for purpose, among, choose in (
-        ("labelled trees", labelled, most_accurate),
+        ("labelled trees", recommended or labelled, most_accurate),
         ("the fastest", presets, fastest),
         ("unlabelled binary trees", unlabelled, most_accurate),
         ("training-free trees", training_free, most_accurate),

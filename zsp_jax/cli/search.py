@@ -5,8 +5,9 @@ import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from zsp_jax.cli.options.corpus import add_corpus_options, reading_options
+from zsp_jax.cli.options.corpus import add_corpus_options
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_output
+from zsp_jax.cli.options.treebanks import reading_options
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.outputs import check_not_read_later

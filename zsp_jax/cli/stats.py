@@ -4,8 +4,9 @@ import argparse
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from zsp_jax.cli.options.corpus import add_corpus_options, reading_options
+from zsp_jax.cli.options.corpus import add_corpus_options
 from zsp_jax.cli.options.outputs import add_overwrite_option, claim_outputs
+from zsp_jax.cli.options.treebanks import reading_options
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.json_records import json_line
 from zsp_jax.files.terminal import write_safely

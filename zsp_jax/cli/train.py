@@ -7,7 +7,7 @@ from typing import Any
 from zsp_jax.cli.options.hosts import add_cluster_options, training_process
 from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.cli.options.settings import add_set_option
-from zsp_jax.cli.options.treebanks import add_dialect_options
+from zsp_jax.cli.options.treebanks import add_dialect_options, reading_options
 from zsp_jax.models.config import DTYPES
 from zsp_jax.training.settings import settings_for_run
 from zsp_jax.tuning.raw_text import read_raw_text
@@ -131,7 +131,7 @@ def run(args: argparse.Namespace) -> None:
     if "epochs" in changes:
         changes.setdefault("steps", 0)  # a run stores its steps, which would otherwise decide
     config = settings_for_run(args.output, TrainConfig(), changes, None, args.overwrite)
-    trees = read_treebanks(args.treebanks, args.silver, args.dev, args.held_out, **_reading(args))
+    trees = read_treebanks(args.treebanks, args.silver, args.dev, args.held_out, **reading_options(args))
     text = [read_raw_text(path, "keep", language=args.language, encoding=args.encoding) for path in args.text]
     with training_process(args, args.output):
         from zsp_jax.tuning.spans.run import PRESET_FILE, train_parser
@@ -153,13 +153,3 @@ def run(args: argparse.Namespace) -> None:
     if "dev_f1" in preset.card:
         kind = "labelled F1" if preset.labels else "unlabelled sentence F1"
         print(f"{kind} on the dev trees, without punctuation: {preset.card['dev_f1']:.1f}")
-
-
-def _reading(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "encoding": args.encoding,
-        "skip_malformed": args.skip_malformed,
-        "leaves": args.leaves,
-        "drop_labels": tuple(args.drop_label),
-        "keep_labels": tuple(args.keep_label),
-    }

@@ -118,7 +118,7 @@ class Parser:
         decoding = Decoding(min_confidence, binary, function_tags, n_best)
         if not isinstance(preset, Preset):
             preset = Preset.load(preset)
-        if function_tags and not preset.settings.get("functions"):
+        if function_tags and not preset.has_function_tags:
             raise ZspError(f"{preset.name or 'this preset'} was not trained on function tags")
         if preset.labels and punctuation == "remove":
             raise ZspError("a labelled preset parses and tags the punctuation, so it cannot be removed")

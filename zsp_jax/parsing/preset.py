@@ -250,6 +250,11 @@ class Preset:
         return list(dict.fromkeys(chain.from_iterable(self.settings.get("labels", ()))))
 
     @property
+    def has_function_tags(self) -> bool:
+        """Whether it can add function tags, such as -SBJ, to its labels."""
+        return bool(self.settings.get("functions"))
+
+    @property
     def language(self) -> str | None:
         """The code of the one language that a shipped preset is for."""
         code = self.name.partition("-")[0]

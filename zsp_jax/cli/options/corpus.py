@@ -1,7 +1,6 @@
 """The options that say which trees to question, shared by `search` and `stats`."""
 
 import argparse
-from typing import Any
 
 from zsp_jax.cli.options.treebanks import add_dialect_options
 from zsp_jax.treebanks.layouts import SPLITS
@@ -29,14 +28,3 @@ def add_corpus_options(parser: argparse.ArgumentParser, grouping: str) -> None:
         "--skip-malformed", action="store_true", help="warn of broken trees instead of stopping"
     )
     add_dialect_options(group)
-
-
-def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Give the keyword arguments that say how to read the trees."""
-    return {
-        "encoding": args.encoding,
-        "skip_malformed": args.skip_malformed,
-        "leaves": args.leaves,
-        "drop_labels": tuple(args.drop_label),
-        "keep_labels": tuple(args.keep_label),
-    }

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import Any
 
 from zsp_jax.treebanks.brackets import LEAF_FORMS
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, Gold, read_gold
@@ -64,16 +65,18 @@ def add_dialect_options(group: argparse._ActionsContainer) -> None:
     )
 
 
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Collect the flags that say how to read a treebank, as the fields of `ReadOptions`."""
+    return {
+        "encoding": args.encoding,
+        "skip_malformed": args.skip_malformed,
+        "leaves": args.leaves,
+        "drop_labels": tuple(args.drop_label),
+        "keep_labels": tuple(args.keep_label),
+    }
+
+
 def read_gold_from(args: argparse.Namespace, paths: Sequence[str]) -> Gold:
     """Read treebanks as the options say."""
-    return read_gold(
-        paths,
-        args.punctuation,
-        split=args.split,
-        max_words=args.max_words,
-        encoding=args.encoding,
-        skip_malformed=args.skip_malformed,
-        leaves=args.leaves,
-        drop_labels=tuple(args.drop_label),
-        keep_labels=tuple(args.keep_label),
-    )
+    options = reading_options(args)
+    return read_gold(paths, args.punctuation, split=args.split, max_words=args.max_words, **options)

@@ -102,7 +102,7 @@ class Teachers:
             preset,
             dtype=self._config.dtype,
             punctuation="context" if keeps_marks else None,
-            function_tags=bool(preset.settings.get("functions")),
+            function_tags=preset.has_function_tags,
         )
 
     def _targets(self, preset: Preset, tree: Tree, confidence: np.ndarray) -> np.ndarray:
@@ -116,6 +116,6 @@ class Teachers:
         return example._replace(
             tree=Tree(example.tree.words, spans, tuple(record["labels"]), tuple(record["tags"])),
             scheme=first.settings.get("scheme", example.scheme),
-            has_functions=bool(first.settings.get("functions")),
+            has_functions=first.has_function_tags,
             probabilities=np.array(record["probabilities"], np.float32),
         )
