@@ -9,8 +9,9 @@ from tree_strategies import quick, texts
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import read_lines
 from zsp_jax.text import segmentation as text_module
+from zsp_jax.text.languages import identify_language
 from zsp_jax.text.segmentation import split_words
-from zsp_jax.text.sentences import as_sentence, split_sentences
+from zsp_jax.text.sentences import as_sentence, read_sentences, split_sentences
 from zsp_jax.treebanks.conllu import read_conllu
 
 
@@ -131,6 +132,18 @@ def test_english_as_people_type_it(expected):
 def test_the_language_of_a_sentence_is_identified(expected):
     text, words = expected.replace("|", ""), [word.strip() for word in expected.split("|")]
     assert split_words(text) == words and list(as_sentence(text).words) == words
+
+
+def test_a_german_word_stays_whole_in_text_too_short_to_identify():
+    assert identify_language("Ich bin im Haus.") is None
+    assert split_words("Ich bin im Haus.") == ["Ich", "bin", "im", "Haus", "."]
+
+
+def test_a_german_line_in_an_english_file_keeps_its_words(tmp_path):
+    lines = ["The keeper said that the ferry would leave with the tide."] * 9 + ["Wir essen heute im Garten."]
+    (tmp_path / "mixed.txt").write_text("\n".join(lines))
+    *_, german = read_sentences(tmp_path / "mixed.txt", "lines")
+    assert german.words == ("Wir", "essen", "heute", "im", "Garten", ".")
 
 
 @pytest.mark.parametrize("code", ["jp", "English", "und"])

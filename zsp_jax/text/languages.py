@@ -115,7 +115,7 @@ def known_code(given: str) -> str | None:
 
 def _may_depend_on_language(passage: str) -> bool:
     """Identifying a short sentence takes as long as splitting it, and most come out the same either way."""
-    return bool(_TELLING_MARK.search(passage)) or "Im " in passage or "dont" in passage
+    return bool(_TELLING_MARK.search(passage)) or any(word in passage for word in ("Im ", " im ", "dont"))
 
 
 def _spelt_out(code: str) -> str:

@@ -15,7 +15,7 @@ import regex
 from zsp_jax.errors import ZspError
 from zsp_jax.text.languages import identify_language, language_code
 from zsp_jax.text.rules.abbreviations import is_abbreviation
-from zsp_jax.text.rules.english import APOSTROPHES, FUSED_WORDS, with_clipped_words
+from zsp_jax.text.rules.english import APOSTROPHES, FUSED_WORDS, first_part_length, with_clipped_words
 from zsp_jax.trees.tree import Span
 
 # Han, kana, and the scripts of South-East Asia such as Thai, Lao, Khmer and Burmese.
@@ -172,7 +172,7 @@ def _keeps_its_stop(word: str, is_last: bool, language: str | None) -> bool:
 
 
 def _cut_clitics(text: str, start: int, end: int, language: str | None) -> Iterator[Span]:
-    if language in (None, "en") and (first_part := FUSED_WORDS.get(text[start:end])):
+    if first_part := first_part_length(text[start:end], language):
         yield from ((start, start + first_part), (start + first_part, end))
         return
     cuts = _CUTS.get(language)

@@ -14,6 +14,7 @@ _FUSED = """
     would|nt could|nt should|nt must|nt need|nt might|nt
     can|not gon|na wan|na got|ta lem|me gim|me
 """
+_GERMAN_OR_FRENCH = ("im", "dont", "lemme")
 CLIPPED_AT_START = "cause coz cos cuz em til till tis twas bout round fore nuff kay sup n"
 _ALSO_WHOLE_WORDS = ("cause", "cos", "till", "bout", "round", "fore", "sup", "n")
 _CLIPPED_AT_START = re.compile(rf"(?:{'|'.join(CLIPPED_AT_START.split())}|\d\d)", re.IGNORECASE)
@@ -36,6 +37,12 @@ def _spellings() -> dict[str, int]:
 
 
 FUSED_WORDS = _spellings()  # each with the length of its first part
+
+
+def first_part_length(word: str, language: str | None) -> int | None:
+    """Say where to cut a fused word such as "theres", or give None if it is whole in this language."""
+    is_english = language == "en" or (language is None and word.lower() not in _GERMAN_OR_FRENCH)
+    return FUSED_WORDS.get(word) if is_english else None
 
 
 def with_clipped_words(words: Sequence[str], spans: Sequence[Span]) -> list[Span]:
