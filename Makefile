@@ -23,7 +23,7 @@ pretrain-demo: .venv/installed
 	$(BIN)/zsp export runs/tiny -o runs/model
 
 # Set up, then make a tagBERT from raw text in any language: make tagbert TEXT=books.txt
-PRESET ?= multi-probe
+PRESET ?= multi-parser
 LANGUAGE_CODE ?=
 # Where CONFIG and DTYPE are left out, a run goes on with its own, and a new one is small and float32.
 CONFIG ?=

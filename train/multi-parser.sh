@@ -1,7 +1,7 @@
 #!/bin/sh
-# Train a parser for any language. No shipped preset comes from this recipe, and its accuracy is not measured.
+# The command that made the preset multi-parser:
 #   python -m eval.training_data CORPORA -o data && train/multi-parser.sh data runs/multi-parser
-# The same command resumes a stopped run.
+# It takes about 50 minutes on two CPU cores with AVX2. The same command resumes a stopped run.
 set -eu
 data=$1 run=$2
 shift 2
@@ -12,5 +12,5 @@ for trees in "$data"/multi/train/*.trees; do
 done
 
 exec zsp train "$data"/multi/train/*.trees --dev "$data"/multi/dev/*.trees \
-    --model FacebookAI/xlm-roberta-base --layers 8 --set frozen_layers=2 --rank 32 --epochs 1.5 --dtype bfloat16 \
+    --model FacebookAI/xlm-roberta-base --layers 8 --set frozen_layers=2 --rank 32 --epochs 1.25 \
     --set encoder_rate=5e-4 --set encoder_dropout=0 --set checkpoint_every=200 -o "$run" "$@"

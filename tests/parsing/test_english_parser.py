@@ -1,4 +1,4 @@
-"""The shipped English parser, on the kinds of sentence that treebanks have few of."""
+"""The shipped English parsers, on the kinds of sentence that treebanks have few of."""
 
 import nltk
 import pytest
@@ -8,9 +8,9 @@ from zsp_jax import Parser
 pytestmark = pytest.mark.hub
 
 
-@pytest.fixture(scope="module")
-def parser():
-    return Parser.load("en-parser", function_tags=True)
+@pytest.fixture(scope="module", params=["en-parser", "en-parser-fast"])
+def parser(request):
+    return Parser.load(request.param, function_tags=True)
 
 
 def phrases(tree):

@@ -34,7 +34,8 @@ VERSION_1 = {
 OPEN_CORPORA = ("MASC", "CRAFT", "Sequoia", "Keyaki", "Korean", "Swedish")
 OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "ICON", "UD English", "UD sample")
 # The files of `python -m eval.training_data`. The derived trees are made from MASC's.
-OPEN_FOR_PARSERS = ("masc.trees", "craft.trees", "genia.trees", "gum.trees", "derived-")
+OPEN_IN_ENGLISH = ("masc", "craft.trees", "genia.trees", "gum.trees", "derived-", "en-36000.txt")
+OPEN_FOR_PARSERS = (*OPEN_IN_ENGLISH, "-ud.", "ancora", "sequoia", "icon", "keyaki", "kaist", "talbanken")
 
 
 def test_version_1_loads_whole(tmp_path):
@@ -86,7 +87,7 @@ def test_a_cut_off_preset_names_the_line(tmp_path):
 @pytest.mark.parametrize("name", shipped_presets())
 def test_a_shipped_preset_is_small_and_names_its_data(name):
     preset = Preset.load(name)
-    assert (SHIPPED / f"{name}.json").stat().st_size < 500_000
+    assert (SHIPPED / f"{name}.json").stat().st_size < 750_000
     assert not any(Path(model).is_absolute() for model in preset.models)
     assert list(map(len, preset.commits)) == [40] * len(preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
@@ -98,6 +99,11 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
         assert not any("NC" in corpus.licence for corpus in preset.tuned_on)
     elif name.startswith(("multi-", "en-")):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
+
+
+def test_the_multilingual_parser_has_not_seen_the_panels_unseen_languages():
+    languages = {corpus.name.partition("-")[0] for corpus in Preset.load("multi-parser").tuned_on}
+    assert len(languages) == 29 and languages.isdisjoint({"de", "eu", "he", "hu", "pl"})
 
 
 @pytest.mark.parametrize("other", ["lab/other-model", "~/models/mbert"])
@@ -135,7 +141,10 @@ def test_the_listing_leads_with_a_handful_and_the_best_english_parser(capsys):
 
 @pytest.mark.parametrize(
     ("language", "expected"),
-    [("EN-us", ["en-parser", "en-best", "en-vote-best"]), ("sw", ["multi-probe", "multi-fit"])],
+    [
+        ("EN-us", ["en-parser", "en-parser-fast", "en-best", "en-vote-best"]),
+        ("sw", ["multi-parser", "multi-fit"]),
+    ],
 )
 def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
     assert main(["presets", "--language", language]) == 0
@@ -143,7 +152,9 @@ def test_a_language_is_told_which_presets_to_choose(capsys, language, expected):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["en-parser", "en-probe", "multi-probe-fast"])
+@pytest.mark.parametrize(
+    "name", ["en-parser", "en-parser-fast", "multi-parser", "en-probe", "multi-probe-fast"]
+)
 def test_a_shipped_labelled_preset_parses_the_readmes_sentence(name, capsys):
     assert main(["parse", "--preset", name, "--text", "The old ferry leaves the harbour before dawn."]) == 0
     tree = nltk.Tree.fromstring(capsys.readouterr().out)

@@ -128,7 +128,7 @@ def _parse(args: argparse.Namespace) -> None:
 def _known_labels(asked: list[str], preset: Preset) -> list[str]:
     """The labels as the preset spells them. A mistyped one would silently find nothing."""
     if asked and not preset.labels:
-        raise ZspError(f"--phrases needs a labelled preset, such as multi-probe; {preset.name} has no labels")
+        raise ZspError(f"--phrases needs a labelled preset, such as multi-parser; {preset.name} has no labels")
     spellings = {label.casefold(): label for label in preset.labels} | {
         label: label for label in preset.labels
     }
@@ -143,7 +143,7 @@ def _mention_labels_once() -> None:
     if not sys.stderr.isatty() or note.exists():
         return
     print(
-        "These trees have no labels. For NP, VP and tags, add --preset multi-probe or en-parser.",
+        "These trees have no labels. For NP, VP and tags, add --preset multi-parser or en-parser.",
         file=sys.stderr,
     )
     with suppress(OSError):  # without a cache, it is said again

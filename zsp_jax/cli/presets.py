@@ -12,9 +12,9 @@ from zsp_jax.text.languages import language_code
 # What most people need, and the preset that gives it.
 _RECOMMENDED = {
     "English, labelled": "en-parser",
+    "the same, but faster": "en-parser-fast",
     "English, zero-shot": "en-vote",
-    "any language, labelled": "multi-probe",
-    "the same, but faster": "multi-probe-fast",
+    "any language, labelled": "multi-parser",
     "any language, zero-shot": DEFAULT_PRESET,
     "the same, as in the paper": "multi-paper",
 }
@@ -71,12 +71,12 @@ def _print_advice(presets: list[Preset], language: str) -> None:
 
     labelled = [preset for preset in presets if preset.labels]
     # The cards' F1 is unlabelled, and so cannot tell which preset has the better labels.
-    recommended = [preset for preset in labelled if preset.name in _RECOMMENDED.values()]
+    recommended = [preset for name in _RECOMMENDED.values() for preset in labelled if preset.name == name]
     unlabelled = [preset for preset in presets if not preset.labels]
     training_free = [preset for preset in unlabelled if preset.supervision == "training-free"]
     training_free = [preset for preset in training_free if preset.method != "paper"]
     for purpose, among, choose in (
-        ("labelled trees", recommended or labelled, most_accurate),
+        ("labelled trees", recommended[:1] or labelled, most_accurate),
         ("the fastest", presets, fastest),
         ("unlabelled binary trees", unlabelled, most_accurate),
         ("training-free trees", training_free, most_accurate),

@@ -38,7 +38,7 @@ def check_label(wanted: str, labels: Sequence[str], known_labels: Sequence[str])
     `known_labels` are all that its parser can give, if those are known.
     """
     if not labels:
-        raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-probe")
+        raise ZspError("this tree has no labels; parse with a labelled preset, such as multi-parser")
     if wanted in labels:
         return
     if not isinstance(wanted, str) or re.search(r"[,\s]", wanted):

@@ -96,7 +96,7 @@ def _from_trees(
         if _was_refused(whole):
             tags = [UNKNOWN_TAG_NAME] * len(tree.words)
         elif whole.words and {*whole.labels, *whole.tags} <= {UNLABELLED}:
-            cause = "this tree has no labels; parse with a labelled preset, such as multi-probe"
+            cause = "this tree has no labels; parse with a labelled preset, such as multi-parser"
             raise InputError(path, annotation.line, cause)
         else:
             tags = spine_supertags(tree)
