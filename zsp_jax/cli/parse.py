@@ -128,7 +128,9 @@ def _parse(args: argparse.Namespace) -> None:
 def _known_labels(asked: list[str], preset: Preset) -> list[str]:
     """The labels as the preset spells them. A mistyped one would silently find nothing."""
     if asked and not preset.labels:
-        raise ZspError(f"--phrases needs a labelled preset, such as multi-parser; {preset.name} has no labels")
+        raise ZspError(
+            f"--phrases needs a labelled preset, such as multi-parser; {preset.name} has no labels"
+        )
     spellings = {label.casefold(): label for label in preset.labels} | {
         label: label for label in preset.labels
     }
