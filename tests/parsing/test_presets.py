@@ -34,8 +34,9 @@ VERSION_1 = {
 OPEN_CORPORA = ("MASC", "CRAFT", "Sequoia", "Keyaki", "Korean", "Swedish")
 OPEN_FOR_PROBES = (*OPEN_CORPORA, "GUM", "ICON", "UD English", "UD sample")
 # The files of `python -m eval.training_data`. The derived trees are made from MASC's.
-OPEN_IN_ENGLISH = ("masc", "craft.trees", "genia.trees", "gum.trees", "derived-", "en-36000.txt")
-OPEN_FOR_PARSERS = (*OPEN_IN_ENGLISH, "-ud.", "ancora", "sequoia", "icon", "keyaki", "kaist", "talbanken")
+OPEN_IN_ENGLISH = ("masc.trees", "craft.trees", "genia.trees", "gum.trees", "derived-", "en-36000.txt")
+OPEN_IN_ANY_LANGUAGE = ("en-masc.", "-ud.", "ancora", "sequoia", "icon", "keyaki", "kaist", "talbanken")
+OPEN_FOR_PARSERS = (*OPEN_IN_ENGLISH, *OPEN_IN_ANY_LANGUAGE)
 
 
 def test_version_1_loads_whole(tmp_path):
@@ -87,7 +88,9 @@ def test_a_cut_off_preset_names_the_line(tmp_path):
 @pytest.mark.parametrize("name", shipped_presets())
 def test_a_shipped_preset_is_small_and_names_its_data(name):
     preset = Preset.load(name)
-    assert (SHIPPED / f"{name}.json").stat().st_size < 750_000
+    # A student also holds the hashes of the sentences that its teacher was trained on.
+    most_json_bytes = 750_000 if name == "en-parser-fast" else 500_000
+    assert (SHIPPED / f"{name}.json").stat().st_size < most_json_bytes
     assert not any(Path(model).is_absolute() for model in preset.models)
     assert list(map(len, preset.commits)) == [40] * len(preset.models)
     assert preset.tuned_on and all(corpus.licence != "not stated" for corpus in preset.tuned_on)
