@@ -169,7 +169,7 @@ def test_a_student_learns_from_raw_text_and_keeps_its_teachers_trees(
     in_8_bits = [name for name, tensor in student.tensors.items() if tensor.dtype == np.int8]
     assert {name.split("/")[1] for name in in_8_bits} == {"block_1"}
 
-    monkeypatch.setattr(Teachers, "_parse", None)
+    monkeypatch.setattr(Teachers, "_load", None)
     assert train_parser([], whole, tmp_path / "run", **arguments) == student
 
 

@@ -72,8 +72,7 @@ class HeadEnsemble:
         """Parse one sentence. `required` is a mask of the spans that its tree must have."""
         tree, confidence, log_odds = METHODS[self.method](self, params, length, features)
         if self.decoding.n_best:
-            shares = jnp.clip(confidence, _LEAST_SHARE, 1 - _LEAST_SHARE)
-            chart = jax.scipy.special.logit(shares) if log_odds is None else log_odds
+            chart = log_odds_of_shares(confidence) if log_odds is None else log_odds
             outputs = likeliest_binary_trees(chart, confidence, length, required, self.decoding.n_best)
         else:
             start, end = constrain(tree, confidence, length, required)
@@ -123,6 +122,11 @@ def member_weights(preset: Preset) -> Params:
     if not preset.weights:
         return {}
     return {"weights": np.array(preset.weights, np.float32), "bias": np.array(preset.bias, np.float32)}
+
+
+def log_odds_of_shares(shares: Array) -> Array:
+    """Read each span's share of the votes as its probability of being a phrase, and give the log-odds."""
+    return jax.scipy.special.logit(jnp.clip(shares, _LEAST_SHARE, 1 - _LEAST_SHARE))
 
 
 def most_expected_phrases(log_odds: Float[Array, "fenceposts fenceposts"], length: Int[Array, ""]) -> Parse:

@@ -22,9 +22,11 @@ def varied(example: Example, rng: np.random.Generator, strength: float) -> Examp
     if brackets < 0.1:
         words = tuple(_SQUARE.get(word, word) for word in words)
     example = example.respelt(words)
-    if marks < 0.03:
+    # A parser that only reads punctuation, and has none in its trees, is often run without any.
+    bare = 0.03 if all(example.in_chart) else 0.5
+    if marks < bare:
         return without_punctuation(example)
-    if marks < 0.08 and len(words) > 2 and words[-1] in (".", "?", "!", "。"):
+    if marks < bare + 0.05 and len(words) > 2 and words[-1] in (".", "?", "!", "。"):
         return example.restricted_to([True] * (len(words) - 1) + [False])
     return example
 
