@@ -13,7 +13,7 @@ from zsp_jax.held_out import sentence_key
 
 from .english.build import english_treebanks
 from .multilingual.build import multilingual_treebanks
-from .raw_text import RawText, english_text
+from .raw_text import RawText, biomedical_text, english_text
 from .treebank_files import TABLE_HEADER, Treebank, sentences_in
 
 ENGLISH_HELD_OUT = ("en_*/dev.trees", "en_*/test.trees", "en_mctb/*.trees", "ud/en*.dev.*", "ud/en*.test.*")
@@ -32,7 +32,9 @@ def multilingual(corpora: Path) -> Iterable[Treebank]:
 
 def text(corpora: Path) -> Iterable[RawText]:
     """Make the raw English text, without any sentence of an English dev or test file."""
-    return [english_text(corpora / "text", _sentences(corpora, *ENGLISH_HELD_OUT))]
+    held_out = _sentences(corpora, *ENGLISH_HELD_OUT)
+    craft = _sentences(corpora, "en_craft/train*")
+    return [english_text(corpora / "text", held_out), biomedical_text(craft, held_out)]
 
 
 def _files_of(split: str) -> list[str]:

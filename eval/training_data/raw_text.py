@@ -24,6 +24,8 @@ SHARES = {
     "gum": 1,
 }
 SOURCE = Source("English text of eight genres", "public domain, CC BY or CC BY-SA: share-alike", "raw text")
+BIOMEDICAL = Source("CRAFT", "CC BY 3.0", "raw text")
+_BIOMEDICAL_LENGTHS = range(3, 61)  # in tokens, like the other text
 
 
 @dataclass
@@ -31,6 +33,7 @@ class RawText:
     """A file of sentences. `dropped` counts those that were left out, by reason."""
 
     name: str
+    source: Source
     sentences: list[str]
     dropped: Counter[str]
 
@@ -43,17 +46,29 @@ class RawText:
     def table_row(self) -> str:
         """Describe the file in a row under `TABLE_HEADER`."""
         words = sum(len(sentence.split()) for sentence in self.sentences)
-        return table_row(f"{self.name}.txt", SOURCE, len(self.sentences), words, self.dropped)
+        return table_row(f"{self.name}.txt", self.source, len(self.sentences), words, self.dropped)
 
 
 def english_text(folder: Path, held_out: Iterable[Sequence[str]]) -> RawText:
     """Mix the files `en.GENRE.txt.gz` of a folder, without repeats or any of the `held_out` sentences."""
+    by_genre = {genre: read_lines(folder / f"en.{genre}.txt.gz") for genre in SHARES}
+    return _cleaned("text/en", SOURCE, _interleaved(by_genre), held_out)
+
+
+def biomedical_text(sentences: Iterable[Sequence[str]], held_out: Iterable[Sequence[str]]) -> RawText:
+    """Shuffle the sentences of CRAFT's training trees, and leave out what `english_text` does."""
+    lines = [" ".join(words) for words in sentences if len(words) in _BIOMEDICAL_LENGTHS]
+    Random(0).shuffle(lines)
+    return _cleaned("text/en-biomedical", BIOMEDICAL, lines, held_out)
+
+
+def _cleaned(name: str, source: Source, sentences: list[str], held_out: Iterable[Sequence[str]]) -> RawText:
     held_out = list(held_out)
     held_out_keys = set(map(sentence_key, held_out))
     held_out_runs = {run for words in held_out for run in _runs(words)}
     kept: dict[str, str] = {}
     dropped: Counter[str] = Counter()
-    for sentence in _interleaved({genre: read_lines(folder / f"en.{genre}.txt.gz") for genre in SHARES}):
+    for sentence in sentences:
         key = sentence_key(sentence)
         if key in held_out_keys or not held_out_runs.isdisjoint(_runs(sentence)):
             dropped["held out"] += 1
@@ -61,7 +76,7 @@ def english_text(folder: Path, held_out: Iterable[Sequence[str]]) -> RawText:
             dropped["repeated"] += 1
         else:
             kept[key] = sentence
-    return RawText("text/en", list(kept.values()), dropped)
+    return RawText(name, source, list(kept.values()), dropped)
 
 
 def _runs(sentence: str | Sequence[str]) -> list[tuple[str, ...]]:
