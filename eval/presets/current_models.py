@@ -12,17 +12,26 @@ from pathlib import Path
 from typing import Any
 
 from shipping import save_shipped
-from tune import PANEL, RANDOM, ROBERTA, ROBERTA_LARGE, XLMR, Work, pinned, print_row, sample
+from tune import MBERT, PANEL, RANDOM, ROBERTA, ROBERTA_LARGE, XLMR, Work, pinned, print_row, sample
 
 from zsp_jax import Parser, Preset, evaluate, read_gold, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.parsing.inputs.loading import open_model, with_random_weights
 from zsp_jax.treebanks.gold import Gold
+from zsp_jax.tuning.raw_text import read_raw_text
 
 MODERNBERT, SMOLLM = "answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODELS = ["google-bert/bert-base-cased", "openai-community/gpt2", ROBERTA, XLMR, SMOLLM, MODERNBERT]
+BERT = "google-bert/bert-base-cased"
+MODELS = [BERT, "openai-community/gpt2", ROBERTA, XLMR, SMOLLM, MODERNBERT]
 VOTERS = [ROBERTA_LARGE, ROBERTA, MODERNBERT]
 RAW_SENTENCES = 2000
+# Each language's raw text, and the models that teach each other.
+WITHOUT_GOLD = {
+    "en": ("en.masc.txt.gz", [ROBERTA, BERT]),
+    "fr": ("fr.txt.gz", [XLMR, MBERT]),
+    "de": ("de.txt.gz", [XLMR, MBERT]),
+    "ja": ("ja.txt.gz", [XLMR, MBERT]),
+}
 
 
 def tuned(work: Work, name: str, gold: Gold | list[Gold], models: list[str], **settings: Any) -> Preset:
@@ -79,8 +88,18 @@ def teacher(work: Work, _: list[str]) -> None:
 
 
 def consensus(work: Work, _: list[str]) -> None:
-    tuned(work, "modernbert.consensus", work.gold("en", "dev"), [MODERNBERT], teacher="consensus")
-    print_row("ModernBERT by consensus", [work.f1("modernbert.consensus", "en")], mean=False)
+    """Tune on raw text alone. Gold trees only score the result."""
+    print("left-branching, right-branching, fit, vote")
+    for language, (file, models) in WITHOUT_GOLD.items():
+        text = read_raw_text(work.corpora / "text" / file, "remove", max_words=40, language=language)
+        text = replace(text, sentences=text.sentences[:1000])
+        test = work.gold(language, "test")
+        scores = [evaluate(test, baseline=side).sentence_f1 for side in ("left", "right")]
+        for method in ("fit", "vote"):
+            name = f"consensus.{language}.{method}"
+            tuned(work, name, text, models, method=method, teacher="consensus")
+            scores.append(work.f1(name, language))
+        print_row(language, scores, mean=False)
 
 
 def best_vote(work: Work, name: str = "en-vote-best", voters: list[str] = VOTERS) -> Preset:

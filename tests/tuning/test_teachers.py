@@ -37,16 +37,6 @@ def test_a_student_finds_its_own_head_from_the_teachers_trees(world):
     assert student.describe_trees() == "30 trees model-labelled by wise, which rests on 7 gold trees"
 
 
-def test_consensus_chooses_the_heads_that_agree(world):
-    _, text, planted, noise = world
-    mixed = {words: layers.copy() for words, layers in noise.items()}
-    for words, layers in mixed.items():
-        layers[1, :3] = planted[words][PLANTED[0] - 1, PLANTED[1] - 1]
-    models = {"mixed": PrecomputedAttention(mixed)}
-    student = select(text, models, "paper", top_k=3, teacher="consensus", controls=False)
-    assert {member.layer for member in student.members} == {2} and student.teachers == [Teacher("consensus")]
-
-
 @pytest.mark.parametrize(
     ("method", "teachers", "expected"),
     [

@@ -123,7 +123,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--teacher",
         metavar="PRESET",
-        help=f"tune on this preset's trees of raw text; {CONSENSUS} takes the trees that most heads agree on",
+        help=f"tune on this preset's trees of raw text; {CONSENSUS} takes those that the models agree on",
     )
     add("--input", choices=KINDS, metavar="KIND", help="the kind of text, as in `zsp parse`")
     add("--language", metavar="CODE", help="the text's language, for splitting sentences and words")

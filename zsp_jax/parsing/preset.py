@@ -37,7 +37,7 @@ POOLINGS = get_args(Pooling)
 _NEWER_OPTIONS = ("special_tokens", "plain_spelling", "letter_case")  # since version 4
 _LARGEST_WEIGHT = 1e30  # far beyond any real one, and still a float32
 
-CONSENSUS = "consensus"  # the teacher that is no preset: the agreement of the model's own heads
+CONSENSUS = "consensus"  # the teacher that is no preset: the agreement of the models' own heads
 ANOTHER_PARSER = "another parser"  # the teacher behind a silver treebank, of which no more is known
 # From least to most. A student has at least its teacher's.
 SUPERVISION = ("training-free", "trained without trees", "few-shot supervised", "supervised")

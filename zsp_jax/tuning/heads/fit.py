@@ -5,7 +5,7 @@ Logistic regression on the members' scores gives each span's probability of bein
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -17,7 +17,7 @@ from jaxtyping import Array, Float
 from zsp_jax.errors import ZspError
 from zsp_jax.models.local_devices import exact_products
 from zsp_jax.parsing.batching.batcher import Batcher, SentenceFunction, map_arrays
-from zsp_jax.parsing.charts.f1 import gold_masks, tree_f1
+from zsp_jax.parsing.charts.f1 import gold_masks, span_masks, tree_f1
 from zsp_jax.parsing.charts.span_sums import span_widths, spans_by_end
 from zsp_jax.parsing.ensembles import most_expected_phrases
 from zsp_jax.parsing.features import Features
@@ -26,6 +26,7 @@ from zsp_jax.parsing.members import with_width_prior
 from zsp_jax.parsing.preset import Member
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import GoldSentence
+from zsp_jax.trees.tree import Span
 from zsp_jax.tuning.heads.protocol import Tuned, Tuning
 
 SCORES = (
@@ -78,7 +79,7 @@ class SpanTable:
         if size > shutil.disk_usage(folder).free:
             raise ZspError(f"this fit needs {size / 1e9:.1f} GB in {folder}: use fewer trees, or set TMPDIR")
         with tempfile.TemporaryFile() as file:
-            for found in track(_member_scores(batcher, sentences), "reading gold sentences", len(sentences)):
+            for found in track(member_scores(batcher, sentences), "reading sentences", len(sentences)):
                 file.write(found.tobytes())
             file.flush()
             self._scores = np.asarray(np.memmap(file, np.float16, "r")).reshape(-1, members)
@@ -92,6 +93,20 @@ class SpanTable:
         if partial:
             crossing = [_crosses_any(*found, mask[0]) for mask, found in zip(self._masks, spans, strict=True)]
             self._is_known = self._gold | np.concatenate(crossing)
+
+    def by_sentence(self) -> list[Float[np.ndarray, "spans members"]]:
+        """Give each sentence's scores, with its spans in the order of `spans_by_end`."""
+        return np.split(self._scores, np.flatnonzero(np.diff(self._sentence)) + 1)
+
+    def set_targets(self, phrases: Sequence[Iterable[Span]], disputed: Sequence[Iterable[Span]]) -> None:
+        """From now on, learn each sentence's `phrases`, and nothing about its `disputed` spans."""
+        self._gold, self._is_known = self._rows_of(phrases), ~self._rows_of(disputed)
+
+    def _rows_of(self, spans: Sequence[Iterable[Span]]) -> np.ndarray:
+        rows = []
+        for own, length in zip(spans, self._lengths.tolist(), strict=True):
+            rows.append(span_masks([list(own)], length)[0][spans_by_end(length)])
+        return np.concatenate(rows)
 
     def best_heads(self, members: Sequence[Member], count: int) -> np.ndarray:
         """Choose about `count` members, by index: all those of the heads that a fit weighs most."""
@@ -174,8 +189,8 @@ def _step(
     return optax.tree.add_scale(params, -rate, direction), state
 
 
-def _member_scores(batcher: Batcher, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
-    """Each sentence's [spans, members]."""
+def member_scores(batcher: Batcher, sentences: Sequence[GoldSentence]) -> Iterator[np.ndarray]:
+    """Compute every member's score for every span, as each sentence's [spans, members]."""
 
     def by_span(_: None, length: Array, features: Features) -> Array:
         charts = batcher.ensemble.all_charts(length, features.attention)
