@@ -11,6 +11,7 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from zsp_jax.parsing.charts.distances import Distance, hellinger, jensen_shannon, normalise_rows, safe_sqrt
@@ -60,16 +61,21 @@ def characteristic(attention: Attention, length: Length, distance: Distance = he
     Returns:
         A chart, [start, end], in which higher is more like a phrase.
     """
-    words = jnp.arange(len(attention))
-    starts = jnp.arange(len(attention) + 1)[:, None]
+    size = len(attention)
 
-    def ending_at(end: Array) -> Array:
+    def ending_at(rows: Array, end: Array) -> Array:
+        words = jnp.arange(len(rows))
+        starts = words[:, None]
         holds = (starts <= words) & (words < end)
         share = holds / jnp.maximum(end - starts, 1)
-        return -(share * distance(share @ attention, attention)).sum(-1)
+        by_start = -(share * distance(share @ rows, rows)).sum(-1)
+        return jnp.pad(by_start, (0, size + 1 - len(rows)))
 
-    # End by end, so that memory stays quadratic.
-    return jax.lax.map(ending_at, starts[:, 0]).T
+    # End by end, so that memory stays quadratic. A group of ends reads no later word, which halves the work.
+    by_end = [jnp.zeros((1, size + 1), attention.dtype)]
+    for ends in np.array_split(np.arange(1, size + 1), min(size, 4)):
+        by_end.append(jax.lax.map(partial(ending_at, attention[: ends[-1]]), ends))
+    return jnp.concatenate(by_end).T
 
 
 # The scores below go beyond the paper. SPAN_SCORES centres each by span width.
