@@ -18,7 +18,8 @@ from zsp_jax.typelogic.neural.evaluation import GoldNet, accuracies
 from zsp_jax.typelogic.neural.frames import PAD_ID, Frame, collect_symbols
 from zsp_jax.typelogic.neural.network import Context, ProofNetwork, sinkhorn
 from zsp_jax.typelogic.neural.parser import Analysis, ProofNetParser, analyze
-from zsp_jax.typelogic.neural.task import learning_rate
+from zsp_jax.typelogic.neural.pointing import NOWHERE, pointer_targets
+from zsp_jax.typelogic.neural.task import learning_rate, pointer_loss
 
 
 def net_of(brackets):
@@ -41,14 +42,18 @@ def example_of(net):
 EXAMPLES = [example_of(net) for net in NETS]
 
 
+def with_symbols(example, symbols):
+    return example._replace(symbols=np.array(symbols), deciders=np.full(len(symbols), NOWHERE))
+
+
 def inputs(batch):
     return batch.source, batch.symbols, batch.places, batch.positives, batch.negatives
 
 
 @cache
-def random_network(anchored):
+def random_network(anchored, pointer):
     """(the jitted teacher-forced pass, the jitted decoder); every call here has 8 rows of 64 symbols."""
-    config = NetworkConfig(16, 2, 8, 16, decoder_layers=2, link_width=4, anchored=anchored)
+    config = NetworkConfig(16, 2, 8, 16, decoder_layers=2, link_width=4, anchored=anchored, pointer=pointer)
     network, rng = ProofNetwork(config, len(SYMBOLS)), np.random.default_rng(0)
     batch = lay_out([EXAMPLES[:1]], 8, 64)
     shapes = jax.eval_shape(partial(network.init, train=False), jax.random.key(0), *inputs(batch))
@@ -65,6 +70,38 @@ def test_the_worked_frame():
     )
     assert [group for group in frame.link_groups() if len(group[0]) > 1] == [([0, 4], [2, 7])]
     assert [frame.symbols()[place] for place in frame.atom_places()][-3:] == ["N", "INF", "SMAIN"]
+
+
+def test_the_pointer_looks_through_modifiers_for_the_word_that_decides_a_symbol():
+    words = ("zij", "slaapt", "vaak", "in", "bed")
+    types = ["VNW", "su VNW SMAIN", "mod SMAIN SMAIN", "obj1 N mod SMAIN SMAIN", "N"]
+    frame = Frame(words, tuple(map(parse_prefix, types)), Atom("SMAIN"))
+    links = [(0, 1), (2, 3), (4, 6), (8, 5), (7, 9)]
+    assert frame.net(links).is_valid()
+
+    names = dict(enumerate(("goal", *words))) | {NOWHERE: "|"}
+    assert " ".join(names[target] for target in pointer_targets(frame, links)) == (
+        "| slaapt | slaapt | zij zij goal | slaapt slaapt goal | bed bed slaapt slaapt goal | in |"
+    )
+
+
+def test_the_pointers_loss_is_that_of_a_plain_loop():
+    params, forced, _ = random_network(True, True)
+    row = EXAMPLES[0], EXAMPLES[2]
+    batch = lay_out([row], 8, 64)
+    pointed = np.asarray(forced(params, batch).pointed)
+
+    expected, first_symbol, first_token = [], 0, 0
+    for example in row:
+        words = np.array(example.sentence.subwords.word_index) + 1
+        for place, word in enumerate(example.deciders[1:], first_symbol):
+            if word != NOWHERE:
+                tokens = first_token + np.flatnonzero(words == word)
+                expected.append(-np.log(np.exp(pointed[0, place, tokens]).sum()))
+        first_symbol, first_token = first_symbol + len(example.symbols), first_token + len(words)
+    loss = pointer_loss(pointed, batch)
+    assert loss.count == len(expected) > 20
+    np.testing.assert_allclose(loss.loss, sum(expected), rtol=1e-5)
 
 
 def test_multi_word_units_are_spelled_out_and_joined_again():
@@ -108,23 +145,23 @@ def test_sinkhorn_makes_each_block_doubly_stochastic():
     np.testing.assert_allclose(few[0][np.ix_(names[0] == 2, names[0] == 2)], plain, atol=1e-5)
 
 
-@pytest.mark.parametrize("anchored", [False, True])
-def test_packing_changes_nothing(anchored):
-    params, forced, _ = random_network(anchored)
+@pytest.mark.parametrize(("anchored", "pointer"), [(False, False), (True, False), (True, True)])
+def test_packing_changes_nothing(anchored, pointer):
+    params, forced, _ = random_network(anchored, pointer)
     first, second = EXAMPLES[0], EXAMPLES[2]
-    logits, scores = map(np.asarray, forced(params, lay_out([[first, second], [second]], 8, 64)))
+    logits, scores = map(np.asarray, forced(params, lay_out([[first, second], [second]], 8, 64))[:2])
     start, size = len(first.symbols), len(second.symbols)
     np.testing.assert_allclose(logits[0, start : start + size], logits[1, :size], atol=1e-4)
     links = slice(len(first.gold), len(first.gold) + 2)
     np.testing.assert_allclose(scores[0, links, links], scores[1, :2, :2], atol=1e-4)
 
 
-@pytest.mark.parametrize("anchored", [False, True])
-def test_cached_decoding_follows_the_teacher_forced_logits(anchored):
-    params, forced, greedy = random_network(anchored)
-    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES], 8, 64)
+@pytest.mark.parametrize(("anchored", "pointer"), [(False, False), (True, False), (True, True)])
+def test_cached_decoding_follows_the_teacher_forced_logits(anchored, pointer):
+    params, forced, greedy = random_network(anchored, pointer)
+    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES], 8, 32)
     written = np.asarray(greedy(params, source, False))
-    batch = lay_out([[e._replace(symbols=row)] for e, row in zip(EXAMPLES, written, strict=True)], 8, 64)
+    batch = lay_out([[with_symbols(e, row)] for e, row in zip(EXAMPLES, written, strict=True)], 8, 64)
     best = np.asarray(forced(params, batch)[0]).argmax(-1)
     writing = (batch.places.words <= source.words.max(1, keepdims=True))[:, :-1]
     assert writing.sum() > 100
@@ -133,8 +170,8 @@ def test_cached_decoding_follows_the_teacher_forced_logits(anchored):
 
 @pytest.mark.parametrize("anchored", [False, True])
 def test_constrained_decoding_is_well_formed_whatever_the_weights(anchored):
-    params, _, greedy = random_network(anchored)
-    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES], 8, 64)
+    params, _, greedy = random_network(anchored, False)
+    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES], 8, 32)
     rng, full = np.random.default_rng(1), 0
     for _ in range(25):
         params = jax.tree.map(lambda x: rng.normal(0, 0.5, x.shape).astype(np.float32), params)
@@ -146,18 +183,18 @@ def test_constrained_decoding_is_well_formed_whatever_the_weights(anchored):
 
 
 def test_beams_are_those_of_a_plain_search_without_a_cache():
-    params, forced, _ = random_network(True)
+    params, forced, _ = random_network(True, False)
     network = ProofNetwork(NetworkConfig(16, 2, 8, 16, 2, link_width=4, anchored=True), len(SYMBOLS))
     separator = SYMBOLS.index("[SEP]")
     bias = params["classifier"]["bias"] + 4 * (np.arange(len(SYMBOLS)) == separator)  # so that frames end
     params = params | {"classifier": params["classifier"] | {"bias": bias.astype(np.float32)}}
-    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES[:2]], 2, 64)
+    *_, source = lay_out_tokens([[example.sentence] for example in EXAMPLES[:2]], 2, 32)
     written = np.asarray(jax.jit(lambda: decode(network, params, source, SYMBOLS, 64, False, beams=3))())
 
     for example, ours in zip(EXAMPLES, written.reshape(2, 3, 64), strict=False):
         beams = [(0.0, [SYMBOLS.index("[SOS]")])]
         for index in range(63):
-            rows = [[example._replace(symbols=np.array(symbols))] for _, symbols in beams]
+            rows = [[with_symbols(example, symbols)] for _, symbols in beams]
             gains = np.asarray(jax.nn.log_softmax(forced(params, lay_out(rows, 8, 64))[0]))[:, index]
             longer = []
             for (score, symbols), row in zip(beams, gains, strict=False):
@@ -186,7 +223,7 @@ def test_the_first_frame_that_gives_a_valid_net_is_kept(monkeypatch):
 def test_context_layers_keep_the_sentences_of_a_row_apart():
     context = Context(NetworkConfig(context_layers=2, context_width=8))
     first, second = EXAMPLES[0].sentence, EXAMPLES[2].sentence
-    *_, source = lay_out_tokens([[first, second], [second], [first]], 3, 64)
+    *_, source = lay_out_tokens([[first, second], [second], [first]], 3, 32)
     output, _ = jax.jit(partial(context.init_with_output, train=False))(jax.random.key(0), source)
     start, size = len(first.states), len(second.states)
     np.testing.assert_allclose(output[0, start : start + size], output[1, :size], atol=1e-5)

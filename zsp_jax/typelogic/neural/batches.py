@@ -14,8 +14,9 @@ from zsp_jax.typelogic.nets import Link
 from zsp_jax.typelogic.neural.encoding import Encoded
 from zsp_jax.typelogic.neural.frames import PAD_ID, SEP_ID, Frame
 from zsp_jax.typelogic.neural.network import Places, Source
+from zsp_jax.typelogic.neural.pointing import NOWHERE, pointer_targets
 
-SYMBOLS_PER_TOKEN = 2  # a row has room for half as many tokens as symbols
+SYMBOLS_PER_TOKEN = 2  # in parsing, a row has room for half as many tokens as symbols
 _SYMBOLS_PER_LINK = 4  # half of a frame's symbols are atoms, and a link takes two
 _MAX_WEIGHED_SIZE = 32
 
@@ -29,6 +30,7 @@ class Example(NamedTuple):
     negatives: Int[np.ndarray, " links"]
     sizes: Int[np.ndarray, " names"]  # how many links each atom name has
     gold: Int[np.ndarray, " links"]  # each positive's partner, as an index into `negatives`; or -1
+    deciders: Int[np.ndarray, " symbols"]  # see `pointer_targets`
 
     @classmethod
     def of(
@@ -54,6 +56,7 @@ class Example(NamedTuple):
             places[negatives],
             np.array(sizes, int),
             np.array([negatives.index(partner[atom]) if links else -1 for atom in positives], int),
+            pointer_targets(frame, links),
         )
 
     @property
@@ -71,6 +74,7 @@ class Batch(NamedTuple):
     symbols: Int[np.ndarray, "rows symbols"]
     places: Places
     following: Int[np.ndarray, "rows symbols"]  # the decoder's targets; -1 where there is none
+    deciders: Int[np.ndarray, "rows symbols"]  # the pointer's targets: the words that decide those symbols
     positives: Int[np.ndarray, "rows links"]
     negatives: Int[np.ndarray, "rows links"]
     allowed: Bool[np.ndarray, "rows links links"]  # same sentence, same atom name
@@ -78,14 +82,14 @@ class Batch(NamedTuple):
 
 
 def lay_out_tokens(
-    rows: Sequence[Sequence[Encoded]], height: int, size: int
+    rows: Sequence[Sequence[Encoded]], height: int, tokens: int
 ) -> tuple[np.ndarray, np.ndarray, Source]:
-    """Token ids, positions and the source, for rows of `size` symbols."""
+    """Token ids, positions and the source, for `height` rows of `tokens` tokens."""
     sentences = list(chain.from_iterable(rows))
     tokenized = TokenizedSentences.of([sentence.subwords for sentence in sentences])
     members = np.split(np.arange(len(sentences)), np.cumsum([len(row) for row in rows]))
     placement = Placement.of([row.tolist() for row in members], tokenized.lengths.tolist())
-    packed = token_rows.lay_out(tokenized, placement, (height, size // SYMBOLS_PER_TOKEN))
+    packed = token_rows.lay_out(tokenized, placement, (height, tokens))
 
     # Symbols find their tokens by the sentence's number within its row.
     numbers = np.concatenate([np.arange(1, len(row) + 1, dtype=np.int32) for row in rows])
@@ -97,11 +101,12 @@ def lay_out_tokens(
     return packed.rows.ids, packed.rows.positions, source
 
 
-def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
-    """Lay out rows of examples as a batch of `height` rows with `size` symbols each."""
+def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int, tokens: int | None = None) -> Batch:
+    """Lay out rows of examples as a batch of `height` rows, each of `size` symbols and `tokens` tokens."""
     symbols, segments, positions, words, offsets, following = np.zeros((6, height, size), np.int32)
     positives, negatives, names, gold = np.zeros((4, height, size // _SYMBOLS_PER_LINK), np.int32)
     following[:] = gold[:] = -1
+    deciders = np.full_like(following, NOWHERE)
     sentences = []
     for row, examples in enumerate(rows):
         sentences.append([example.sentence for example in examples])
@@ -113,6 +118,7 @@ def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
             words[place] = separators.cumsum()
             offsets[place] = index - np.maximum.accumulate(index * separators)
             following[place][:-1] = example.symbols[1:]
+            deciders[place][:-1] = example.deciders[1:]
 
             place = row, slice(link, link + len(example.positives))
             positives[place], negatives[place] = example.positives + start, example.negatives + start
@@ -120,9 +126,9 @@ def lay_out(rows: Sequence[Sequence[Example]], height: int, size: int) -> Batch:
             gold[place] = np.where(example.gold < 0, -1, example.gold + link)
             start, link = start + len(index), link + len(example.positives)
     allowed = (names[:, :, None] == names[:, None, :]) & (names[:, :, None] > 0)
-    tokens = lay_out_tokens(sentences, height, size)
+    token_arrays = lay_out_tokens(sentences, height, tokens or size // SYMBOLS_PER_TOKEN)
     places = Places(segments, positions, words, offsets)  # type: ignore[arg-type]
-    return Batch(*tokens, symbols, places, following, positives, negatives, allowed, gold)
+    return Batch(*token_arrays, symbols, places, following, deciders, positives, negatives, allowed, gold)
 
 
 class LossWeights(NamedTuple):

@@ -34,6 +34,8 @@ class NetworkConfig:
     # The paper's decoder has to learn which word it is typing by counting separators, which takes hundreds
     # of epochs. An anchored one is given that word's vector, and attends more to near words than far ones.
     anchored: bool = False
+    # Before its last layer, the decoder points at the word that the next atom is linked to, and reads it.
+    pointer: bool = False
     # BiLSTMs over the encoder's output. They learn part of what fine-tuning would, for less.
     context_layers: int = 0
     context_width: int = 256
@@ -63,6 +65,7 @@ class TrainingConfig:
     clip_norm: float = 0.0
     label_smoothing: float = 0.1
     link_weight: float = 0.5
+    pointer_weight: float = 0.2
     # A further loss for a tuned encoder: a linear layer names each word's whole type, if it is a common one.
     type_weight: float = 0.0
     type_classes: int = 1000
@@ -161,8 +164,21 @@ def _tuned() -> TrainingConfig:
 
 def _large() -> TrainingConfig:
     tuned = _tuned()
-    network = replace(tuned.network, width=256, heads=8, cross_width=256, feed_forward=512, decoder_layers=4)
-    return replace(tuned, network=network, max_symbols=140, type_weight=0.1, epochs=4, extends="large")
+    network = replace(
+        tuned.network, width=256, cross_width=256, feed_forward=512, decoder_layers=3, pointer=True
+    )
+    return replace(
+        tuned,
+        network=network,
+        encoder_layers=9,
+        frozen_blocks=4,
+        learning_rate=1.5e-3,
+        encoder_rate_factor=0.12,
+        max_symbols=140,
+        type_weight=0.1,
+        epochs=4,
+        extends="large",
+    )
 
 
 def _check_ranges(settings: "NetworkConfig | TrainingConfig") -> None:

@@ -3,20 +3,23 @@
 Both read an encoder's output. Rows may hold several sentences, which `Places.segments` keeps apart.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from zsp_jax.models.encoder import ACTIVATIONS
 from zsp_jax.models.layers import Dense, Dropout, softmax
+from zsp_jax.models.matmul import matmul
 from zsp_jax.models.recurrent import BiLSTM
 from zsp_jax.typelogic.neural.config import NetworkConfig
 
 _MASKED = -1e9
-_MAX_DISTANCE = 12  # in words; the anchored linker treats all longer links alike
+_MAX_DISTANCE = 12  # in words; the anchored linker and the pointer treat all longer links alike
 _gelu = ACTIVATIONS["gelu"]
 
 KeysValues = tuple[Float[Array, "batch heads keys size"], Float[Array, "batch heads keys size"]]
@@ -39,17 +42,27 @@ class Source(NamedTuple):
     words: Int[Array, "batch tokens"]  # from 1; special tokens have 0
 
 
+class Predictions(NamedTuple):
+    """What the network makes of gold frames."""
+
+    symbols: Float[Array, "batch symbols classes"]  # the logits of each next symbol
+    links: Float[Array, "batch links links"]
+    pointed: Float[Array, "batch symbols tokens"] | None  # the pointer's log-probabilities
+
+
 class Attention(nn.Module):
     """Multi-head attention whose keys and values can be computed once, and kept for decoding."""
 
     width: int
     heads: int
     inner_width: int
+    dtype: DTypeLike
 
     def setup(self) -> None:
         """Make the projections."""
-        self.query, self.key, self.value = (Dense(self.inner_width) for _ in range(3))
-        self.output = Dense(self.width)
+        dense = partial(Dense, dtype=self.dtype, result=jnp.float32)
+        self.query, self.key, self.value = (dense(self.inner_width) for _ in range(3))
+        self.output = dense(self.width)
 
     def remember(self, x: Float[Array, "batch keys width"]) -> KeysValues:
         """Compute the keys and values of `x`."""
@@ -57,8 +70,9 @@ class Attention(nn.Module):
 
     def __call__(self, x: Array, memory: KeysValues, bias: Array) -> Float[Array, "batch symbols width"]:
         query = self._split(self.query(x))
-        logits = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, memory[0])
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", softmax(logits + bias), memory[1])
+        query *= query.shape[-1] ** -0.5
+        logits = matmul(query, memory[0], self.dtype, transposed=True, result=jnp.float32)
+        mixed = matmul(softmax(logits + bias, self.dtype), memory[1], self.dtype)
         return self.output(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
 
     def _split(self, x: Array) -> Array:
@@ -69,13 +83,15 @@ class Layer(nn.Module):
     """A post-norm Transformer decoder layer. The caller supplies keys and values, so it can cache them."""
 
     config: NetworkConfig
+    dtype: DTypeLike
 
     def setup(self) -> None:
         """Make the sublayers."""
         config = self.config
-        self.own = Attention(config.width, config.heads, config.width)
-        self.cross = Attention(config.width, config.heads, config.cross_width)
-        self.expand, self.contract = Dense(config.feed_forward), Dense(config.width)
+        self.own = Attention(config.width, config.heads, config.width, self.dtype)
+        self.cross = Attention(config.width, config.heads, config.cross_width, self.dtype)
+        self.expand = Dense(config.feed_forward, self.dtype, result=jnp.float32)
+        self.contract = Dense(config.width, self.dtype, result=jnp.float32)
         self.own_norm, self.cross_norm, self.feed_forward_norm = (nn.LayerNorm() for _ in range(3))
         self.dropout = Dropout(config.dropout)
 
@@ -86,6 +102,24 @@ class Layer(nn.Module):
         x = self.own_norm(x + drop(self.own(x, own, biases[0])))
         x = self.cross_norm(x + drop(self.cross(x, cross, biases[1])))
         return self.feed_forward_norm(x + drop(self.contract(_gelu(self.expand(x)))))
+
+
+class Pointer(nn.Module):
+    """Chooses the word that decides the next symbol, and adds that word's vector to the decoder's state."""
+
+    width: int
+
+    @nn.compact
+    def __call__(
+        self, x: Array, source: Source, places: Places
+    ) -> tuple[Float[Array, "batch symbols width"], Float[Array, "batch symbols tokens"]]:
+        """Return the new state, and the log-probability of each token."""
+        query = Dense(self.width, name="query")(x) * self.width**-0.5
+        logits = matmul(query, source.states, transposed=True)
+        logits += _by_distance(Dense(2 * _MAX_DISTANCE + 1, name="distances")(x), places.words, source.words)
+        pointed = nn.log_softmax(jnp.where(_same(places.segments, source.segments), logits, _MASKED))
+        read = Dense(self.width, name="output")(matmul(jnp.exp(pointed), source.states))
+        return nn.LayerNorm(name="norm")(x + read), pointed
 
 
 class Context(nn.Module):
@@ -135,19 +169,22 @@ class ProofNetwork(nn.Module):
 
     config: NetworkConfig
     symbols: int
+    dtype: DTypeLike = jnp.float32  # of the products in the decoder's and the linker's layers
 
     def setup(self) -> None:
         """Make the decoder and the linker."""
         config = self.config
         self.embed = SymbolEmbedding(self.symbols, config.width)
-        self.decoder = [Layer(config) for _ in range(config.decoder_layers)]
-        self.linker = [Layer(config) for _ in range(config.linker_layers)]
+        self.decoder = [Layer(config, self.dtype) for _ in range(config.decoder_layers)]
+        self.linker = [Layer(config, self.dtype) for _ in range(config.linker_layers)]
         self.positive, self.negative = (
             nn.Sequential([Dense(config.width), _gelu, Dense(config.link_width), nn.LayerNorm()])
             for _ in range(2)
         )
         if config.context_layers:
             self.context = Context(config)
+        if config.pointer:
+            self.pointer = Pointer(config.width)
         if config.anchored:
             self.narrow = nn.Sequential([Dense(config.width), nn.LayerNorm()])
             self.classifier = Dense(self.symbols)
@@ -155,14 +192,18 @@ class ProofNetwork(nn.Module):
 
     def __call__(
         self, source: Source, symbols: Array, places: Places, positives: Array, negatives: Array, train: bool
-    ) -> tuple[Float[Array, "batch symbols classes"], Float[Array, "batch links links"]]:
-        """Teacher-forced logits of each next symbol, and link scores."""
+    ) -> Predictions:
+        """Predict each next symbol from the gold ones before it, and score the links."""
         source = self.prepare(source, train)
         x = self._inputs(source, symbols, places)
         biases = self._biases(source, places, places, causal=True)
+        pointed = None
         for layer in self.decoder:
+            if self._points_before(layer):
+                x, pointed = self.pointer(x, source, places)
             x = layer(x, layer.own.remember(x), layer.cross.remember(source.states), biases, train)
-        return self._logits(x, places), self.link(source, symbols, places, positives, negatives, train)
+        links = self.link(source, symbols, places, positives, negatives, train)
+        return Predictions(self._logits(x, places), links, pointed)
 
     def prepare(self, source: Source, train: bool = False) -> Source:
         """Make the encoder's states into the source that `link`, `remember` and `step` take."""
@@ -193,9 +234,7 @@ class ProofNetwork(nn.Module):
         if not self.config.anchored:
             return scores
         start, end = (jnp.take_along_axis(places.words, atoms, 1) for atoms in (positives, negatives))
-        distance = jnp.clip(end[:, None, :] - start[:, :, None], -_MAX_DISTANCE, _MAX_DISTANCE)
-        preference = jnp.take_along_axis(self.distances(rows), distance + _MAX_DISTANCE, 2)
-        return scores * self.config.link_width**-0.5 + preference
+        return scores * self.config.link_width**-0.5 + _by_distance(self.distances(rows), start, end)
 
     def remember(self, source: Source) -> list[KeysValues]:
         """Compute each decoder layer's keys and values of the encoder's states."""
@@ -216,6 +255,8 @@ class ProofNetwork(nn.Module):
         biases = self._biases(source, here, places, causal=True)
         updated = []
         for layer, memory, own in zip(self.decoder, memories, cache, strict=True):
+            if self._points_before(layer):
+                x, _ = self.pointer(x, source, here)
             own = jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, index, axis=2),
                 own,
@@ -224,6 +265,9 @@ class ProofNetwork(nn.Module):
             x = layer(x, own, memory, biases, False)
             updated.append(own)
         return self._logits(x, here)[:, 0], updated
+
+    def _points_before(self, layer: Layer) -> bool:
+        return self.config.pointer and layer is self.decoder[-1]
 
     def _inputs(self, source: Source, symbols: Array, places: Places) -> Float[Array, "batch symbols width"]:
         if not self.config.anchored:
@@ -266,6 +310,14 @@ def sinkhorn(
         return x, None
 
     return jax.lax.scan(one_round, jnp.where(allowed, scores, _MASKED), length=rounds)[0]
+
+
+def _by_distance(
+    preferences: Float[Array, "batch m distances"], start: Int[Array, "batch m"], end: Int[Array, "batch n"]
+) -> Float[Array, "batch m n"]:
+    """Look up each row's preference for the signed distance from its word to each column's."""
+    distance = jnp.clip(end[:, None, :] - start[:, :, None], -_MAX_DISTANCE, _MAX_DISTANCE)
+    return jnp.take_along_axis(preferences, distance + _MAX_DISTANCE, 2)
 
 
 def _same(rows: Int[Array, "batch m"], columns: Int[Array, "batch n"]) -> Bool[Array, "batch m n"]:

@@ -40,7 +40,7 @@ from zsp_jax.typelogic.types import passes_count_check
 # Version 1 has no context layers. Versions 1 and 2 have the encoder's absolute path, and other digests.
 VERSION = 3
 PARSER_FILES = ("parser.json", "parser.safetensors")
-ROW_SYMBOLS = 128
+_ROW_SYMBOLS = 128
 _BATCH_SYMBOLS = 4096
 _SYMBOLS_PER_WORD = 6  # the room that decoding gets; a frame takes about four
 _SINKHORN_ROUNDS = 10
@@ -164,7 +164,8 @@ class ProofNetParser:
             rooms[index] = max(_SYMBOLS_PER_WORD * len(words), SYMBOLS_PER_TOKEN * len(subwords.ids))
         frames: list[Candidates] = [[] for _ in sentences]
         for chosen, height, size in _batches(rooms, beam):
-            *_, source = lay_out_tokens([[sentences[index]] for index in chosen], height, size)
+            rows = [[sentences[index]] for index in chosen]
+            *_, source = lay_out_tokens(rows, height, size // SYMBOLS_PER_TOKEN)
             written = _decode(self.config, self.symbols, size, beam, self.params, source, constrained)
             for row, ids in enumerate(np.asarray(written)[: len(chosen) * beam].tolist()):
                 index = chosen[row // beam]
@@ -260,7 +261,7 @@ def _batches(rooms: dict[int, int], beams: int = 1) -> Iterator[tuple[list[int],
     """(indices, rows, symbols a row) with a sentence a row. Like lengths go together, to end together."""
     by_size = defaultdict(list)
     for index in sorted(rooms, key=rooms.__getitem__):
-        by_size[bucket(rooms[index], [ROW_SYMBOLS])].append(index)
+        by_size[bucket(rooms[index], [_ROW_SYMBOLS])].append(index)
     for size, indices in by_size.items():
         height = max(1, _BATCH_SYMBOLS // (size * beams))
         for start in range(0, len(indices), height):

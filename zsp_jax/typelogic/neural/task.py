@@ -1,6 +1,7 @@
 """The proof-net parser as a task of the shared training loop: its losses, batches and dev scores."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -11,13 +12,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from zsp_jax.models.config import EncoderConfig
 from zsp_jax.models.encoder import Encoder
 from zsp_jax.models.huggingface.loading import LoadedModel
 from zsp_jax.models.huggingface.weights import Params
-from zsp_jax.tokens.packing import balanced_batches, bucket, fill_rows, grow_to_hold, round_up
+from zsp_jax.models.layers import Dense
+from zsp_jax.tokens.packing import balanced_batches, fill_rows, grow_to_hold, round_up
 from zsp_jax.training import loop
 from zsp_jax.training.devices import Shards
 from zsp_jax.training.optimizer import adamw, linear_schedule
@@ -29,7 +31,7 @@ from zsp_jax.typelogic.neural.encoding import fingerprint, with_states
 from zsp_jax.typelogic.neural.evaluation import PAPER_DECODING, SETTINGS, GoldNet, score
 from zsp_jax.typelogic.neural.frames import Frame
 from zsp_jax.typelogic.neural.network import ProofNetwork, sinkhorn
-from zsp_jax.typelogic.neural.parser import ROW_SYMBOLS, ProofNetParser
+from zsp_jax.typelogic.neural.parser import ProofNetParser
 
 
 class WeightedBatch(NamedTuple):
@@ -48,18 +50,18 @@ def objective(
     weighted: WeightedBatch,
     key: jax.Array,
 ) -> dict[str, LossSums]:
-    """Compute the losses on symbols and links, and on whole types if the batch has them."""
+    """Compute the losses on symbols and links, and on the pointer and whole types where there are any."""
     batch, (symbol_weights, link_weights), types = weighted
     source, keys = batch.source, jax.random.split(key)
     if not config.frozen_encoder:
         rows = batch.ids, batch.positions, source.segments
-        output: Any = Encoder(encoder, jnp.dtype(config.tuning_dtype)).apply(
+        output: Any = Encoder(encoder, network.dtype).apply(
             {"params": params["encoder"]}, *rows, True, rngs={"dropout": keys[0]}
         )
         source = source._replace(states=output.hidden[-1].astype(jnp.float32))
     inputs = source, batch.symbols, batch.places, batch.positives, batch.negatives
     outputs: Any = network.apply({"params": params["network"]}, *inputs, True, rngs={"dropout": keys[1]})
-    logits, scores = outputs
+    logits, scores, pointed = outputs
 
     targets = optax.smooth_labels(jax.nn.one_hot(batch.following, network.symbols), config.label_smoothing)
     divergence = optax.kl_divergence(jax.nn.log_softmax(logits), targets)
@@ -76,11 +78,24 @@ def objective(
         "symbol": loss_sums(divergence * symbol_weights, logits, batch.following),
         "link": loss_sums(nll * link_weights, links, batch.gold),
     }
+    if pointed is not None:
+        losses["pointer"] = pointer_loss(pointed, batch)
     if types is not None:
-        type_logits = source.states @ params["types"]["kernel"] + params["types"]["bias"]
+        classifier = Dense(config.type_classes, network.dtype, result=jnp.float32)
+        type_logits: Any = classifier.apply({"params": params["types"]}, source.states)
         type_nll = optax.softmax_cross_entropy_with_integer_labels(type_logits, jnp.maximum(types, 0))
         losses["type"] = loss_sums(type_nll, type_logits, types)
     return losses
+
+
+def pointer_loss(pointed: Float[jax.Array, "rows symbols tokens"], batch: Batch) -> LossSums:
+    """Sum the pointer's loss. Any token of the deciding word is right; the goal's are the special ones."""
+    is_right = batch.deciders[:, :, None] == batch.source.words[:, None, :]
+    is_right &= batch.places.segments[:, :, None] == batch.source.segments[:, None, :]
+    real = is_right.any(axis=-1)
+    log_likelihood = jax.nn.logsumexp(jnp.where(is_right | ~real[..., None], pointed, -jnp.inf), axis=-1)
+    correct = real & (jnp.exp(log_likelihood) > 0.5)
+    return LossSums(jnp.where(real, -log_likelihood, 0).sum(), correct.sum(), real.sum())
 
 
 def learning_rate(config: TrainingConfig, epoch: int) -> optax.Schedule:
@@ -102,7 +117,8 @@ def parser_task(
     epoch: int,
 ) -> loop.Task:
     """Build what the loop trains, with `epoch` steps an epoch. A frozen encoder's states must be there."""
-    network = ProofNetwork(config.network, len(symbols))
+    dtype = jnp.dtype("float32" if config.frozen_encoder else config.tuning_dtype)
+    network = ProofNetwork(config.network, len(symbols), dtype)
     examples = [Example.of(gold.sentence, gold.frame, symbols, gold.links) for gold in golds]
     params = {"network": initial_params(network, examples[0], encoder.config.width, config.seed)}
     params |= {} if config.frozen_encoder else {"encoder": encoder.params}
@@ -192,11 +208,15 @@ def _batch_stream(
     examples: Sequence[Example], types: Sequence[np.ndarray] | None, config: TrainingConfig, epoch: int
 ) -> Callable[[int], WeightedBatch]:
     """Batches of `batch_size` sentences, packed into one shape so that the step compiles once."""
-    rooms, shards = np.array([example.room for example in examples]), Shards.here()
-    size = bucket(int(rooms.max()), [ROW_SYMBOLS])
+    shards = Shards.here()
+    symbols = np.array([len(example.symbols) for example in examples])
+    tokens = np.array([len(example.sentence.subwords.ids) for example in examples])
+    # Rows have the corpus's own ratio of symbols to tokens, so that the encoder reads little padding.
+    symbols_per_token = symbols.sum() / tokens.sum()
+    rooms = np.maximum(symbols, np.ceil(tokens * symbols_per_token).astype(int))
 
     @lru_cache(maxsize=2)
-    def packed(epoch_number: int) -> list[list[np.ndarray]]:
+    def packed(epoch_number: int, size: int) -> list[list[np.ndarray]]:
         """Give the epoch's batches, each a list of rows, each the indices of its examples."""
         shuffle = np.random.default_rng([config.seed, epoch_number])
         batches = []
@@ -205,12 +225,17 @@ def _batch_stream(
             batches.append([batch[row] for row in rows])
         return batches
 
-    planned = max(map(len, packed(0)))
+    def rows_needed(size: int) -> int:
+        return round_up(max(map(len, packed(0, size))), shards.total)
+
+    shortest = round_up(rooms.max())
+    size = min(range(shortest, round_up(1.25 * shortest) + 1, 8), key=lambda size: size * rows_needed(size))
+    planned, row_tokens = rows_needed(size), math.ceil(size / symbols_per_token)
 
     def batch_at(step: int) -> WeightedBatch:
-        members = packed(step // epoch)[step % epoch]
+        members = packed(step // epoch, size)[step % epoch]
         rows = [[examples[index] for index in row] for row in members]
-        batch = lay_out(rows, round_up(grow_to_hold(len(rows), planned), shards.total), size)
+        batch = lay_out(rows, round_up(grow_to_hold(len(rows), planned), shards.total), size, row_tokens)
         weights = loss_weights(batch)
         if config.uniform_loss:
             weights = LossWeights(np.ones_like(weights.symbols), np.ones_like(weights.links))
