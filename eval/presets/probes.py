@@ -18,7 +18,7 @@ from shipping import save_shipped
 from zsp_jax import Preset, Tree, read_trees, select
 from zsp_jax.cli.options.runtime import keep_freed_memory, use_compilation_cache
 from zsp_jax.files.writing import write_whole
-from zsp_jax.parsing.preset import ANOTHER_PARSER, Teacher
+from zsp_jax.parsing.provenance import ANOTHER_PARSER, Teacher
 from zsp_jax.tuning.heads import fit
 
 MAX_WORDS = 100

@@ -15,7 +15,8 @@ from tables import Cell, Table, Tables
 from zsp_jax.errors import ZspError
 from zsp_jax.evaluation.provenance import versions
 from zsp_jax.files.writing import write_whole
-from zsp_jax.parsing.preset import Member, Options, Preset, TuningCorpus, sentence_hash
+from zsp_jax.parsing.preset import Member, Options, Preset, sentence_hash
+from zsp_jax.parsing.provenance import TuningCorpus
 
 
 def write_report(measures: Measures, results: dict[Setting, Result], folder: Path) -> None:

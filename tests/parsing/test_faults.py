@@ -22,7 +22,7 @@ from zsp_jax import (
 from zsp_jax.arrays import Splits, tree_f1
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.inputs.sentences import MAX_CHARACTERS, MAX_WORDS
-from zsp_jax.parsing.preset import TuningCorpus
+from zsp_jax.parsing.provenance import TuningCorpus
 from zsp_jax.tuning.spans import probe
 from zsp_jax.tuning.spans.examples import Example, vocabulary_of
 

@@ -9,7 +9,8 @@ from planted_heads import PLANTED, attention_for, write_treebank
 from zsp_jax import PrecomputedAttention, select
 from zsp_jax.parsing.batching.batcher import Batcher
 from zsp_jax.parsing.members import Ensemble
-from zsp_jax.parsing.preset import Member, Options, Teacher
+from zsp_jax.parsing.preset import Member, Options
+from zsp_jax.parsing.provenance import Teacher
 from zsp_jax.tuning.heads import consensus
 from zsp_jax.tuning.heads.punctuation_cues import PunctuationCues, fragments
 from zsp_jax.tuning.raw_text import read_raw_text

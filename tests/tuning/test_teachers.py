@@ -10,7 +10,8 @@ from planted_heads import PLANTED, attention_for, write_treebank
 from zsp_jax import Parser, PrecomputedAttention, Preset, ZspWarning, load_model, select
 from zsp_jax.cli.main import main
 from zsp_jax.models.random_weights import random_weights
-from zsp_jax.parsing.preset import Member, Teacher, TuningCorpus
+from zsp_jax.parsing.preset import Member
+from zsp_jax.parsing.provenance import Teacher, TuningCorpus
 from zsp_jax.tuning.heads import controls
 
 
@@ -52,8 +53,22 @@ def test_a_student_inherits_supervision(method, teachers, expected, tmp_path):
     student = Preset(method, ("m",), (Member(0, 1, 1, "cohesion"),), weights=weights, tuned_on=(corpus,))
     student.save(tmp_path / "student.json")
     assert Preset.load(tmp_path / "student.json") == student
-    assert student.supervision == Teacher.of(student).supervision == expected
-    assert Teacher.of(student).gold_trees == 5
+    assert student.supervision == student.as_teacher().supervision == expected
+    assert student.as_teacher().gold_trees == 5
+
+
+def test_fellow_teachers_count_their_text_and_their_gold_trees_once():
+    def taught_by(*teachers, name=""):
+        corpora = tuple(TuningCorpus("text", 9, "ab", teacher=teacher) for teacher in teachers)
+        return Preset("vote", ("m",), (Member(0, 1, 1, "cohesion"),), tuned_on=corpora, name=name)
+
+    wise = Teacher("wise", gold_trees=5)
+    fellows = [taught_by(wise, name=f"runs/{run}/preset.json").as_teacher() for run in ("one", "two")]
+    assert taught_by(*fellows).as_teacher().gold_trees == 5
+    assert taught_by(*fellows).describe_trees() == (
+        "9 trees model-labelled by one, which rests on 5 gold trees,"
+        " together with two, which rests on 5 gold trees"
+    )
 
 
 def test_the_command_tunes_on_text_and_says_so(tiny_bert, text_preset, tmp_path, capsys, monkeypatch):

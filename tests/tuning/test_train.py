@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import jax
@@ -15,6 +16,7 @@ from tiny_models import write_tiny_bert
 from zsp_jax import Parser, Preset, TrainConfig, ZspError, evaluate, load_model, read_trees, train_parser
 from zsp_jax.cli.main import main
 from zsp_jax.parsing.span_parser.storing import apply_changes
+from zsp_jax.trees.tree import Tree
 from zsp_jax.tuning.spans.encoders import combined
 from zsp_jax.tuning.spans.examples import Example
 from zsp_jax.tuning.spans.teaching import Teachers
@@ -188,6 +190,38 @@ def test_unlabelled_teachers_make_an_unlabelled_student(model, trees, config, tm
         )
     ]
     assert np.mean(shared) > 0.5
+
+
+def test_a_vote_teaches_its_marginals_and_several_teachers_are_averaged(model, trees, config, tmp_path):
+    sentences = [tree.words[:5] for tree in read_trees(trees / "dev.trees") if len(tree.words) > 5][:3]
+    examples = [Example.of(Tree(words, ())) for words in sentences]
+    teachers = [make_preset(model, "vote"), make_preset(model, "fit", weights=(1.0,) * 5, bias=0.5)]
+
+    def lessons(presets):
+        taught = Teachers(presets, config).label(examples, tmp_path, may_write=True)
+        return [{(start, end): p for start, end, p in example.probabilities.tolist()} for example in taught]
+
+    vote, fit, both = lessons(teachers[:1]), lessons(teachers[1:]), lessons(teachers)
+    parser = Parser.load(teachers[0], punctuation="context", n_best=14)  # all the trees of five words
+    for words, from_vote, from_fit, mean in zip(sentences, vote, fit, both, strict=True):
+        enumerated = Counter()
+        likeliest = parser.parse(words)
+        for tree in (likeliest, *likeliest.alternatives):
+            enumerated.update(dict.fromkeys(tree.spans, tree.probability))
+        for span, probability in enumerated.items():
+            assert from_vote.get(span, 0) == pytest.approx(probability, abs=0.011)
+            assert mean.get(span, 0) == pytest.approx((from_vote.get(span, 0) + from_fit.get(span, 0)) / 2)
+
+
+def test_students_share_their_teachers_trees_through_a_cache(model, trees, config, tmp_path, monkeypatch):
+    text = tmp_path / "text.txt"
+    text.write_text("".join(f"{' '.join(tree.words)}\n" for tree in read_trees(trees / "dev.trees")))
+    brief = replace(config, rank=0, steps=1)
+    arguments = {"teachers": [make_preset(model, "vote")], "text": text, "cache": tmp_path / "shared"}
+    first = train_parser([], brief, tmp_path / "first", **arguments)
+
+    monkeypatch.setattr(Teachers, "_load", None)
+    assert train_parser([], brief, tmp_path / "second", **arguments) == first
 
 
 def test_a_parser_is_trained_further_on_silver_trees(parser, run, trees, config, tmp_path):

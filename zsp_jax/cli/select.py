@@ -11,7 +11,8 @@ from zsp_jax.cli.options.treebanks import add_treebank_options, read_gold_from
 from zsp_jax.errors import ZspError
 from zsp_jax.files.formats import format_for
 from zsp_jax.files.terminal import spell_out_controls
-from zsp_jax.parsing.preset import CONSENSUS, DEFAULT_METHOD, METHODS, POOLINGS, Options, Preset, tensor_file
+from zsp_jax.parsing.preset import DEFAULT_METHOD, METHODS, POOLINGS, Options, Preset, tensor_file
+from zsp_jax.parsing.provenance import CONSENSUS
 from zsp_jax.text.sentences import KINDS
 from zsp_jax.treebanks.gold import Gold
 from zsp_jax.treebanks.layouts import folder_splits

@@ -9,6 +9,7 @@ from zsp_jax.cli.options.outputs import add_overwrite_option
 from zsp_jax.cli.options.settings import add_set_option
 from zsp_jax.cli.options.treebanks import add_dialect_options, reading_options
 from zsp_jax.models.config import DTYPES
+from zsp_jax.parsing.preset import PRESET_FILE
 from zsp_jax.training.settings import settings_for_run
 from zsp_jax.tuning.raw_text import read_raw_text
 from zsp_jax.tuning.spans.config import TrainConfig
@@ -77,6 +78,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--text", metavar="FILE", help="raw text for the teacher to parse", **several)
     group.add_argument("--language", metavar="CODE", help="the text's language (default: identified)")
+    group.add_argument(
+        "--cache", metavar="DIR", help="where to keep the teacher's trees, to share them (default: RUN)"
+    )
 
     group = parser.add_argument_group("settings (a run that resumes knows its own)")
     how = group.add_mutually_exclusive_group()
@@ -134,7 +138,7 @@ def run(args: argparse.Namespace) -> None:
     trees = read_treebanks(args.treebanks, args.silver, args.dev, args.held_out, **reading_options(args))
     text = [read_raw_text(path, "keep", language=args.language, encoding=args.encoding) for path in args.text]
     with training_process(args, args.output):
-        from zsp_jax.tuning.spans.run import PRESET_FILE, train_parser
+        from zsp_jax.tuning.spans.run import train_parser
 
         preset = train_parser(
             trees["treebanks"],
@@ -147,6 +151,7 @@ def run(args: argparse.Namespace) -> None:
             text=text,
             weights=args.weights,
             licences=args.licence,
+            cache=args.cache,
             overwrite=args.overwrite,
         )
     print(f"{os.path.join(args.output, PRESET_FILE)}: {preset.supervision}, {preset.describe_trees()}")

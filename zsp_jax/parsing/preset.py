@@ -23,11 +23,13 @@ from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
 from zsp_jax.files.writing import is_stream
 from zsp_jax.held_out import sentence_key
+from zsp_jax.parsing.provenance import SUPERVISION, Teacher, TuningCorpus, describe_model_labelled
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
 # Version 2 adds `settings` and a file of tensors; 3 adds `revisions` and teachers; and 4 adds `fingerprints`,
 # tuned encoders, and models' folders relative to the file.
 FORMAT_VERSION = 4
+PRESET_FILE = "preset.json"  # what a run of training calls its parser
 DEFAULT_PRESET = "multi-vote"
 SHIPPED = Path(__file__).with_name("presets")
 
@@ -37,10 +39,6 @@ POOLINGS = get_args(Pooling)
 _NEWER_OPTIONS = ("special_tokens", "plain_spelling", "letter_case")  # since version 4
 _LARGEST_WEIGHT = 1e30  # far beyond any real one, and still a float32
 
-CONSENSUS = "consensus"  # the teacher that is no preset: the agreement of the models' own heads
-ANOTHER_PARSER = "another parser"  # the teacher behind a silver treebank, of which no more is known
-# From least to most. A student has at least its teacher's.
-SUPERVISION = ("training-free", "trained without trees", "few-shot supervised", "supervised")
 # Each method, and how much supervision it is. The first three make head ensembles, and the rest span parsers.
 METHODS = {
     "paper": "training-free",
@@ -87,48 +85,6 @@ class Options:
                 raise ZspError(f"{name} must be true or false")
         if not isinstance(self.right_bias, int | float) or not 0 <= self.right_bias < math.inf:
             raise ZspError(f"the right bias must be a number of 0 or more, not {self.right_bias!r}")
-
-
-@dataclass(frozen=True)
-class Teacher:
-    """The parser that made a corpus's trees, and the number of gold trees that it rests on."""
-
-    name: str
-    supervision: str = SUPERVISION[0]
-    gold_trees: int = 0
-    sha256: str = ""
-
-    def __post_init__(self) -> None:
-        check_choice("the teacher's supervision", self.supervision, SUPERVISION)
-        if not isinstance(self.gold_trees, int):
-            raise ZspError("the teacher's count of gold trees is not a whole number")
-
-    @classmethod
-    def of(cls, preset: "Preset") -> "Teacher":
-        """Describe a preset as a teacher."""
-        inherited = sum(teacher.gold_trees for teacher in preset.teachers)
-        name = Path(preset.name).name or "an unsaved preset"
-        return cls(name, preset.supervision, preset.gold_trees + inherited, preset.sha256)
-
-
-@dataclass(frozen=True)
-class TuningCorpus:
-    """A treebank that a preset was tuned on. With a `teacher`, its trees are model-labelled."""
-
-    name: str
-    trees: int
-    sha256: str
-    licence: str = "not stated"
-    teacher: Teacher | None = None
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "TuningCorpus":
-        """Read a corpus's record from a preset's JSON."""
-        return cls(**(stored | {"teacher": Teacher(**stored["teacher"])} if "teacher" in stored else stored))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give the corpus's record as JSON."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -220,12 +176,17 @@ class Preset:
     def describe_trees(self) -> str:
         """Describe in a phrase the gold and model-labelled trees that it rests on."""
         parts = [f"{self.gold_trees} gold trees"] if self.gold_trees or not self.teachers else []
-        for teacher in self.teachers:
-            count = sum(corpus.trees for corpus in self.tuned_on if corpus.teacher == teacher)
-            origin = f"{teacher.name}, which rests on {teacher.gold_trees or 'no'} gold trees"
-            origin = teacher.name if teacher.name == ANOTHER_PARSER else origin
-            parts.append(f"{count} trees model-labelled by {origin}")
-        return " and ".join(parts)
+        return " and ".join([*parts, *describe_model_labelled(self.tuned_on)])
+
+    def as_teacher(self) -> Teacher:
+        """Describe it for the record of a student. A run's parser is named after the run's folder."""
+        path = Path(self.name)
+        name = path.absolute().parent.name if path.name == PRESET_FILE else path.name
+        # Teachers with the same count are taken to rest on the same trees, as fellow students do.
+        inherited = sum({teacher.gold_trees for teacher in self.teachers})
+        return Teacher(
+            name or "an unsaved preset", self.supervision, self.gold_trees + inherited, self.sha256
+        )
 
     @property
     def sha256(self) -> str:

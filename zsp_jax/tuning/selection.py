@@ -22,7 +22,8 @@ from zsp_jax.parsing.inputs.loading import Models, by_name, fingerprint, full_na
 from zsp_jax.parsing.inputs.sentences import chart_lengths
 from zsp_jax.parsing.members import TOP_DOWN, TOP_DOWN_HIDDEN, Ensemble
 from zsp_jax.parsing.parser import Parser
-from zsp_jax.parsing.preset import DEFAULT_METHOD, STATES, Options, Preset, TuningCorpus, sentence_hash
+from zsp_jax.parsing.preset import DEFAULT_METHOD, STATES, Options, Preset, sentence_hash
+from zsp_jax.parsing.provenance import TuningCorpus
 from zsp_jax.treebanks.gold import Gold, GoldSentence, PunctuationMode, read_gold
 from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.tuning.heads import fit, paper, vote

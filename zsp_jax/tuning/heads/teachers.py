@@ -7,7 +7,8 @@ from zsp_jax.files.reading import StrPath
 from zsp_jax.models.config import DType
 from zsp_jax.parsing.batching.batcher import Batcher
 from zsp_jax.parsing.parser import Parser
-from zsp_jax.parsing.preset import CONSENSUS, Preset, Teacher
+from zsp_jax.parsing.preset import Preset
+from zsp_jax.parsing.provenance import CONSENSUS, Teacher
 from zsp_jax.progress import track
 from zsp_jax.treebanks.gold import GoldSentence
 from zsp_jax.tuning.heads.consensus import by_consensus
@@ -21,7 +22,7 @@ class Teaching:
         self.record, self.seen_hashes = Teacher(CONSENSUS), set[str]()
         if teacher != CONSENSUS:
             self._parser = teacher if isinstance(teacher, Parser) else Parser.load(teacher, dtype=dtype)
-            self.record, self.seen_hashes = Teacher.of(self._parser.preset), self._parser.preset.seen_hashes
+            self.record, self.seen_hashes = self._parser.preset.as_teacher(), self._parser.preset.seen_hashes
 
     def label(self, sentences: Sequence[GoldSentence], student: Batcher) -> list[GoldSentence]:
         """Give the sentences the teacher's trees. Consensus is that of the `student`'s own models."""

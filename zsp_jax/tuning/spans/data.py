@@ -11,7 +11,7 @@ from zsp_jax.errors import ZspError
 from zsp_jax.files.terminal import write_safely
 from zsp_jax.held_out import sentence_key
 from zsp_jax.parsing.inputs.batch import BatchBuilder
-from zsp_jax.parsing.preset import ANOTHER_PARSER, SUPERVISION, Teacher, TuningCorpus
+from zsp_jax.parsing.provenance import ANOTHER_PARSER, SUPERVISION, Teacher, TuningCorpus
 from zsp_jax.parsing.schemes import scheme_of
 from zsp_jax.treebanks.gold import Gold
 from zsp_jax.trees.punctuation import is_punctuation
@@ -98,7 +98,7 @@ def gather(
         data.repeats += [corpus.weight] * len(usable)
         record = TuningCorpus(name, len(usable), corpus.sentences.sha256, corpus.licence)
         if corpus.is_raw and teachers:
-            data.records += [replace(record, teacher=Teacher.of(preset)) for preset in teachers.presets]
+            data.records += [replace(record, teacher=preset.as_teacher()) for preset in teachers.presets]
         elif corpus.is_model_labelled:
             data.records.append(replace(record, teacher=Teacher(ANOTHER_PARSER, SUPERVISION[-1])))
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -17,7 +18,7 @@ from zsp_jax.parsing.ensembles import member_weights
 from zsp_jax.parsing.inputs.loading import fingerprint, full_name, open_models_of
 from zsp_jax.parsing.members import Ensemble
 from zsp_jax.parsing.parser import Parser
-from zsp_jax.parsing.preset import STATES, Member, Options, Preset, sentence_hash
+from zsp_jax.parsing.preset import PRESET_FILE, STATES, Member, Options, Preset, sentence_hash
 from zsp_jax.parsing.span_parser.network import SpanConfig
 from zsp_jax.parsing.span_parser.storing import StoredParser, Vocabulary, apply_changes
 from zsp_jax.training.loop import train
@@ -36,7 +37,6 @@ from zsp_jax.tuning.spans.sources import Sources, read_sources, sha256_with_tags
 from zsp_jax.tuning.spans.teaching import Teachers
 from zsp_jax.tuning.spans.training import SpanTraining, new_parser, with_vocabulary
 
-PRESET_FILE = "preset.json"
 KIND = "parser's run"
 _RESULTS = (PRESET_FILE, "preset.safetensors")
 
@@ -53,6 +53,7 @@ def train_parser(
     text: Sources = (),
     weights: Sequence[float] = (),
     licences: Sequence[str] = (),
+    cache: StrPath | None = None,
     overwrite: bool = False,
     on_record: Callable[[Record], None] | None = None,
 ) -> Preset:
@@ -72,6 +73,7 @@ def train_parser(
         text: Raw text for the teachers.
         weights: How often an epoch reads each treebank, silver treebank and text, in that order.
         licences: The licence of each, in the same order. A run that resumes knows both.
+        cache: The folder that keeps the teachers' trees, which students can share; by default in `output`.
         overwrite: Replace a run of other data or settings.
         on_record: Called on the first host with each record that is logged.
 
@@ -110,7 +112,7 @@ def train_parser(
         run.begin(recipe, conflict_with(run.path, description, defaults), will_train=True)
 
         teaching = Teachers(presets, config) if presets else None
-        longest, cache = max(config.row_tokens, LONG_ROW), run.path / "teacher-trees"
+        longest, cache = max(config.row_tokens, LONG_ROW), Path(cache or run.path / "teacher-trees")
         is_first_host = jax.process_index() == 0
         data = gather(
             corpora, dev_trees, test_trees, teaching, student.batcher.builder, longest, cache, is_first_host

@@ -9,7 +9,7 @@ from typing import Any
 
 from zsp_jax.errors import ZspError
 from zsp_jax.files.reading import StrPath
-from zsp_jax.parsing.preset import TuningCorpus
+from zsp_jax.parsing.provenance import TuningCorpus
 from zsp_jax.treebanks.gold import Gold, read_gold
 from zsp_jax.treebanks.layouts import folder_splits
 from zsp_jax.tuning.raw_text import read_raw_text
