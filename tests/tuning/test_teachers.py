@@ -1,6 +1,7 @@
 """Tuning on raw text, and the warning for a result that its controls match."""
 
 import warnings
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -77,7 +78,8 @@ def test_the_command_tunes_on_text_and_says_so(tiny_bert, text_preset, tmp_path,
     command = ["select", "text", "--model", str(tiny_bert), "--layers", "1", "--score", "cohesion"]
     assert main([*command, "--teacher", text_preset, "--punctuation", "context", "-o", "student.json"]) == 0
     output, errors = capsys.readouterr()
-    assert "2 trees model-labelled by preset.json" in output and "against the teacher's trees" in output
+    assert f"2 trees model-labelled by {Path(text_preset).parent.name}," in output
+    assert "against the teacher's trees" in output
     assert "left out: 1 sentences under two words" in errors
     assert main(["presets", "student.json"]) == 0
     assert "text, 2 model-labelled trees" in capsys.readouterr().out

@@ -158,6 +158,10 @@ def test_a_changed_model_is_noticed_unless_it_is_given_on_purpose(parser, tmp_pa
     assert Parser.load(moved, models={other: other}).parse("Anna sees Ben.").labels
 
 
+def refuse_to_load(*_):
+    pytest.fail("the teacher was loaded again")
+
+
 def test_a_student_learns_from_raw_text_and_keeps_its_teachers_trees(
     parser, trees, config, tmp_path, monkeypatch
 ):
@@ -171,7 +175,7 @@ def test_a_student_learns_from_raw_text_and_keeps_its_teachers_trees(
     in_8_bits = [name for name, tensor in student.tensors.items() if tensor.dtype == np.int8]
     assert {name.split("/")[1] for name in in_8_bits} == {"block_1"}
 
-    monkeypatch.setattr(Teachers, "_load", None)
+    monkeypatch.setattr(Teachers, "_load", refuse_to_load)
     assert train_parser([], whole, tmp_path / "run", **arguments) == student
 
 
@@ -220,7 +224,7 @@ def test_students_share_their_teachers_trees_through_a_cache(model, trees, confi
     arguments = {"teachers": [make_preset(model, "vote")], "text": text, "cache": tmp_path / "shared"}
     first = train_parser([], brief, tmp_path / "first", **arguments)
 
-    monkeypatch.setattr(Teachers, "_load", None)
+    monkeypatch.setattr(Teachers, "_load", refuse_to_load)
     assert train_parser([], brief, tmp_path / "second", **arguments) == first
 
 
