@@ -1,7 +1,7 @@
 #!/bin/sh
 # The commands that made the preset en-self-trained, from raw text and en-vote-best:
 #   python -m eval.training_data CORPORA -o data --parts text && train/en-self-trained.sh data runs/en-self-trained
-# The result is second-round/preset.json in that folder. It takes about 45 minutes on two CPU cores with bfloat16.
+# The result is second-round/preset.json in that folder. It takes under an hour on two CPU cores with bfloat16.
 # The same command resumes a stopped run.
 set -eu
 text=$1/text run=$2

@@ -100,8 +100,22 @@ def test_a_shipped_preset_is_small_and_names_its_data(name):
         assert (SHIPPED / f"{name}.safetensors").stat().st_size < most_bytes
         assert all(any(word in corpus.name for word in corpora) for corpus in preset.tuned_on)
         assert not any("NC" in corpus.licence for corpus in preset.tuned_on)
+    elif name == "en-self-trained":
+        assert (SHIPPED / f"{name}.safetensors").stat().st_size < 12_000_000
     elif name.startswith(("multi-", "en-")):
         assert all(any(word in corpus.name for word in OPEN_CORPORA) for corpus in preset.tuned_on)
+
+
+def test_the_self_trained_parser_has_learnt_only_from_zero_shot_trees_of_raw_text(capsys):
+    preset = Preset.load("en-self-trained")
+    assert (preset.gold_trees, preset.supervision) == (0, "trained without trees")
+    assert all(corpus.name.endswith(".txt") for corpus in preset.tuned_on)
+    assert preset.teachers[0].sha256 == Preset.load("en-vote-best").sha256
+    assert {teacher.supervision for teacher in preset.teachers} == {"training-free", "trained without trees"}
+
+    assert main(["presets", "en-self-trained"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert len(set(lines)) == len(lines) and any("rests on 900 gold trees" in line for line in lines)
 
 
 def test_the_multilingual_parser_has_not_seen_the_panels_unseen_languages():
@@ -178,7 +192,7 @@ def test_a_shipped_preset_gives_both_of_its_schemes():
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["en-paper", "en-vote", "en-fit"])
+@pytest.mark.parametrize("name", ["en-paper", "en-vote", "en-fit", "en-self-trained"])
 def test_a_shipped_preset_scores_what_its_card_says(name, corpora):
     parser = Parser.load(name)
     result = evaluate(corpora / "panel" / "en.test.trees", parser=parser)

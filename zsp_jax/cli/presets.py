@@ -22,7 +22,7 @@ _LEGEND = """
 * is the default. Labelled (supervised) presets name phrases and tag words; the others do not.
 F1 is unlabelled sentence F1 on test treebanks, without punctuation. It is the mean of ten languages
 for a multi- preset, so compare only presets of one language. Speed is English sentences a second on two
-CPU cores. The last two columns count the trees that a preset was tuned on.
+CPU cores. The last two columns count the trees that a preset was tuned on, but not its teachers' trees.
 
 zsp presets NAME             shows its models, data, licences, and the processor that was timed
 zsp presets --language CODE  says which to choose for a language
@@ -119,7 +119,8 @@ def _describe(preset: Preset) -> str:
     for corpus in preset.tuned_on:
         kind = "model-labelled trees" if corpus.teacher else "trees"
         lines.append(f"tuned on: {corpus.name}, {corpus.trees} {kind}; licence: {corpus.licence}")
-    return "\n".join(map(spell_out_controls, lines))
+    distinct = dict.fromkeys(lines)  # a text has a record for each of its teachers
+    return "\n".join(map(spell_out_controls, distinct))
 
 
 def _print_table(heading: str, rows: list[tuple[str, Preset]]) -> None:
