@@ -89,17 +89,15 @@ def teacher(work: Work, _: list[str]) -> None:
 
 def consensus(work: Work, _: list[str]) -> None:
     """Tune on raw text alone. Gold trees only score the result."""
-    print("left-branching, right-branching, fit, vote")
+    print("left-branching, right-branching, fit")
     for language, (file, models) in WITHOUT_GOLD.items():
         text = read_raw_text(work.corpora / "text" / file, "remove", max_words=40, language=language)
         text = replace(text, sentences=text.sentences[:1000])
         test = work.gold(language, "test")
         scores = [evaluate(test, baseline=side).sentence_f1 for side in ("left", "right")]
-        for method in ("fit", "vote"):
-            name = f"consensus.{language}.{method}"
-            tuned(work, name, text, models, method=method, teacher="consensus")
-            scores.append(work.f1(name, language))
-        print_row(language, scores, mean=False)
+        name = f"consensus.{language}.fit"
+        tuned(work, name, text, models, method="fit", teacher="consensus")
+        print_row(language, [*scores, work.f1(name, language)], mean=False)
 
 
 def best_vote(work: Work, name: str = "en-vote-best", voters: list[str] = VOTERS) -> Preset:
