@@ -80,7 +80,9 @@ def jensen_shannon(p: Float[Array, "m keys"], q: Float[Array, "n keys"]) -> Floa
     p, q = normalise_rows(p), normalise_rows(q)
 
     def entropy(rows: Array) -> Array:
-        return -(rows * jnp.log(jnp.where(rows > _EMPTY, rows, 1))).sum(-1)
+        terms = rows * jnp.log(jnp.where(rows > _EMPTY, rows, 1))
+        # Summed by a product, since in a batch of sentences a CPU takes five times as long over `sum`.
+        return -jnp.matmul(terms, jnp.ones(rows.shape[-1], rows.dtype), precision="highest")
 
     # Row by row, so that memory stays quadratic.
     mixed = jax.lax.map(lambda row: entropy((row + q) / 2), p)
