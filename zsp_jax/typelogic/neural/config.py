@@ -176,7 +176,6 @@ def _large() -> TrainingConfig:
         encoder_rate_factor=0.12,
         max_symbols=140,
         type_weight=0.1,
-        epochs=4,
         extends="large",
     )
 
