@@ -48,15 +48,15 @@ class Example(NamedTuple):
                 positives += positive_atoms
                 negatives += negative_atoms
                 sizes.append(len(positive_atoms))
-        places, partner = np.array(frame.atom_places()), dict(links)
+        symbols, places, partner = frame.symbols(), np.array(frame.atom_places()), dict(links)
         return cls(
             sentence,
-            np.array([names.index(name) if name in names else PAD_ID for name in frame.symbols()]),
+            np.array([names.index(name) if name in names else PAD_ID for name in symbols]),
             places[positives],
             places[negatives],
             np.array(sizes, int),
             np.array([negatives.index(partner[atom]) if links else -1 for atom in positives], int),
-            pointer_targets(frame, links),
+            pointer_targets(frame, links) if links else np.full(len(symbols), NOWHERE),
         )
 
     @property

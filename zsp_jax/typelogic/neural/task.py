@@ -225,12 +225,8 @@ def _batch_stream(
             batches.append([batch[row] for row in rows])
         return batches
 
-    def rows_needed(size: int) -> int:
-        return round_up(max(map(len, packed(0, size))), shards.total)
-
-    shortest = round_up(rooms.max())
-    size = min(range(shortest, round_up(1.25 * shortest) + 1, 8), key=lambda size: size * rows_needed(size))
-    planned, row_tokens = rows_needed(size), math.ceil(size / symbols_per_token)
+    planned, size = _tightest_shape(rooms.max(), partial(packed, 0), shards.total)
+    row_tokens = math.ceil(size / symbols_per_token)
 
     def batch_at(step: int) -> WeightedBatch:
         members = packed(step // epoch, size)[step % epoch]
@@ -247,3 +243,18 @@ def _batch_stream(
         return shards.local(sharded)
 
     return batch_at
+
+
+def _tightest_shape(
+    longest: int, batches_in_rows_of: Callable[[int], list[list[np.ndarray]]], shards: int
+) -> tuple[int, int]:
+    """Choose the number and size of rows that hold every batch with the least padding.
+
+    Attention's cost grows with a row, so no row is more than a quarter longer than it must be.
+    """
+    shortest = round_up(longest)
+    shapes = []
+    for size in range(shortest, round_up(1.25 * shortest) + 1, 8):
+        most_rows = max(map(len, batches_in_rows_of(size)))
+        shapes.append((round_up(most_rows, shards), size))
+    return min(shapes, key=math.prod)
