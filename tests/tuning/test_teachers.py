@@ -58,11 +58,31 @@ def test_a_student_inherits_supervision(method, teachers, expected, tmp_path):
     assert student.as_teacher().gold_trees == 5
 
 
-def test_fellow_teachers_count_their_text_and_their_gold_trees_once():
-    def taught_by(*teachers, name=""):
-        corpora = tuple(TuningCorpus("text", 9, "ab", teacher=teacher) for teacher in teachers)
-        return Preset("vote", ("m",), (Member(0, 1, 1, "cohesion"),), tuned_on=corpora, name=name)
+def taught_by(*teachers, gold=(), name=""):
+    corpora = [TuningCorpus("text", 9, "ab", teacher=teacher) for teacher in teachers]
+    corpora += [TuningCorpus(corpus, trees, sha256=corpus) for corpus, trees in gold]
+    return Preset("vote", ("m",), (Member(0, 1, 1, "cohesion"),), tuned_on=tuple(corpora), name=name)
 
+
+def test_unrelated_teachers_add_up_their_gold_trees_even_if_they_have_equally_many(tmp_path):
+    teachers = [taught_by(gold=[(corpus, 5)]).as_teacher() for corpus in ("news", "law")]
+    taught_by(*teachers).save(tmp_path / "student.json")
+    assert Preset.load(tmp_path / "student.json").as_teacher().gold_trees == 10
+
+
+def test_a_treebank_that_a_student_shares_with_its_teacher_counts_once():
+    teacher = taught_by(gold=[("news", 5), ("law", 7)]).as_teacher()
+    assert taught_by(teacher, gold=[("news", 4), ("talk", 100)]).as_teacher().gold_trees == 112
+
+
+@pytest.mark.parametrize(
+    ("student", "teacher"), [("en-parser-fast", "en-parser"), ("en-self-trained", "en-vote-best")]
+)
+def test_a_shipped_student_rests_on_its_teachers_gold_trees_and_no_more(student, teacher):
+    assert Preset.load(student).as_teacher().gold_trees == Preset.load(teacher).gold_trees
+
+
+def test_fellow_teachers_count_their_text_and_their_gold_trees_once():
     wise = Teacher("wise", gold_trees=5)
     fellows = [taught_by(wise, name=f"runs/{run}/preset.json").as_teacher() for run in ("one", "two")]
     assert taught_by(*fellows).as_teacher().gold_trees == 5

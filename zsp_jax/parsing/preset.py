@@ -23,7 +23,13 @@ from zsp_jax.files.reading import StrPath, read_lines
 from zsp_jax.files.settings import check_choice
 from zsp_jax.files.writing import is_stream
 from zsp_jax.held_out import sentence_key
-from zsp_jax.parsing.provenance import SUPERVISION, Teacher, TuningCorpus, describe_model_labelled
+from zsp_jax.parsing.provenance import (
+    SUPERVISION,
+    Teacher,
+    TuningCorpus,
+    describe_model_labelled,
+    gold_corpora_behind,
+)
 from zsp_jax.treebanks.gold import PUNCTUATION_MODES, PunctuationMode
 
 # Version 2 adds `settings` and a file of tensors; 3 adds `revisions` and teachers; and 4 adds `fingerprints`,
@@ -182,11 +188,8 @@ class Preset:
         """Describe it for the record of a student. A run's parser is named after the run's folder."""
         path = Path(self.name)
         name = path.absolute().parent.name if path.name == PRESET_FILE else path.name
-        # Teachers with the same count are taken to rest on the same trees, as fellow students do.
-        inherited = sum({teacher.gold_trees for teacher in self.teachers})
-        return Teacher(
-            name or "an unsaved preset", self.supervision, self.gold_trees + inherited, self.sha256
-        )
+        gold = gold_corpora_behind(self.tuned_on)
+        return Teacher(name or "an unsaved preset", self.supervision, sum(gold.values()), self.sha256, gold)
 
     @property
     def sha256(self) -> str:

@@ -1,8 +1,8 @@
 """A preset's record of the trees that it was tuned on, and of the parsers that made them. No JAX."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from zsp_jax.errors import ZspError
@@ -22,10 +22,12 @@ class Teacher:
     supervision: str = SUPERVISION[0]
     gold_trees: int = 0
     sha256: str = ""
+    gold_corpora: Mapping[str, int] = field(default_factory=dict, hash=False)  # those trees, by corpus hash
 
     def __post_init__(self) -> None:
         check_choice("the teacher's supervision", self.supervision, SUPERVISION)
-        if not isinstance(self.gold_trees, int):
+        counts = [self.gold_trees, *dict(self.gold_corpora).values()]
+        if not all(isinstance(count, int) for count in counts):
             raise ZspError("the teacher's count of gold trees is not a whole number")
 
     def describe(self) -> str:
@@ -53,6 +55,22 @@ class TuningCorpus:
     def to_dict(self) -> dict[str, Any]:
         """Give the corpus's record as JSON."""
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+def gold_corpora_behind(corpora: Sequence[TuningCorpus]) -> dict[str, int]:
+    """Count the gold trees in these corpora and behind their teachers, by the hash of each gold corpus.
+
+    A corpus that a student shares with its teacher, or one teacher with another, therefore counts once.
+    """
+    counts: Counter[str] = Counter()
+    for corpus in corpora:
+        teacher = corpus.teacher
+        if teacher is None:
+            own = {corpus.sha256: corpus.trees}
+        else:  # a record that names no corpora has its trees counted apart from all others
+            own = dict(teacher.gold_corpora) or {teacher.sha256: teacher.gold_trees}
+        counts |= Counter(own)
+    return dict(counts)
 
 
 def describe_model_labelled(corpora: Sequence[TuningCorpus]) -> list[str]:
