@@ -90,6 +90,11 @@ def test_it_learns_labels_tags_and_function_tags(parser, trees):
     assert not any("NP-SBJ" in tree.labels for tree in parser.parse_all(gold))
 
 
+def test_a_runs_folder_in_place_of_its_preset_names_the_preset(run):
+    with pytest.raises(ZspError, match=r"its parser is .*preset\.json"):
+        Parser.load(run)
+
+
 def test_a_folders_dev_and_test_sentences_are_not_trained_on(parser, trees):
     assert parser.preset.gold_trees == 150 and parser.preset.supervision == "supervised"
     assert not any(parser.preset.has_seen(tree.words for tree in read_trees(trees / "test.trees")))
@@ -126,7 +131,7 @@ def test_a_run_knows_its_weights_licences_and_tags(trees, config, tmp_path):
     with pytest.raises(ZspError, match=r"weights was \[2\] and is now \[3\]"):
         train_parser(train, brief, run, weights=[3])
     train.write_text(re.sub(r"\(\w+ (\w+\))", r"(OTHER \1", train.read_text(), count=1))
-    with pytest.raises(ZspError, match="cannot resume"):
+    with pytest.raises(ZspError, match="cannot resume, because data changed;"):
         train_parser(train, brief, run)
 
 
@@ -262,7 +267,9 @@ def test_a_varied_sentence_keeps_its_tree(trees):
         ("TREES", "name either"),
         ("--model MODEL", "nothing to train on"),
         ("TREES --model MODEL --teacher multi-vote", "go together"),
-        ("TREES --model MODEL --weights 1 2", "an entry for each"),
+        ("TREES --model MODEL --weights 1 2", "one entry for each treebank and text: 1, not 2"),
+        ("TREES --model MODEL --layers 20", "--layers is 20, but"),
+        ("TREES --start-from en-parser-fast --layers 2", "leave --layers out"),
         ("TREES --start-from multi-vote", "needs a labelled span parser"),
         ("TREES --model MODEL --set ranks=3", "ranks"),
     ],

@@ -90,8 +90,10 @@ def _parse(args: argparse.Namespace) -> None:
     format = choose_format(args.format, args.output, args.phrases)
     if args.explain and format != "html":
         raise ZspError("--explain needs --format html")
-    if args.n_best is not None and (args.n_best < 1 or format in TABLES):
-        raise ZspError("--n-best needs a number of 1 or more, and a format of trees, not a table of phrases")
+    if args.n_best is not None and args.n_best < 1:
+        raise ZspError(f"--n-best needs a number of 1 or more, not {args.n_best}")
+    if args.n_best and format in TABLES:
+        raise ZspError("--n-best needs a format of trees, not a table of phrases")
     if args.keep and format not in ("jsonl", *TABLES):
         raise ZspError(f"--keep needs --format jsonl, csv or tsv; {format} has no place for fields")
     preset = Preset.load(args.preset).in_scheme(args.scheme)

@@ -269,6 +269,8 @@ class Preset:
         path = SHIPPED / f"{name}.json" if name in shipped_presets() else Path(name)
         if not path.exists():
             raise ZspError(f"{name} is neither a file nor a shipped preset ({', '.join(shipped_presets())})")
+        if (path / PRESET_FILE).is_file():
+            raise ZspError(f"{name} is a run's folder; its parser is {path / PRESET_FILE}")
         try:
             stored = json.loads("\n".join(line for _, line in read_lines(path)))
         except json.JSONDecodeError as error:

@@ -5,6 +5,7 @@ A command calls `resolve_settings` before it builds its task, and `train` checks
 
 import json
 import os
+import re
 import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, fields, is_dataclass
@@ -201,6 +202,8 @@ def differences(before: Any, after: Any, name: str = "") -> list[str]:
         return []
     if isinstance(before, list) and isinstance(after, list) and len(before) > 4:
         return [f"{name[1:]} differ ({len(before)} before, {len(after)} now)"]
+    if re.search("[0-9a-f]{64}", f"{before} {after}"):  # a hash would tell the reader nothing
+        return [f"{name[1:]} changed"]
     return [f"{name[1:]} was {_shown(before)} and is now {_shown(after)}"]
 
 

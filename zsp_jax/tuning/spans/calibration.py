@@ -8,9 +8,11 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from zsp_jax.parsing.span_parser.storing import StoredParser
 from zsp_jax.trees.tree import Tree, category
 from zsp_jax.tuning.spans.examples import Example
+from zsp_jax.tuning.spans.scores import dev_scores
 
 TEMPERATURES = (1.0, 1.2, 1.45, 1.75, 2.1)
 _MOST_SENTENCES = 500
+_F1_NOISE = 0.2  # in points: what a few brackets near the threshold move it by
 # The layers whose weights the span scores and the labels' logits are proportional to.
 _SCALED = (
     "phrases/gain",
@@ -28,15 +30,20 @@ def calibrated(
 ) -> tuple[StoredParser, float]:
     """Raise the temperature while that brings the brackets' mean confidence nearer to their precision.
 
+    A temperature also changes which brackets pass the threshold, so one that costs F1 is not taken.
     Returns the parser, with the temperature folded into its weights, and the temperature.
     """
     sample = dev[:: 1 + (len(dev) - 1) // _MOST_SENTENCES]
-    best, least = TEMPERATURES[0], np.inf
-    for temperature in TEMPERATURES:
-        gap = abs(_overconfidence(parse(with_temperature(parser, temperature), sample), sample))
-        if gap >= least:
+    best, *higher = TEMPERATURES
+    trees = parse(parser, sample)
+    least_gap = abs(_overconfidence(trees, sample))
+    lowest_f1 = dev_scores(trees, sample)["f1"] - _F1_NOISE
+    for temperature in higher:
+        trees = parse(with_temperature(parser, temperature), sample)
+        gap = abs(_overconfidence(trees, sample))
+        if gap >= least_gap or dev_scores(trees, sample)["f1"] < lowest_f1:
             break
-        best, least = temperature, gap
+        best, least_gap = temperature, gap
     return with_temperature(parser, best), best
 
 

@@ -104,7 +104,9 @@ def gather(
         else:
             data.records.append(record)
     if not data.examples:
-        raise ZspError(f"no sentence is left to train on: each is held out, or over {max_tokens} tokens")
+        raise ZspError(
+            f"no sentence is left to train on: each is a dev or test sentence, or over {max_tokens} tokens"
+        )
     return data
 
 

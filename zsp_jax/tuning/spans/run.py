@@ -144,18 +144,23 @@ def _conflict_of_length(run: RunFolder, steps: int) -> str | None:
     return None
 
 
+def _preset_to_start_from(config: TrainConfig, labelled: bool) -> Preset:
+    if config.layers:
+        raise ZspError("`start_from` keeps its preset's layers, so leave `layers` out")
+    start = Preset.load(config.start_from)
+    if not start.tensors or len(start.models) > 1 or bool(start.labels) != labelled:
+        kind = "a labelled" if labelled else "an unlabelled"
+        raise ZspError(f"`start_from` needs {kind} span parser over one model, and {start.name} is not one")
+    return start
+
+
 class _Student:
     """The parser in training: its model, and the preset that it starts as."""
 
     def __init__(self, config: TrainConfig, labelled: bool) -> None:
         self._config, self._start = config, None
         if config.start_from:
-            start = Preset.load(config.start_from)
-            if not start.tensors or len(start.models) > 1 or bool(start.labels) != labelled or config.layers:
-                kind = "labelled" if labelled else "unlabelled"
-                raise ZspError(
-                    f"`start_from` needs a {kind} span parser over one model, whose `layers` it keeps"
-                )
+            start = _preset_to_start_from(config, labelled)
             (model,) = open_models_of(start, {}, "float32")
             assert isinstance(model, LoadedModel)
             self._start, self._base = StoredParser.of(start), start
@@ -165,6 +170,8 @@ class _Student:
             tuned = apply_changes(model.params, self._start.encoder_changes)
         else:
             name, model = full_name(config.model), load_model(config.model, config.layers or None)
+            if config.layers > model.config.layers:
+                raise ZspError(f"`layers` is {config.layers}, but {config.model} has {model.config.layers}")
             is_uncased = model.splitter.pieces(["Ferry"]) == model.splitter.pieces(["ferry"])
             letter_case = is_uncased and not config.is_frozen
             options = Options("keep" if labelled else "context", plain_spelling=True, letter_case=letter_case)

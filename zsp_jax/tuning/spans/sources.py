@@ -72,7 +72,9 @@ def weighted(corpora: Sequence[Corpus], weights: Sequence[float], licences: Sequ
     """Give each corpus its weight and its licence. Either list may be empty."""
     for name, values in (("weights", weights), ("licences", licences)):
         if values and len(values) != len(corpora):
-            raise ZspError(f"`{name}` needs an entry for each of the {len(corpora)} treebanks and texts")
+            raise ZspError(
+                f"`{name}` needs one entry for each treebank and text: {len(corpora)}, not {len(values)}"
+            )
     if not all(0 < weight <= 1000 for weight in weights):
         raise ZspError("`weights` must be above 0, and at most 1,000")
     weights = weights or [corpus.weight for corpus in corpora]
