@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from planted_heads import PLANTED, attention_for, write_treebank
 
-from zsp_jax import Parser, PrecomputedAttention, Preset, ZspWarning, load_model, select
+from zsp_jax import Parser, PrecomputedAttention, Preset, ZspError, ZspWarning, load_model, select
 from zsp_jax.cli.main import main
 from zsp_jax.models.random_weights import random_weights
 from zsp_jax.parsing.preset import Member
@@ -68,6 +68,14 @@ def test_unrelated_teachers_add_up_their_gold_trees_even_if_they_have_equally_ma
     teachers = [taught_by(gold=[(corpus, 5)]).as_teacher() for corpus in ("news", "law")]
     taught_by(*teachers).save(tmp_path / "student.json")
     assert Preset.load(tmp_path / "student.json").as_teacher().gold_trees == 10
+
+
+def test_a_damaged_record_of_a_teachers_corpora_is_refused(tmp_path):
+    path = tmp_path / "student.json"
+    taught_by(taught_by(gold=[("news", 5)]).as_teacher()).save(path)
+    path.write_text(path.read_text().replace('{"news":5}', '"news"'))
+    with pytest.raises(ZspError, match="not a valid preset: the teacher's gold corpora"):
+        Preset.load(path)
 
 
 def test_a_treebank_that_a_student_shares_with_its_teacher_counts_once():

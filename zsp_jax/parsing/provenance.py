@@ -26,7 +26,9 @@ class Teacher:
 
     def __post_init__(self) -> None:
         check_choice("the teacher's supervision", self.supervision, SUPERVISION)
-        counts = [self.gold_trees, *dict(self.gold_corpora).values()]
+        if not isinstance(self.gold_corpora, Mapping):
+            raise ZspError("the teacher's gold corpora are not a table of hashes and counts")
+        counts = [self.gold_trees, *self.gold_corpora.values()]
         if not all(isinstance(count, int) for count in counts):
             raise ZspError("the teacher's count of gold trees is not a whole number")
 
@@ -66,9 +68,9 @@ def gold_corpora_behind(corpora: Sequence[TuningCorpus]) -> dict[str, int]:
     for corpus in corpora:
         teacher = corpus.teacher
         if teacher is None:
-            own = {corpus.sha256: corpus.trees}
+            own: Mapping[str, int] = {corpus.sha256: corpus.trees}
         else:  # a record that names no corpora has its trees counted apart from all others
-            own = dict(teacher.gold_corpora) or {teacher.sha256: teacher.gold_trees}
+            own = teacher.gold_corpora or {teacher.sha256: teacher.gold_trees}
         counts |= Counter(own)
     return dict(counts)
 
